@@ -1,0 +1,51 @@
+"""Compile the Cython extensions. Everything else is in pyproject.toml."""
+
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+PACKAGE = Path("src/pycrfpp")
+ENGINE = PACKAGE / "kernels/_engine.pyx"
+HEADERS = sorted(PACKAGE.rglob("*.h"))
+MSVC = sys.platform == "win32"
+
+# Never -march=native, which ties a wheel to one CPU, nor -ffast-math, which changes the host
+# program's floating-point mode. -fno-trapping-math only lets selections be vectorised.
+FLAGS = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno"]
+INSTRUCTION_SETS = {"baseline": []}
+if sysconfig.get_platform().endswith(("x86_64", "amd64", "universal2")):
+    AVX2 = ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": ["/arch:AVX512"] if MSVC else [*AVX2, "-mavx512f"]}
+
+
+def compiled(name, source, flags=()):
+    extension = Extension(
+        name,
+        [source.as_posix()],
+        include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
+        depends=[header.as_posix() for header in HEADERS if header.parent == source.parent],
+        extra_compile_args=[*FLAGS, *flags],
+    )
+    directives = {
+        "language_level": 3,
+        "boundscheck": False,
+        "wraparound": False,
+        "initializedcheck": False,
+        "cdivision": True,
+    }
+    return cythonize(extension, build_dir=f"build/cython/{name}", compiler_directives=directives)[0]
+
+
+extensions = [
+    compiled(f"pycrfpp.kernels._{name}", ENGINE, flags) for name, flags in INSTRUCTION_SETS.items()
+] + [
+    compiled(".".join(source.relative_to("src").with_suffix("").parts), source)
+    for source in sorted(PACKAGE.glob("*/*.pyx"))
+    if source != ENGINE
+]
+
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

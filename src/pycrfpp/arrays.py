@@ -1,0 +1,33 @@
+"""Names for the array types that the kernels take, and helpers for offset arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Keys = NDArray[np.uint64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+
+def offsets_of(lengths: object) -> Longs:
+    """Return where each of some consecutive runs starts, and where the last one ends."""
+    sizes = np.asarray(lengths)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Longs, lengths: Longs) -> Longs:
+    """Return range(start, start + length) for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def split_evenly(offsets: Longs, size: int) -> list[tuple[int, int]]:
+    """Group consecutive runs so that each group has about `size` elements."""
+    cuts = np.searchsorted(offsets[:-1], np.arange(offsets[0] + size, offsets[-1], size))
+    bounds = sorted({0, *cuts.tolist(), len(offsets) - 1})
+    return list(zip(bounds[:-1], bounds[1:], strict=True))

@@ -1,0 +1,100 @@
+"""What the commands share: options made from settings, output, and the reporting of errors."""
+
+import argparse
+import contextlib
+import dataclasses
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+from pycrfpp.errors import Error, FileError, file_errors
+from pycrfpp.formats.atomic import replacing
+from pycrfpp.settings import Settings, kind_of
+
+Arguments = argparse.Namespace
+
+
+def add_settings(
+    parser: Any,
+    settings: type[Settings],
+    only: Iterable[str] | None = None,
+    renamed: dict[str, str] | None = None,
+) -> None:
+    """Add an option for each field, or for those in `only`. `renamed` gives other long names."""
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    for field in (fields[name] for name in only or fields):
+        details, kind = field.metadata, kind_of(field)
+        long_name = (renamed or {}).get(field.name, field.name).replace("_", "-")
+        flags = [details["flag"]] if "flag" in details else []
+        flags += [f"--{long_name}"] if len(long_name) > 1 else []
+        keywords: dict[str, Any] = {"dest": field.name, "default": field.default}
+        keywords["help"] = details["help"].replace("%", "%%")
+        if kind is bool:
+            keywords["action"] = (
+                argparse.BooleanOptionalAction if field.default is None else "store_true"
+            )
+        else:
+            choices = "choices" in details and "{" + ",".join(details["choices"]) + "}"
+            metavar = choices or details.get("metavar", "N" if kind is int else long_name.upper())
+            keywords |= {"type": kind, "metavar": metavar}
+            keywords["help"] += " (default: %(default)s)" if field.default else ""
+        parser.add_argument(*flags, **keywords)
+
+
+def values_for(arguments: Arguments, *settings: type[Settings]) -> dict[str, Any]:
+    names = [field.name for kind in settings for field in dataclasses.fields(kind)]
+    return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}
+
+
+def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:
+    for path in inputs:
+        if os.path.isfile(target) and os.path.exists(path) and os.path.samefile(path, target):
+            raise FileError(f"cannot write {target}: it is also an input")
+
+
+@contextlib.contextmanager
+def output(path: str | None) -> Iterator[BinaryIO]:
+    if path and path != "-":
+        with replacing(path) as file:
+            yield file
+    else:
+        with file_errors("write", "standard output"):
+            yield sys.stdout.buffer
+
+
+def write_pieces(pieces: Iterable[Any], path: str | None) -> None:
+    with output(path) as file:
+        for piece in pieces:
+            file.write(piece)
+            file.flush()
+
+
+def run(
+    parser: argparse.ArgumentParser,
+    action: Callable[[Arguments], None],
+    words: Sequence[str] | None,
+) -> int:
+    """Parse the arguments and act on them. Return the exit status."""
+    arguments = parser.parse_intermixed_args(words)
+
+    def say(message: object, *_: object) -> None:
+        print(f"{parser.prog}: {message}", file=sys.stderr)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = say  # type: ignore[assignment]
+            action(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has all it wants; keep Python's last flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    except MemoryError:
+        say("error: out of memory")
+        return 1
+    except (Error, OSError) as error:
+        say(f"error: {error}")
+        return 1
+    return 0

@@ -1,0 +1,41 @@
+"""Train and save, so that neither a bad target nor Ctrl-C loses work."""
+
+import os
+import sys
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from pycrfpp import formats
+from pycrfpp.commands.common import refuse_overwriting
+from pycrfpp.errors import FileError
+from pycrfpp.formats.atomic import check_writable
+from pycrfpp.training.fitting import Interrupted
+from pycrfpp.training.train import train
+
+
+def check_model_target(path: str) -> None:
+    """Refuse to replace a file that is not a model, as when the last argument was forgotten."""
+    check_writable(path)
+    if os.path.isfile(path) and os.path.getsize(path) and not formats.format_of(path):
+        raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
+
+
+def train_and_save(
+    template: str, data: list[str], targets: Mapping[str, str], **options: Any
+) -> None:
+    """`targets` gives the format for each path to save to."""
+    for path in targets:
+        check_writable(path)
+        refuse_overwriting(path, [template, *data])
+    try:
+        model = train(template, data, fit_for=targets.values(), **options)
+    except Interrupted as interruption:
+        path, name = next(iter(targets.items()))
+        names = (f"{path}.interrupted{number or ''}" for number in count())
+        path = next(candidate for candidate in names if not os.path.lexists(candidate))
+        interruption.model.save(path, name)
+        print(f"\nInterrupted. The model so far is in {path}", file=sys.stderr)
+        raise
+    for path, name in targets.items():
+        model.save(path, name)

@@ -1,0 +1,44 @@
+"""Print each row of the input with its label, separated by tabs.
+
+On a pipe, each sequence is answered as soon as its empty line arrives.
+
+example: pycrfpp tag -m chunker.crf test.txt
+"""
+
+import argparse
+
+from pycrfpp.commands.common import (
+    Arguments,
+    add_settings,
+    refuse_overwriting,
+    values_for,
+    write_pieces,
+)
+from pycrfpp.model import load
+from pycrfpp.tagging import Choice, Report, TableTagger
+from pycrfpp.text.dialect import Dialect
+
+
+def add_core_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add what crf_test has too."""
+    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    parser.add_argument("-m", "--model", required=True, help="a model in any format")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
+    add_settings(parser, Report)
+    add_settings(parser.add_argument_group("input"), Dialect)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_core_arguments(parser)
+    add_settings(parser.add_argument_group("choice of labels"), Choice)
+
+
+def act(arguments: Arguments) -> None:
+    values = values_for(arguments, Dialect, Report, Choice)
+    dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
+    refuse_overwriting(arguments.output or "", [arguments.model])
+    tagger = TableTagger(load(arguments.model, encoding=dialect.encoding), report, choice)
+    write_pieces(
+        tagger.files(arguments.files or ["-"], dialect, arguments.threads), arguments.output
+    )

@@ -1,0 +1,88 @@
+"""Train a model on files with a token a line and an empty line after each sequence.
+
+The last column is the label. Ctrl-C keeps the model so far, under another name.
+
+example: pycrfpp train -c 4 template train.txt chunker.crf
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from pycrfpp import formats
+from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.saving import check_model_target, train_and_save
+from pycrfpp.errors import DataError, file_errors
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.fitting import Progress
+from pycrfpp.training.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("template", metavar="TEMPLATE", help="a file of feature templates")
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="may be gzipped; - is standard input"
+    )
+    parser.add_argument("model", metavar="MODEL", help="the file to write")
+    parser.add_argument(
+        "--format", choices=formats.WRITERS, default="pycrfpp", help="of MODEL (default: pycrfpp)"
+    )
+    parser.add_argument("--dev", metavar="FILE", help="labelled data to score as training goes")
+    parser.add_argument("--warm-start", metavar="MODEL", help="start from this model's weights")
+    parser.add_argument("--weights", metavar="FILE", help="a weight a line, for each sequence")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    add_settings(parser.add_argument_group("training"), Options)
+    add_settings(parser.add_argument_group("input"), Dialect)
+
+
+def act(arguments: Arguments) -> None:
+    for path in filter(None, [arguments.model, arguments.checkpoint]):
+        check_model_target(path)
+    with _reporter(arguments) as progress:
+        train_and_save(
+            arguments.template,
+            arguments.data,
+            {arguments.model: arguments.format},
+            dev=arguments.dev,
+            warm_start=arguments.warm_start,
+            weights=arguments.weights and _read_weights(arguments.weights),
+            progress=progress,
+            **values_for(arguments, Options, Dialect),
+        )
+
+
+def _read_weights(path: str) -> list[float]:
+    weights = []
+    with file_errors("read", path), open(path, encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                weights += [float(line)] if line.strip() else []
+            except ValueError:
+                raise DataError(f"{path}:{number}: {line.strip()!r:.60} is not a number") from None
+    return weights
+
+
+def _describe(progress: Progress) -> str:
+    text = f"iteration {progress.iteration}, objective {progress.objective:.2f}"
+    text += f", training accuracy {1 - progress.token_error:.2%}"
+    return text + ("" if progress.dev_accuracy is None else f", dev {progress.dev_accuracy:.2%}")
+
+
+@contextlib.contextmanager
+def _reporter(arguments: Arguments) -> Iterator[Callable[[Progress], object] | None]:
+    """Give a bar on a terminal; elsewhere a line an iteration, if there is a dev score to show."""
+    if arguments.quiet or not (sys.stderr.isatty() or arguments.dev):
+        yield None
+    elif not sys.stderr.isatty():
+        yield lambda progress: print(_describe(progress), file=sys.stderr)
+    else:
+        from tqdm import tqdm
+
+        with tqdm(total=1.0, desc="reading", bar_format="{bar:16} {elapsed} {desc}") as bar:
+
+            def show(progress: Progress) -> None:
+                bar.n = max(bar.n, progress.fraction)
+                bar.set_description_str(_describe(progress))
+
+            yield show

@@ -1,0 +1,1 @@
+"""From tokens to the encoded corpus: templates and dicts give names, and names give rows."""

@@ -1,0 +1,58 @@
+"""The feature index: from the key of a name to its number, in the order first seen."""
+
+from typing import Self
+
+import numpy as np
+
+from pycrfpp import limits
+from pycrfpp.arrays import Ints, Keys, Longs
+from pycrfpp.features import _table
+from pycrfpp.features._keys import hash_strings
+from pycrfpp.text.strings import Strings
+
+_STRIDE = 1 << 16  # keys inserted between checks for room
+_FULLEST = 0.6
+
+
+class Index:
+    def __init__(self, expected: int = 0) -> None:
+        self.size = 0
+        self._slots = np.zeros((2 * expected + 64, 3), np.uint32)
+
+    @classmethod
+    def of(cls, names: Strings) -> Self:
+        """Index some names. If they are distinct, each one's number is its position."""
+        index = cls(len(names))
+        index.add(hash_strings(names))
+        return index
+
+    def find(self, keys: Keys) -> Ints:
+        """Return each key's number, or -1."""
+        return _table.find(self._slots, keys)
+
+    def find_names(self, names: Strings) -> Ints:
+        return self.find(hash_strings(names))
+
+    def add(self, keys: Keys) -> tuple[Ints, Longs]:
+        """Return each key's number, and the indices at which new keys first stand."""
+        numbers = np.empty(len(keys), np.int32)
+        firsts = [np.empty(0, np.int64)]
+        for start in range(0, len(keys), _STRIDE):
+            part = slice(start, start + _STRIDE)
+            self._make_room(self.size + len(keys[part]))
+            firsts.append(_table.insert(self._slots, self.size, keys[part], numbers[part]) + start)
+            self.size += len(firsts[-1])
+        return numbers, np.concatenate(firsts)
+
+    def _make_room(self, size: int) -> None:
+        if size > _FULLEST * len(self._slots):
+            limits.check(size, limits.ROWS // 2, "distinct features")
+            slots = np.zeros((min(3 * size, 2**32 - 1), 3), np.uint32)
+            _table.rehash(self._slots, slots)
+            self._slots = slots
+
+
+def distinct(strings: Strings) -> tuple[Strings, Ints]:
+    """Return the distinct strings, and each string's place among them."""
+    numbers, firsts = Index().add(hash_strings(strings))
+    return strings.take(firsts), numbers

@@ -1,0 +1,65 @@
+"""Model files. Each format's module has `recognises`, `read` and, if it is written, `write`."""
+
+import importlib
+import mmap
+import os
+from dataclasses import replace
+from types import ModuleType
+
+from pycrfpp.errors import LimitError, ModelError, OptionError, TemplateError, file_errors
+from pycrfpp.formats.atomic import replacing
+from pycrfpp.parameters import Parameters
+from pycrfpp.text.blocks import Path
+from pycrfpp.text.encodings import for_cells
+
+WRITERS = {"pycrfpp": "native", "crfpp": "crfpp_binary", "crfpp-text": "crfpp_text"}
+READERS = WRITERS | {"crfsuite": "crfsuite"}
+_HEAD_BYTES = 64
+
+
+def format_of(path: Path) -> str | None:
+    """Name the format of a file by its first bytes, or return None if it is not a model."""
+    with file_errors("read", os.fspath(path)), open(path, "rb") as file:
+        return _format_of(file.read(_HEAD_BYTES))
+
+
+def _format_of(head: bytes) -> str | None:
+    return next((name for name in READERS if _module(name).recognises(head)), None)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{READERS[name]}")
+
+
+def read(path: Path, encoding: str | None = None) -> Parameters:
+    """Read a model. `encoding` is that of its text, where the file does not record one."""
+    encoding = for_cells(encoding)
+    with file_errors("read the model", os.fspath(path)), open(path, "rb") as file:
+        mappable = os.fstat(file.fileno()).st_size > 0 and file.seekable()
+        data = memoryview(
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
+        )
+    name = _format_of(bytes(data[:_HEAD_BYTES]))
+    if name is None:
+        raise ModelError(f"{path}: not a model. The known formats are {', '.join(READERS)}")
+    try:
+        parameters: Parameters = _module(name).read(data)
+    except (ModelError, TemplateError, LimitError, OptionError) as error:
+        raise ModelError(f"{path}: cannot read this {name} model: {error}") from None
+    if encoding and not parameters.encoding:
+        parameters = replace(parameters, encoding=encoding)
+    return parameters
+
+
+def writer(name: str) -> ModuleType:
+    """Return a format's module. Its `refuse_unfit` says early what `write` would refuse."""
+    if name not in WRITERS:
+        raise OptionError(f"format must be one of {', '.join(WRITERS)}, not {name!r}")
+    return _module(name)
+
+
+def write(parameters: Parameters, path: Path, name: str) -> None:
+    module = writer(name)
+    module.refuse_unfit(parameters)
+    with replacing(path) as file:
+        module.write(parameters, file)

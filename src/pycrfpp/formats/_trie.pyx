@@ -1,0 +1,229 @@
+"""Build and list the double-array trie (Aoe, 1989) in which CRF++ keeps feature names.
+
+A node is known by its base b. Its child for byte c is unit b + c + 1, and its end of name is unit
+b. Either has check == b. A child's `base` is the next node; an end's is -1 - the name's id.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from pycrfpp.errors import ModelError
+
+cdef enum:
+    CODES = 257  # the end of a name, and each byte
+    MOST_UNITS = (1 << 29) - 2 * CODES  # the file gives the trie's size in bytes in 32 bits
+    LOOK_BACK = 32  # holes further behind the last placement are given up
+
+cdef struct Unit:
+    int32_t base
+    int32_t check
+
+cdef struct Name:
+    uint64_t word  # the eight bytes around the current depth, so that sorting stays in the cache
+    int32_t index
+    int32_t length
+
+cdef struct Branch:  # names [first, last) share `depth` bytes, and hang from `unit`
+    int32_t first
+    int32_t last
+    int32_t depth
+    int32_t unit
+
+
+@cython.final
+cdef class Builder:
+    cdef const uint8_t[::1] text
+    cdef const int64_t[::1] offsets
+    cdef const int32_t[::1] ids
+    cdef Unit* units
+    cdef uint8_t* taken  # by base
+    cdef Name* names
+    cdef Name* spare
+    cdef Branch* stack
+    cdef int64_t cursor, top, capacity, pending
+
+    cdef int64_t place(self, const uint16_t* codes, int64_t count) noexcept nogil:
+        """Claim an unused base at which these rising codes are all free. Return it, or 0."""
+        cdef int64_t k, base, position
+        while self.units[self.cursor].check:
+            self.cursor += 1
+        position = self.cursor
+        while position < self.capacity:
+            base = position - codes[0]
+            if not (self.taken[base] | self.units[position].check):
+                for k in range(1, count):
+                    if self.units[base + codes[k]].check:
+                        break
+                else:
+                    self.taken[base] = True
+                    for k in range(count):
+                        self.units[base + codes[k]].check = <int32_t>base
+                    self.cursor = max(self.cursor, position - LOOK_BACK)
+                    self.top = max(self.top, base)
+                    return base
+            position += 1
+        return 0
+
+    cdef bint add_tail(self, const Name* name, int64_t depth, int64_t unit) noexcept nogil:
+        """Add the rest of a name that shares no more bytes with any other."""
+        cdef const uint8_t* text = &self.text[self.offsets[name.index]]
+        cdef uint16_t code
+        cdef int64_t base
+        for depth in range(depth, name.length + 1):
+            code = text[depth] + 1 if depth < name.length else 0
+            base = self.place(&code, 1)
+            if not base:
+                return False
+            self.units[unit].base = <int32_t>base
+            unit = base + code
+        self.units[unit].base = -1 - self.ids[name.index]
+        return True
+
+    cdef void sort(self, Branch branch) noexcept nogil:
+        """Order a branch's names by their code at its depth."""
+        cdef Name* names = self.names + branch.first
+        cdef int64_t i, j, count = branch.last - branch.first, depth = branch.depth
+        cdef int32_t[CODES + 1] starts
+        cdef Name name
+        cdef bint in_order = True
+        if depth % 8 == 0:
+            for i in range(count):
+                j = self.offsets[names[i].index] + depth
+                if j + 8 <= self.text.shape[0]:
+                    memcpy(&names[i].word, &self.text[j], 8)
+                else:
+                    memcpy(&names[i].word, &self.text[0] + j, names[i].length - depth)
+        for i in range(1, count):
+            if code_of(names + i, depth) < code_of(names + i - 1, depth):
+                in_order = False
+                break
+        if in_order:
+            return
+        if count < 24:
+            for i in range(1, count):
+                name, j = names[i], i
+                while j and code_of(names + j - 1, depth) > code_of(&name, depth):
+                    names[j] = names[j - 1]
+                    j -= 1
+                names[j] = name
+            return
+        memset(starts, 0, sizeof(starts))
+        for i in range(count):
+            starts[code_of(names + i, depth) + 1] += 1
+        for i in range(CODES):
+            starts[i + 1] += starts[i]
+        for i in range(count):
+            j = code_of(names + i, depth)
+            self.spare[starts[j]] = names[i]
+            starts[j] += 1
+        memcpy(names, self.spare, count * sizeof(Name))
+
+    cdef bint add_branch(self, Branch branch) noexcept nogil:
+        cdef uint16_t[CODES] codes
+        cdef int32_t[CODES + 1] starts
+        cdef int64_t i, base, count = 0
+        self.sort(branch)
+        for i in range(branch.first, branch.last):
+            if not count or code_of(self.names + i, branch.depth) != codes[count - 1]:
+                codes[count], starts[count] = code_of(self.names + i, branch.depth), <int32_t>i
+                count += 1
+        starts[count] = branch.last
+        base = self.place(codes, count)
+        self.units[branch.unit].base = <int32_t>base
+        for i in range(count - 1, -1, -1):
+            if codes[i]:
+                self.stack[self.pending] = Branch(starts[i], starts[i + 1], branch.depth + 1,
+                                                  <int32_t>(base + codes[i]))
+                self.pending += 1
+            else:
+                self.units[base].base = -1 - self.ids[self.names[starts[i]].index]
+        return base > 0
+
+    cdef bint build(self, int32_t count) noexcept nogil:
+        cdef Branch branch
+        cdef int32_t i
+        for i in range(count):
+            self.names[i] = Name(0, i, <int32_t>(self.offsets[i + 1] - self.offsets[i]))
+        self.cursor, self.units[0].base = CODES, 1
+        self.stack[0], self.pending = Branch(0, count, 0, 0), count > 0
+        while self.pending:
+            self.pending -= 1
+            branch = self.stack[self.pending]
+            if not (self.add_tail(self.names + branch.first, branch.depth, branch.unit)
+                    if branch.last - branch.first == 1 else self.add_branch(branch)):
+                return False
+        return True
+
+
+cdef inline uint16_t code_of(const Name* name, int64_t depth) noexcept nogil:
+    return (<const uint8_t*>&name.word)[depth % 8] + 1 if depth < name.length else 0
+
+
+def build(names, const int32_t[::1] ids):
+    """Return int32[units, 2] for distinct names, with the spare units that CRF++ reads into."""
+    cdef Builder builder = Builder()
+    cdef int32_t count = len(names)
+    cdef bint fits = False
+    cdef int32_t[:, ::1] units
+    cdef uint8_t[::1] taken
+    cdef uint64_t[:, :, ::1] work = np.empty((3, count + 1, 2), np.uint64)
+    builder.text, builder.offsets, builder.ids = names.text, names.offsets, ids
+    builder.names, builder.spare = <Name*>&work[0, 0, 0], <Name*>&work[1, 0, 0]
+    builder.stack = <Branch*>&work[2, 0, 0]
+    builder.capacity = (len(names.text) + count) // 2 + 4 * CODES
+    while not fits:  # untouched pages cost nothing, so the first size is nearly always enough
+        if builder.capacity == MOST_UNITS:
+            raise ModelError("the feature names are too many for CRF++'s 32-bit trie")
+        builder.capacity = min(3 * builder.capacity, <int64_t>MOST_UNITS)
+        units = np.zeros((builder.capacity + 2 * CODES, 2), np.int32)
+        taken = np.zeros(builder.capacity, np.uint8)
+        builder.units, builder.taken = <Unit*>&units[0, 0], &taken[0]
+        with nogil:
+            fits = builder.build(count)
+    return np.asarray(units)[:builder.top + 2 * CODES]
+
+
+def find_owners(const int32_t[:, ::1] units, int32_t[::1] owners, int64_t start, int64_t stop):
+    """For units [start, stop), set owners[base] to one more than the unit that has that base."""
+    cdef int64_t i, base, size = units.shape[0]
+    with nogil:
+        for i in range(start, stop):
+            base = units[i, 0]
+            owners[base if (0 < base) & (base < size) else 0] = <int32_t>(i + 1)
+
+
+def list_names(const int32_t[:, ::1] units, const int32_t[::1] owners, int64_t start, int64_t stop,
+               uint8_t[::1] text):
+    """Return the text, offsets and ids of the names that end in units [start, stop).
+
+    Return None if they do not fit in `text`, as a name that runs in a circle never does.
+    """
+    offsets, ids = np.zeros(stop - start + 1, np.int64), np.empty(stop - start + 1, np.int32)
+    cdef int64_t[::1] ends = offsets
+    cdef int32_t[::1] out = ids
+    cdef int64_t i, node, unit, code, count = 0, size = 0, room = text.shape[0], low, high
+    with nogil:
+        for i in range(max(start, 1), stop):
+            out[count] = <int32_t>i
+            count += (units[i, 1] == i) & (units[i, 0] < 0)
+        for i in range(count):
+            node, low = out[i], size
+            out[i] = -1 - units[node, 0]
+            while owners[node] != 1 and size < room:
+                unit = owners[node] - 1
+                node = units[unit, 1] if unit > 0 else 0
+                code = unit - node - 1
+                if node <= 0 or not 0 <= code < 256:
+                    raise ModelError("its trie is damaged")
+                text[size] = <uint8_t>code
+                size += 1
+            ends[i + 1], high = size, size - 1
+            while low < high:
+                text[low], text[high] = text[high], text[low]
+                low, high = low + 1, high - 1
+    if size == room:
+        return None
+    return np.asarray(text)[:size], offsets[:count + 1], ids[:count]

@@ -1,0 +1,131 @@
+"""Our own format: a JSON header and aligned arrays, under a checksum. See docs/model-format.md."""
+
+import json
+import struct
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pycrfpp.arrays import Longs, offsets_of
+from pycrfpp.errors import ModelError
+from pycrfpp.features.template import Template
+from pycrfpp.parameters import Outline, Parameters
+from pycrfpp.text.encodings import for_cells
+from pycrfpp.text.strings import Strings
+from pycrfpp.weights import Weights
+
+MAGIC = b"\x89PYCRF\r\n"
+VERSION = 1
+_START = struct.Struct("<8sIII")  # magic, version, CRC-32 of all after this struct, header bytes
+_ALIGNMENT = 64
+_LENGTH_TYPES = ("|u1", "<u2", "<u4")
+_TYPES = {
+    **{f"{name}.text": ("|u1",) for name in ("labels", "template", "states", "edges")},
+    **{f"{name}.lengths": _LENGTH_TYPES for name in ("labels", "template", "states", "edges")},
+    "weights.values": ("<f4",),
+    "weights.lengths": _LENGTH_TYPES,
+    "weights.columns": ("<u2",),
+    "permitted": ("|u1",),
+}
+
+
+def recognises(head: bytes) -> bool:
+    return head.startswith(MAGIC[:6])
+
+
+def refuse_unfit(parameters: Outline | Parameters) -> None:
+    """This format holds every model."""
+
+
+def write(parameters: Parameters, file: BinaryIO) -> None:
+    arrays = _arrays(parameters)
+    header = {
+        "encoding": parameters.encoding,
+        "training": dict(parameters.training),
+        "arrays": [[name, array.dtype.str, len(array)] for name, array in arrays.items()],
+    }
+    parts: list[Any] = [json.dumps(header, sort_keys=True).encode()]
+    size = _START.size + len(parts[0])
+    for array in arrays.values():
+        parts += [bytes(-size % _ALIGNMENT), array.data]
+        size += len(parts[-2]) + array.nbytes
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    file.writelines([_START.pack(MAGIC, VERSION, checksum, len(parts[0])), *parts])
+
+
+def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
+    strings = {
+        "labels": Strings.of(parameters.labels),
+        "states": parameters.states,
+        "edges": parameters.edges,
+    }
+    if parameters.template:
+        strings["template"] = Strings.of(map(bytes, parameters.template.lines))
+    arrays: dict[str, NDArray[Any]] = {}
+    for name, value in strings.items():
+        arrays |= {f"{name}.lengths": _lengths(value.offsets), f"{name}.text": value.text}
+    weights = parameters.weights
+    arrays["weights.values"] = weights.values
+    if weights.offsets is not None and weights.columns is not None:
+        arrays |= {"weights.lengths": _lengths(weights.offsets), "weights.columns": weights.columns}
+    if parameters.permitted is not None:
+        arrays["permitted"] = parameters.permitted.reshape(-1).view(np.uint8)
+    return arrays
+
+
+def _lengths(offsets: Longs) -> NDArray[Any]:
+    lengths = np.diff(offsets)
+    return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
+
+
+def read(data: memoryview) -> Parameters:
+    if len(data) < _START.size:
+        raise ModelError("it is cut short")
+    magic, version, checksum, header_size = _START.unpack_from(data)
+    if magic == MAGIC and version != VERSION:
+        raise ModelError(f"it has format version {version}, and this release reads {VERSION}")
+    if magic != MAGIC or checksum != zlib.crc32(data[_START.size :]):
+        raise ModelError("its checksum is wrong, so it is damaged or cut short")
+    end = _START.size + header_size
+    try:
+        header = json.loads(bytes(data[_START.size : end]))
+        arrays = {}
+        for name, kind, count in header["arrays"]:
+            if kind not in _TYPES[name] or count < 0:
+                raise ValueError(name)
+            end += -end % _ALIGNMENT
+            arrays[name] = np.frombuffer(data, kind, count, end)
+            end += arrays[name].nbytes
+        return _parameters(arrays, for_cells(header["encoding"]), dict(header["training"]))
+    except ModelError:
+        raise
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise ModelError(f"its contents are malformed ({error})") from None
+
+
+def _parameters(
+    arrays: dict[str, NDArray[Any]], encoding: str | None, training: dict[str, Any]
+) -> Parameters:
+    def strings(name: str) -> Strings:
+        result = Strings(arrays[f"{name}.text"], offsets_of(arrays[f"{name}.lengths"]))
+        if result.offsets[-1] != len(result.text):
+            raise ModelError(f"the lengths of its {name} do not add up")
+        return result
+
+    labels = tuple(strings("labels"))
+    offsets = offsets_of(arrays["weights.lengths"]) if "weights.lengths" in arrays else None
+    permitted = arrays.get("permitted")
+    return Parameters(
+        labels,
+        Template.of_model(strings("template")) if "template.text" in arrays else None,
+        strings("states"),
+        strings("edges"),
+        Weights(len(labels), arrays["weights.values"], offsets, arrays.get("weights.columns")),
+        encoding,
+        None if permitted is None else permitted.reshape(-1, len(labels)) != 0,
+        training,
+    )

@@ -1,0 +1,104 @@
+/* The three products that need their sums in registers.
+ *
+ * Each works on a panel of a few vectors. The panel's size is a constant at each call, so the
+ * compiler unrolls the loops over it; Cython cannot express that.
+ */
+#pragma once
+#include <math.h>
+#include "vectors.h"
+
+#define PANEL (LANES == 16 ? 4 : 3) /* 4 rows of this many vectors fit the register file */
+
+/* Run `call` for each panel of `width` columns, with `column` and a constant `vectors` set. */
+#define FOR_PANELS(width, lanes, most, call)                                  \
+    for (int64_t column = 0; column < (width); column += (most) * (lanes)) {  \
+        const int64_t rest = (width) - column;                                \
+        if (rest <= (lanes)) { const int vectors = 1; call; }                 \
+        else if (rest <= 2 * (lanes)) { const int vectors = 2; call; }        \
+        else if (rest <= 3 * (lanes)) { const int vectors = 3; call; }        \
+        else { const int vectors = (most); call; }                            \
+    }
+
+INLINE void product_tile(const int rows, const int vectors, float *out, const float *left,
+                         const float *right, const int64_t *at, int64_t first, int64_t inner,
+                         int64_t width, int64_t row_step, int64_t inner_step, int add) {
+    vec sum[4][4];
+    const float *source[4];
+    float *target[4];
+    for (int r = 0; r < rows; r++) {
+        const int64_t row = at ? at[first + r] : first + r;
+        source[r] = left + row * row_step;
+        target[r] = out + row * width;
+        for (int v = 0; v < vectors; v++)
+            sum[r][v] = add ? v_load(target[r] + v * LANES) : v_splat(0);
+    }
+    for (int64_t k = 0; k < inner; k++)
+        for (int r = 0; r < rows; r++) {
+            const vec factor = v_splat(source[r][k * inner_step]);
+            for (int v = 0; v < vectors; v++)
+                sum[r][v] = v_fma(factor, v_load(right + k * width + v * LANES), sum[r][v]);
+        }
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++) v_store(target[r] + v * LANES, sum[r][v]);
+}
+
+/* out[r, :] (+)= sum over k < inner of left[r * row_step + k * inner_step] * right[k, :],
+ * for r in at[:rows], or r < rows if `at` is NULL. `width` is a multiple of LANES. */
+static void product(float *out, const float *left, const float *right, const int64_t *at,
+                    int64_t rows, int64_t inner, int64_t width, int64_t row_step,
+                    int64_t inner_step, int add) {
+#define TILE(n) product_tile(n, vectors, out + column, left, right + column, at, r, inner, \
+                             width, row_step, inner_step, add)
+    FOR_PANELS(width, LANES, PANEL, {
+        int64_t r = 0;
+        for (; r + 4 <= rows; r += 4) TILE(4);
+        if (r + 2 <= rows) { TILE(2); r += 2; }
+        if (r < rows) TILE(1);
+    })
+#undef TILE
+}
+
+INLINE void sum_rows_panel(const int vectors, float *out, const float *matrix, int64_t width,
+                           int64_t rest, const int32_t *rows, const float *values, int64_t count) {
+    const int last = rest < vectors * LANES ? (int)rest - (vectors - 1) * LANES : LANES;
+    vec sum[4];
+    for (int v = 0; v < vectors; v++) sum[v] = v_load(out + v * LANES);
+    for (int64_t k = 0; k < count; k++) {
+        const float *row = matrix + rows[k] * width;
+        for (int v = 0; v < vectors; v++) {
+            const float *p = row + v * LANES;
+            const vec term = v + 1 < vectors ? v_load(p) : v_load_first(p, last);
+            sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
+        }
+    }
+    for (int v = 0; v < vectors; v++) v_store(out + v * LANES, sum[v]);
+}
+
+/* out[:width] += sum over k of values[k] * matrix[rows[k], :width], in that order.
+ * `out` is padded to whole vectors and `matrix` is not. NULL values are ones. */
+INLINE void sum_rows(float *out, const float *matrix, int64_t width, const int32_t *rows,
+                     const float *values, int64_t count) {
+    FOR_PANELS(width, LANES, 4, sum_rows_panel(vectors, out + column, matrix + column, width,
+                                               rest, rows, values, count))
+}
+
+INLINE void max_plus_panel(const int vectors, double *out, const double *left, const float *right,
+                           const float *bias, int64_t inner, int64_t width) {
+    wide best[4];
+    for (int v = 0; v < vectors; v++) best[v] = w_splat(-INFINITY);
+    for (int64_t k = 0; k < inner; k++)
+        for (int v = 0; v < vectors; v++) {
+            const wide step = w_load_floats(right + k * width + v * WIDE_LANES);
+            best[v] = w_max(w_add(w_splat(left[k]), step), best[v]);
+        }
+    for (int v = 0; v < vectors; v++)
+        w_store(out + v * WIDE_LANES, w_add(best[v], w_load_floats(bias + v * WIDE_LANES)));
+}
+
+/* out[j] = bias[j] + max over k of (left[k] + right[k, j]), for j, k < count, in float64.
+ * All rows are padded to `width`. */
+INLINE void max_plus(double *out, const double *left, const float *right, const float *bias,
+                     int64_t count, int64_t width) {
+    FOR_PANELS(count, WIDE_LANES, 4, max_plus_panel(vectors, out + column, left, right + column,
+                                                    bias + column, count, width))
+}

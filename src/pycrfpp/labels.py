@@ -1,0 +1,102 @@
+"""What labels mean: tagging schemes, forbidden transitions, and sets of labels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pycrfpp.arrays import Bools, Floats
+from pycrfpp.errors import DataError, OptionError
+from pycrfpp.settings import Settings, option
+
+# For each scheme: the prefixes that continue a span, those that must be continued, and the rest.
+SCHEMES = {"BIO": ("I", "", "BO"), "BIOES": ("IE", "BI", "SO"), "BMES": ("ME", "BM", "SO")}
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """Return the prefix and the type: ("B", "PER") for "B-PER" or "B_PER", ("B", "") for "B"."""
+    return (label[0], label[2:]) if label[1:2] in ("-", "_") else (label, "")
+
+
+def number_of(labels: Sequence[str], label: str) -> int:
+    try:
+        return labels.index(label)
+    except ValueError:
+        known = ", ".join(labels[:20]) + ", ..." * (len(labels) > 20)
+        raise DataError(f"{label!r} is not a label of the model, which has {known}") from None
+
+
+def permitted_by(
+    labels: Sequence[str],
+    scheme: str | None = None,
+    forbid: Iterable[tuple[str, str]] = (),
+    forbid_start: Iterable[str] = (),
+    forbid_end: Iterable[str] = (),
+) -> Bools:
+    """Return [L + 2, L]: the transitions, first labels and last labels that are not forbidden."""
+    permitted = (
+        _of_scheme(labels, scheme) if scheme else np.ones((len(labels) + 2, len(labels)), bool)
+    )
+    for pair in forbid:
+        if isinstance(pair, str) or len(pair) != 2:
+            raise OptionError(f"forbid takes pairs of labels, not {pair!r}")
+        permitted[number_of(labels, pair[0]), number_of(labels, pair[1])] = False
+    for row, forbidden in ((-2, forbid_start), (-1, forbid_end)):
+        permitted[row, _numbers(labels, forbidden)] = False
+    return permitted
+
+
+def _of_scheme(labels: Sequence[str], scheme: str) -> Bools:
+    if scheme.upper() not in SCHEMES:
+        raise OptionError(f"scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}")
+    continuing, unfinished, others = SCHEMES[scheme.upper()]
+    prefixes, types = np.array([split_label(label) for label in labels]).T
+    strange = ~np.isin(prefixes, list(continuing + unfinished + others))
+    if strange.any():
+        raise OptionError(f"the label {labels[strange.argmax()]!r} is not in the {scheme} scheme")
+    continues, is_open = np.isin(prefixes, list(continuing)), np.isin(prefixes, list(unfinished))
+    can_go_on = np.isin(prefixes, list(unfinished or "BI"))
+    same_span = can_go_on[:, None] & (types[:, None] == types)
+    return np.vstack([np.where(continues, same_span, ~is_open[:, None]), ~continues, ~is_open])
+
+
+def as_scores(permitted: Bools) -> Floats:
+    """The lattice knows only scores, so what is forbidden scores minus infinity."""
+    return np.where(permitted, np.float32(0), np.float32(-np.inf))
+
+
+def allowed_labels(labels: Sequence[str], allowed: Any, length: int) -> Bools:
+    """Return [length, L] for a dict from position to a label or labels, or a list of those."""
+    if not isinstance(allowed, Mapping):
+        if len(allowed) != length:
+            raise DataError(f"allowed has {len(allowed)} entries for {length} tokens")
+        allowed = dict(enumerate(allowed))
+    result = np.ones((length, len(labels)), bool)
+    for position, choice in allowed.items():
+        if not isinstance(position, int | np.integer) or not -length <= position < length:
+            raise DataError(f"allowed names position {position!r}, but there are {length} tokens")
+        if choice is not None:
+            result[position] = False
+            result[position, _numbers(labels, choice)] = True
+    return result
+
+
+def _numbers(labels: Sequence[str], choice: str | Iterable[str]) -> list[int]:
+    return [number_of(labels, label) for label in ([choice] if isinstance(choice, str) else choice)]
+
+
+@dataclass(frozen=True)
+class Markers(Settings):
+    """How a label column says that a label is not fully known."""
+
+    unknown: str | None = option(None, "the label that means any label, such as ?", metavar="TEXT")
+    either: str | None = option(
+        None, "the text between labels of which one is right, such as | in NN|VB", metavar="TEXT"
+    )
+
+    def choices(self, cell: str) -> list[str] | None:
+        """Return the labels that a cell allows, or None for all."""
+        if cell == self.unknown:
+            return None
+        return (self.either and [label for label in cell.split(self.either) if label]) or [cell]

@@ -1,0 +1,199 @@
+"""The Model that users hold."""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from pycrfpp import formats
+from pycrfpp.arrays import Floats
+from pycrfpp.errors import DataError, OptionError
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.sources import Chunk, chunks_of
+from pycrfpp.features.template import Template
+from pycrfpp.labels import allowed_labels, as_scores, number_of, permitted_by
+from pycrfpp.parameters import Parameters
+from pycrfpp.predictor import Decoded, Predictor
+from pycrfpp.text._cells import name_labels
+from pycrfpp.text.blocks import Path
+from pycrfpp.threads import Workers
+
+Result = TypeVar("Result")
+By = Literal["path", "marginal"]
+
+
+class Model:
+    """A trained CRF. It never changes, so threads may share it, and it can be pickled.
+
+    With a template, a sequence is a list of rows of columns, as str or bytes. If the template
+    reads one column it may also be a list of strings, or a string of characters. Without a
+    template, it is a list of feature dicts or of lists of feature names.
+
+    `allowed` pins or limits labels: it is a dict from a token's position to a label or a
+    collection of labels, or a list with such a choice, or None, for each token.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+        self._labels = parameters.label_names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._parameters,)
+
+    def __repr__(self) -> str:
+        features = len(self._parameters.states) + len(self._parameters.edges)
+        return f"<pycrfpp.Model: {len(self.labels)} labels, {features:,} features>"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._labels
+
+    @property
+    def template(self) -> Template | None:
+        return self._parameters.template
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """How the model was trained. It is empty for a model in another tool's format."""
+        return copy.deepcopy(dict(self._parameters.training))
+
+    @property
+    def parameters(self) -> Parameters:
+        """The model's arrays, for the package's other modules."""
+        return self._parameters
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The model's index and decoders, for the package's other modules."""
+        return Predictor(self._parameters)
+
+    def save(self, path: Path, format: str = "pycrfpp") -> None:
+        """Replace the file atomically. "crfpp" and "crfpp-text" are CRF++'s formats."""
+        formats.write(self._parameters, path, format)
+
+    def tag(self, sequence: Any, *, allowed: Any = None, by: By = "path") -> list[str]:
+        """Return the best labelling, or with by="marginal" each token's most likely label."""
+        return self._tag(Chunk([sequence]), None if allowed is None else [allowed], by)[0]
+
+    def tag_many(
+        self,
+        sequences: Iterable[Any],
+        *,
+        allowed: Iterable[Any] | None = None,
+        by: By = "path",
+        threads: int | None = None,
+    ) -> list[list[str]]:
+        """Tag in batches, on all CPUs unless `threads` is given."""
+        return _in_chunks(lambda *part: self._tag(*part, by), sequences, allowed, threads)
+
+    def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
+        """Return each label's probability at each token, as [tokens, len(labels)]."""
+        return self._marginals(Chunk([sequence]), None if allowed is None else [allowed])[0]
+
+    def marginals_many(
+        self,
+        sequences: Iterable[Any],
+        *,
+        allowed: Iterable[Any] | None = None,
+        threads: int | None = None,
+    ) -> list[Floats]:
+        return _in_chunks(self._marginals, sequences, allowed, threads)
+
+    def nbest(self, sequence: Any, n: int, *, allowed: Any = None) -> list[tuple[list[str], float]]:
+        """Return up to `n` labellings, best first, each with its probability."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise OptionError(f"n must be a whole number above 0, not {n!r}")
+        corpus = self._encode(Chunk([sequence]), None if allowed is None else [allowed])
+        decoded = self.predictor.decode(corpus, int(n), normalise=True)
+        logs = decoded.log_probabilities()[0]
+        return [
+            (name_labels(labels, corpus.sequences, self._labels)[0], probability)
+            for labels, probability in zip(
+                decoded.labels, np.exp(logs[np.isfinite(logs)]).tolist(), strict=False
+            )
+        ]
+
+    def log_probability(
+        self, sequence: Any, labels: Iterable[str], *, allowed: Any = None
+    ) -> float:
+        """Return the log-probability of one labelling; minus infinity if it is forbidden."""
+        corpus = self._encode(Chunk([sequence]), None if allowed is None else [allowed])
+        corpus.labels = np.array([number_of(self._labels, label) for label in labels], np.int32)
+        if len(corpus.labels) != corpus.tokens:
+            raise DataError(f"there are {corpus.tokens} tokens but {len(corpus.labels)} labels")
+        return float(self.predictor.decode(corpus, 0, normalise=True).log_probabilities()[0, 0])
+
+    def constrained(
+        self,
+        scheme: str | None = None,
+        *,
+        forbid: Iterable[tuple[str, str]] = (),
+        forbid_start: Iterable[str] = (),
+        forbid_end: Iterable[str] = (),
+    ) -> "Model":
+        """Return a model that also never gives these transitions, first labels or last labels.
+
+        `scheme` is "BIO", "BIOES" or "BMES", and forbids all that is malformed in it.
+        """
+        permitted = permitted_by(self._labels, scheme, forbid, forbid_start, forbid_end)
+        if self._parameters.permitted is not None:
+            permitted &= self._parameters.permitted
+        return self if permitted.all() else Model(replace(self._parameters, permitted=permitted))
+
+    def _encode(self, chunk: Chunk, allowed: list[Any] | None) -> Corpus:
+        corpus = self.predictor.encode(self.predictor.featurizer.of_chunk(chunk))
+        if allowed is not None:
+            lengths = np.diff(corpus.sequences).tolist()
+            parts = [
+                allowed_labels(self._labels, {} if choices is None else choices, length)
+                for choices, length in zip(allowed, lengths, strict=True)
+            ]
+            corpus.bonus = as_scores(np.concatenate(parts))
+        return corpus
+
+    def _decode(self, corpus: Corpus, chunk: Chunk, marginals: bool) -> Decoded:
+        return self.predictor.decode(
+            corpus, marginals=marginals, where=lambda number: f"sequence {chunk.start + number}"
+        )
+
+    def _tag(self, chunk: Chunk, allowed: list[Any] | None, by: By) -> list[list[str]]:
+        if by not in ("path", "marginal"):
+            raise OptionError(f"by must be 'path' or 'marginal', not {by!r}")
+        corpus = self._encode(chunk, allowed)
+        decoded = self._decode(corpus, chunk, by == "marginal")
+        labels = decoded.labels[0]
+        if by == "marginal":
+            labels = self.predictor.most_likely_labels(corpus, decoded.marginals)
+        return name_labels(labels, corpus.sequences, self._labels)
+
+    def _marginals(self, chunk: Chunk, allowed: list[Any] | None) -> list[Floats]:
+        corpus = self._encode(chunk, allowed)
+        marginals = self._decode(corpus, chunk, True).marginals
+        return [marginals[start:stop] for start, stop in pairwise(corpus.sequences.tolist())]
+
+
+def _in_chunks(
+    function: Callable[[Chunk, list[Any] | None], list[Result]],
+    sequences: Iterable[Any],
+    allowed: Iterable[Any] | None,
+    threads: int | None,
+) -> list[Result]:
+    def run(chunk: Chunk) -> list[Result]:
+        return function(replace(chunk, labels=None), chunk.labels)
+
+    with Workers(threads) as workers:
+        parts = workers.stream(run, chunks_of(sequences, allowed))
+        return [result for part in parts for result in part]
+
+
+def load(path: Path, *, encoding: str | None = None) -> Model:
+    """Open a model in any known format, which is told by its contents.
+
+    `encoding` is that of the model's text. It is needed only if the file does not record it,
+    it is not UTF-8, and you pass str.
+    """
+    return Model(formats.read(path, encoding))

@@ -1,0 +1,104 @@
+"""Everything that a model consists of. Trainers and file formats make this; Model uses it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pycrfpp import limits
+from pycrfpp.arrays import Bools, Longs
+from pycrfpp.errors import ModelError
+from pycrfpp.features.items import TRANSITIONS
+from pycrfpp.features.template import Template
+from pycrfpp.text.encodings import to_text
+from pycrfpp.text.strings import Strings
+from pycrfpp.weights import Weights
+
+
+class Outline(NamedTuple):
+    """A model without its weights, which is known before training."""
+
+    labels: tuple[bytes, ...]
+    template: Template | None
+    states: Strings
+    edges: Strings
+    permitted: Bools | None
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """With L labels and E edge features, edge feature e has weight rows e * L + previous label,
+    and node feature s has row E * L + s. Checked once here, and read-only from then on.
+    """
+
+    labels: tuple[bytes, ...]
+    template: Template | None  # None if tokens bring their own features
+    states: Strings  # the names of the node features
+    edges: Strings
+    weights: Weights
+    encoding: str | None = None  # None if nobody said, and then UTF-8 is assumed
+    permitted: Bools | None = None  # [L + 2, L] transitions, then first labels, then last labels
+    training: Mapping[str, Any] = field(default_factory=dict)  # a record that JSON can hold
+
+    def __post_init__(self) -> None:
+        count = len(self.labels)
+        if not count or len(set(self.labels)) < count:
+            raise ModelError("the labels are missing, or one is repeated")
+        limits.check(count, limits.LABELS, "labels")
+        self.weights.check()
+        rows = self.first_state_row + len(self.states)
+        limits.check(rows, limits.ROWS, "rows of weights")
+        if (self.weights.rows, self.weights.labels) != (rows, count):
+            raise ModelError("the number of weights does not fit the features and labels")
+        if self.permitted is not None and self.permitted.shape != (count + 2, count):
+            raise ModelError("the constraints do not fit the labels")
+        owned = [self.permitted, self.weights.values, self.weights.offsets, self.weights.columns]
+        for array in owned + [a for s in (self.states, self.edges) for a in (s.text, s.offsets)]:
+            if array is not None:
+                array.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    @property
+    def first_state_row(self) -> int:
+        return len(self.edges) * len(self.labels)
+
+    @property
+    def shown_labels(self) -> tuple[bytes, ...]:
+        """The labels without the carriage return that CRF++ takes from Windows files."""
+        return tuple(label.rstrip(b"\r") for label in self.labels)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(to_text(label, self.encoding) for label in self.shown_labels)
+
+    def keep(self, states: Longs, edges: Longs) -> Self:
+        """Return the model with only these features."""
+        rows = weight_rows(states, edges, len(self.edges), len(self.labels))
+        return replace(
+            self,
+            states=self.states.take(states),
+            edges=self.edges.take(edges),
+            weights=self.weights.take(rows),
+        )
+
+    def without_zeros(self) -> Self:
+        """Return the same model without its weights, and features, that are exactly zero."""
+        sparse = replace(self, weights=self.weights.without_zeros())
+        used = np.diff(sparse.weights.offsets) > 0  # type: ignore[arg-type]
+        edges = used[: self.first_state_row].reshape(-1, len(self.labels)).any(axis=1)
+        return sparse.keep(np.flatnonzero(used[self.first_state_row :]), np.flatnonzero(edges))
+
+
+def weight_rows(states: Any, edges: Any, edge_count: int, labels: int) -> Longs:
+    """Return the rows of some edge features and then of some node features."""
+    edge_rows = np.asarray(edges, np.int64)[:, None] * labels + np.arange(labels)
+    return np.concatenate([edge_rows.reshape(-1), np.asarray(states) + edge_count * labels])
+
+
+def shared_edges(template: Template | None) -> Strings:
+    """Return the names of the edge features that fire at every token but the first."""
+    return Strings.of([TRANSITIONS] if template is None else template.shared_edges)

@@ -1,0 +1,90 @@
+"""Write tagged tables as crf_test prints them."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+cdef enum:
+    PROBABILITY_BYTES = 8
+    HEADING_BYTES = 32
+
+
+cdef inline uint8_t* put_byte(uint8_t* out, uint8_t byte) noexcept nogil:
+    out[0] = byte
+    return out + 1
+
+
+cdef inline uint8_t* put_span(uint8_t* out, const uint8_t[::1] text, int64_t start,
+                              int64_t stop) noexcept nogil:
+    """Copy a span. A short one is a single move, so `out` needs 16 spare bytes."""
+    if stop - start <= 16 and start + 16 <= text.shape[0]:
+        memcpy(out, &text[start], 16)
+    elif stop > start:
+        memcpy(out, &text[start], stop - start)
+    return out + stop - start
+
+
+cdef inline uint8_t* put_probability(uint8_t* out, double probability) noexcept nogil:
+    cdef unsigned int place, millionths = 0
+    if probability > 0:
+        millionths = <unsigned int>(min(probability, 1.0) * 1e6 + 0.5)
+    for place in range(7, 1, -1):
+        out[place] = c"0" + millionths % 10
+        millionths //= 10
+    out[0], out[1] = c"0" + millionths, c"."
+    return out + PROBABILITY_BYTES
+
+
+cdef uint8_t* put_integer(uint8_t* out, int64_t value) noexcept nogil:
+    if value >= 10:
+        out = put_integer(out, value // 10)
+    return put_byte(out, c"0" + value % 10)
+
+
+def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::1] probabilities,
+                  const float[:, ::1] marginals, bint ranked, bint every_label):
+    """Return the text for labels [ranks, T], as an array of bytes.
+
+    `probabilities` [S, ranks] adds headings, and is negative for a rank that does not exist.
+    `marginals` [T, L] adds the chosen label's, and with `every_label` all the others too.
+    """
+    cdef const uint8_t[::1] text = table.text
+    cdef const uint8_t[::1] name_text = np.concatenate([names.text, np.zeros(16, np.uint8)])
+    cdef const int64_t[::1] name_offsets = names.offsets, sequences = table.sequences
+    cdef const int32_t[:, ::1] cells = table.cells
+    cdef const int32_t[::1] rows = table.rows
+    cdef int64_t s, rank, t, cell, label, count = len(names)
+    cdef bint headed = probabilities is not None, with_marginals = marginals is not None
+    cdef int64_t label_bytes = names.lengths().max() + PROBABILITY_BYTES + 2
+    cdef int64_t size = 16 + labels.shape[0] * (
+        text.shape[0] + cells.shape[0] + sequences.shape[0] * HEADING_BYTES
+        + labels.shape[1] * label_bytes * (1 + count * every_label)
+    )
+    result = np.empty(size, np.uint8)
+    cdef uint8_t[::1] view = result
+    cdef uint8_t* out = &view[0]
+    with nogil:
+        for s in range(sequences.shape[0] - 1):
+            for rank in range(labels.shape[0]):
+                if headed:
+                    if probabilities[s, rank] < 0:
+                        break
+                    out = put_byte(put_byte(out, c"#"), c" ")
+                    if ranked:
+                        out = put_byte(put_integer(out, rank), c" ")
+                    out = put_byte(put_probability(out, probabilities[s, rank]), c"\n")
+                for t in range(sequences[s], sequences[s + 1]):
+                    for cell in range(rows[t], rows[t + 1]):
+                        out = put_byte(put_span(out, text, cells[cell, 0], cells[cell, 1]), c"\t")
+                    label = labels[rank, t]
+                    out = put_span(out, name_text, name_offsets[label], name_offsets[label + 1])
+                    if with_marginals:
+                        out = put_probability(put_byte(out, c"/"), marginals[t, label])
+                    for label in range(count * every_label):
+                        out = put_span(put_byte(out, c"\t"), name_text, name_offsets[label],
+                                       name_offsets[label + 1])
+                        out = put_probability(put_byte(out, c"/"), marginals[t, label])
+                    out = put_byte(out, c"\n")
+                out = put_byte(out, c"\n")
+    return result[:out - &view[0]]

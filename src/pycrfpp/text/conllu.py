@@ -1,0 +1,40 @@
+"""CoNLL-U (https://universaldependencies.org/format.html) as columns.
+
+A word's columns are its fields from FORM to MISC, then the label field once more. Comments,
+multiword tokens and empty nodes are not words.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pycrfpp.errors import DataError
+from pycrfpp.text.blocks import Block
+from pycrfpp.text.encodings import shown
+
+FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_NOT_A_WORD = re.compile(rb"#|\d+[-.]\d+\t")
+
+
+def rows(block: Block, field: str) -> Iterator[tuple[int, list[bytes]]]:
+    label = FIELDS.index(field)
+    for number, line in enumerate(block.text.split(b"\n")):
+        identifier, *fields = line.strip().split(b"\t")
+        if len(fields) == len(FIELDS) and identifier.isdigit():
+            yield number, [*fields, fields[label]]
+        elif not identifier:
+            yield number, []
+        elif not _NOT_A_WORD.match(line):
+            raise DataError(
+                f"{block.source}:{block.line + number}: {shown(line)} is not CoNLL-U. "
+                "A word has a number and nine more fields, with tabs between them"
+            )
+
+
+def relabel(block: Block, field: str, numbers: Sequence[int], labels: Sequence[bytes]) -> bytes:
+    """Return the block with new labels on the given lines, and all else as it was."""
+    lines = block.text.split(b"\n")
+    for number, label in zip(numbers, labels, strict=True):
+        fields = lines[number].strip().split(b"\t")
+        fields[1 + FIELDS.index(field)] = label
+        lines[number] = b"\t".join(fields)
+    return b"\n".join(lines)

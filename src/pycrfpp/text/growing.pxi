@@ -1,0 +1,62 @@
+# An array that is filled from the front, and the encoding of text into it.
+
+from cpython.bytearray cimport PyByteArray_AsString, PyByteArray_Resize
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.string cimport memcpy
+
+
+@cython.final
+cdef class Growing:
+    cdef bytearray owner
+    cdef char* start
+    cdef Py_ssize_t size, capacity
+
+    def __cinit__(self):
+        self.owner = bytearray()
+
+    cdef inline void* extend(self, Py_ssize_t size) except NULL:
+        """Add `size` bytes and return their address, which holds until the next call."""
+        if self.size + size >= self.capacity:
+            PyByteArray_Resize(self.owner, 2 * (self.size + size) + 512)
+            self.start, self.capacity = PyByteArray_AsString(self.owner), len(self.owner)
+        self.size += size
+        return self.start + self.size - size
+
+    cdef inline int add_int32(self, int32_t value) except -1:
+        (<int32_t*>self.extend(4))[0] = value
+        return 0
+
+    cdef inline int add_int64(self, int64_t value) except -1:
+        (<int64_t*>self.extend(8))[0] = value
+        return 0
+
+    cdef inline int add_text(self, text, str encoding) except -1:
+        """Add a str or bytes. Return 1 for a str that is not all ASCII, else 0.
+
+        An encoding of None is UTF-8.
+        """
+        cdef const char* data
+        cdef Py_ssize_t size
+        if isinstance(text, bytes):
+            memcpy(self.extend(len(<bytes>text)), <const char*>text, len(<bytes>text))
+            return 0
+        if not isinstance(text, str):
+            raise TypeError(f"{text!r:.60} is of type {type(text).__name__}, not a string")
+        try:
+            data = PyUnicode_AsUTF8AndSize(text, &size)
+        except UnicodeEncodeError:  # bytes that were decoded with surrogateescape
+            return self.add_text(text.encode(encoding or "utf-8", "surrogateescape"), None)
+        if size == len(<str>text):
+            memcpy(self.extend(size), data, size)
+            return 0
+        if encoding is None:
+            memcpy(self.extend(size), data, size)
+        else:
+            self.add_text(text.encode(encoding), None)
+        return 1
+
+    cdef array(self, dtype):
+        return np.frombuffer(self.owner, dtype, self.size // dtype.itemsize)
+
+
+cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)

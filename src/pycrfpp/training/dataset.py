@@ -1,0 +1,73 @@
+"""Training data that is ready for the solvers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pycrfpp.errors import DataError
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.sources import Featurizer, paths_in
+from pycrfpp.parameters import shared_edges
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.threads import Workers
+from pycrfpp.training.draft import collect
+from pycrfpp.training.layout import Pairs, dense_layout, seen_pairs, sparse_layout
+from pycrfpp.training.options import Options
+from pycrfpp.training.problem import LocalLoss, Loss
+from pycrfpp.training.storage import Storage
+from pycrfpp.training.vocabulary import Vocabulary
+from pycrfpp.weights import Weights
+
+
+@dataclass(eq=False)
+class Dataset:
+    vocabulary: Vocabulary
+    layout: Weights
+    loss: Loss
+    corpus: Corpus | None  # None if other machines hold it
+    sequences: int
+    tokens: int
+
+    @property
+    def model_weights(self) -> int:
+        """The number of weights once the groups of features are taken apart again."""
+        if self.layout.offsets is None:
+            return self.vocabulary.model_rows * self.layout.labels
+        sizes = self.vocabulary.per_row("sizes").astype(np.int64)
+        return int(sizes @ np.diff(self.layout.offsets))
+
+
+def layout_of(vocabulary: Vocabulary, seen: Callable[[], Pairs], options: Options) -> Weights:
+    shape = vocabulary.rows, len(vocabulary.labels)
+    if options.all_pairs:
+        return dense_layout(*shape)
+    layout = sparse_layout(seen(), *shape, vocabulary.first_state_row, options)
+    if not len(layout.values):
+        raise DataError("no (feature, label) pair is left to train. Lower the cut-offs")
+    return layout
+
+
+def read_dataset(
+    featurizer: Featurizer,
+    data: Any,
+    labels: Any,
+    weights: Iterable[float] | None,
+    dialect: Dialect,
+    options: Options,
+    workers: Workers,
+) -> Dataset:
+    template = featurizer.template
+    batches = featurizer.labelled(data, labels, dialect, workers)
+    draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
+    if not draft.corpus.tokens and labels is None and (paths := paths_in(data)):
+        raise DataError(f"{', '.join(map(str, paths))}: the training data is empty")
+    vocabulary = Vocabulary.of(
+        template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
+    )
+    corpus = vocabulary.renumber(draft.corpus)
+    del draft
+    layout = layout_of(vocabulary, lambda: seen_pairs(corpus, len(vocabulary.labels)), options)
+    loss = LocalLoss(corpus, layout, workers)
+    return Dataset(vocabulary, layout, loss, corpus, len(corpus.sequences) - 1, corpus.tokens)

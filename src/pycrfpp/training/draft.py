@@ -1,0 +1,161 @@
+"""The first pass over training data: number each name as it comes, a batch at a time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycrfpp.arrays import Floats, Ints, Keys, Longs, offsets_of
+from pycrfpp.errors import DataError
+from pycrfpp.features import _table
+from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
+from pycrfpp.features.index import Index
+from pycrfpp.text.strings import Strings
+from pycrfpp.training.storage import Storage
+
+
+@dataclass(eq=False)
+class Census:
+    """Every feature of one kind that was seen.
+
+    Features with the same signature fire at the same tokens with the same values. Both counts
+    and signatures add up over the parts of a corpus.
+    """
+
+    names: Strings
+    counts: Longs
+    signatures: Keys
+
+
+@dataclass(eq=False)
+class Draft:
+    """A corpus whose features and labels are numbered in the order first seen."""
+
+    corpus: Corpus
+    labels: Strings
+    states: Census
+    edges: Census
+    given: int  # sequences, with the empty ones that `corpus` leaves out
+
+
+class Namer:
+    """Numbers names, and spells each only when it is new."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._index = Index()
+        self._text, self._lengths = storage.spool(np.uint8), storage.spool(np.int32)
+
+    def number(self, keys: Keys, spell: Callable[[Longs], Strings]) -> Ints:
+        numbers, firsts = self._index.add(keys)
+        if len(firsts):
+            names = spell(firsts)
+            self._text.append(names.text)
+            self._lengths.append(names.lengths())
+        return numbers
+
+    def number_names(self, names: Strings) -> Ints:
+        return self.number(hash_strings(names), names.take)
+
+    def finish(self) -> Strings:
+        del self._index
+        return Strings(self._text.finish(), offsets_of(self._lengths.finish()))
+
+
+class _Collector:
+    """Gathers the mentions of one kind of feature."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.namer = Namer(storage)
+        self._offsets, self._rows = storage.spool(np.int64), storage.spool(np.int32)
+        self._values = storage.spool(np.float32)
+        self._offsets.append([0])
+
+    def add(self, mentions: Mentions) -> None:
+        if mentions.values is not None:
+            self._fill_values()
+            self._values.append(mentions.values)
+        self._offsets.append(mentions.offsets[1:] + self._rows.size)
+        self._rows.append(self.namer.number(mentions.keys, mentions.spell))
+
+    def _fill_values(self) -> None:
+        self._values.append(np.ones(self._rows.size - self._values.size, np.float32))
+
+    def finish(self, salt: int, everywhere: Ints, counts: Longs | int) -> tuple[Firings, Census]:
+        """`everywhere` are the features that are not among the mentions, and have these counts."""
+        values = None
+        if self._values.size:
+            self._fill_values()
+            values = self._values.finish()
+        firings = Firings(self._offsets.finish(), self._rows.finish(), values)
+        names = self.namer.finish()
+        totals = np.zeros((len(names), 2), np.uint64)
+        _table.tally(firings.offsets, firings.rows, values, salt, totals)
+        census = Census(names, totals[:, 0].view(np.int64), totals[:, 1])
+        np.add.at(census.counts, everywhere, counts)
+        census.signatures[everywhere] += hash_strings(names.take(everywhere))
+        return firings, census
+
+
+def collect(
+    batches: Iterable[Batch],
+    shared_edges: Strings,
+    storage: Storage,
+    weights: Iterable[float] | None = None,
+    salt: int = 0,
+) -> Draft:
+    """`salt` must differ, by more than their tokens, between the parts of one corpus."""
+    states, edges, label_namer = _Collector(storage), _Collector(storage), Namer(storage)
+    labels, lengths = storage.spool(np.int32), storage.spool(np.int64)
+    blocks: list[tuple[int, Ints, Floats]] = []
+    shared = edges.namer.number_names(shared_edges)
+    edges_read_input = False
+    for batch in batches:
+        assert batch.labels is not None
+        if batch.vectors is not None and batch.vector_names is not None:
+            blocks.append(
+                (labels.size, states.namer.number_names(batch.vector_names), batch.vectors)
+            )
+        states.add(batch.states)
+        if batch.edges:
+            edges.add(batch.edges)
+            edges_read_input = True
+        labels.append(label_namer.number_names(batch.labels))
+        lengths.append(np.diff(batch.sequences))
+    given = lengths.finish()
+    sequences, tokens = offsets_of(given[given > 0]), labels.size
+    vector_rows, vectors = _join_blocks(blocks, tokens, storage)
+    state_firings, state_census = states.finish(salt, vector_rows, tokens)
+    edge_firings, edge_census = edges.finish(salt, shared, tokens - len(sequences) + 1)
+    corpus = Corpus(sequences, state_firings, edge_firings if edges_read_input else None, shared)
+    corpus.labels = labels.finish()
+    if len(vector_rows):
+        corpus.vectors, corpus.vector_rows = vectors, vector_rows
+    if weights is not None:
+        corpus.sequence_weights = _checked_weights(weights, len(given))[given > 0]
+    return Draft(corpus, label_namer.finish(), state_census, edge_census, len(given))
+
+
+def _join_blocks(
+    blocks: list[tuple[int, Ints, Floats]], tokens: int, storage: Storage
+) -> tuple[Ints, Floats]:
+    """Put the batches' dense blocks in one, freeing each as it is copied."""
+    rows = np.array(sorted({row for _, part, _ in blocks for row in part.tolist()}), np.int32)
+    vectors = storage.zeros((tokens, len(rows)), np.float32)
+    while blocks:
+        start, part, block = blocks.pop()
+        columns = slice(None) if np.array_equal(part, rows) else np.searchsorted(rows, part)
+        vectors[start : start + len(block), columns] = block
+    return rows, vectors
+
+
+def _checked_weights(weights: Iterable[float], count: int) -> Floats:
+    try:
+        array = np.array(list(weights), np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"the sequence weights are not numbers: {error}") from None
+    if array.shape != (count,):
+        raise DataError(f"there are {count} sequences but {array.size} weights")
+    for wrong in np.flatnonzero(~((array >= 0) & (array <= 1e9)))[:1].tolist():
+        raise DataError(f"sequence {wrong}: its weight {array[wrong]} is not between 0 and 1e9")
+    return array.astype(np.float32)

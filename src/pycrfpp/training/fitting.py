@@ -1,0 +1,165 @@
+"""Run a solver: report progress, watch the dev set, save checkpoints, and finish the model."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from pycrfpp import formats
+from pycrfpp.arrays import Floats
+from pycrfpp.errors import ConvergenceWarning, OptionError
+from pycrfpp.labels import permitted_by
+from pycrfpp.model import Model
+from pycrfpp.parameters import Parameters
+from pycrfpp.text.encodings import to_text
+from pycrfpp.threads import Workers
+from pycrfpp.training.dataset import Dataset
+from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.options import Options
+from pycrfpp.training.problem import Step
+from pycrfpp.training.solving import solve
+from pycrfpp.version import __version__
+
+_NOT_RECORDED = ("checkpoint", "checkpoint_seconds", "scratch", "threads")  # about the machine
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the `progress` callback gets after each iteration."""
+
+    iteration: int  # from 1
+    objective: float  # for MIRA and the perceptron, the squared norm of the weights
+    token_error: float  # the share of the training tokens that are tagged wrong
+    sequence_error: float
+    dev_accuracy: float | None
+    fraction: float  # a guess at how much of the training is done
+    seconds: float
+    sequences: int
+    tokens: int
+    weights: int
+    active_weights: int  # under L1 those that are not zero, else all
+    details: Mapping[str, float]  # MIRA's "visited", "capped" and "violation"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `model` has the weights of the last whole iteration."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__("training was interrupted")
+        self.model = model
+
+
+class Fit:
+    """One run of a solver on a dataset."""
+
+    def __init__(self, dataset: Dataset, options: Options, dev: HeldOut | None = None) -> None:
+        if options.patience and not dev:
+            raise OptionError("patience needs a dev set")
+        self.dataset, self.options, self.dev = dataset, options, dev
+        vocabulary = dataset.vocabulary
+        labels = [to_text(label, vocabulary.encoding) for label in vocabulary.labels]
+        self.permitted = permitted_by(labels, options.scheme) if options.scheme else None
+        self.objectives: list[float] = []
+        self.accuracies: list[float] = []
+        self.kept: tuple[Floats, int] | None = None  # the values to return, and their iteration
+
+    def run(
+        self,
+        start: Floats | None,
+        workers: Workers,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> Model:
+        try:
+            ending = self._iterate(start, workers, progress)
+        except KeyboardInterrupt:
+            workers.stopping.set()
+            if self.kept is None:
+                raise
+            raise Interrupted(Model(self._finished("interrupted"))) from None
+        if ending == "limit":
+            message = (
+                f"training stopped after {len(self.objectives)} iterations, before it converged"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return Model(self._finished(ending))
+
+    def _iterate(
+        self, start: Floats | None, workers: Workers, progress: Callable[[Progress], object] | None
+    ) -> str:
+        options = self.options
+        began = saved = time.monotonic()
+        for step in solve(self.dataset, start, options, workers, progress is not None):
+            self._record(step)
+            assert self.kept
+            if options.checkpoint and time.monotonic() - saved >= options.checkpoint_seconds:
+                formats.write(self._finished("checkpoint"), options.checkpoint, "pycrfpp")
+                saved = time.monotonic()
+            if progress:
+                progress(self._progress(step, time.monotonic() - began))
+            if step.converged:
+                return "converged"
+            if options.patience and len(self.objectives) - self.kept[1] >= options.patience:
+                return "patience"
+            if len(self.objectives) >= options.iteration_limit:
+                break
+        return "limit"
+
+    def _record(self, step: Step) -> None:
+        self.objectives.append(step.evaluation.value)
+        if not self.options.patience:
+            self.kept = step.values, len(self.objectives)
+        if self.dev:
+            accuracy = self.dev.accuracy(self._parameters(step.values))
+            if self.options.patience and accuracy > max(self.accuracies, default=-1):
+                self.kept = step.values.copy(), len(self.objectives)
+            self.accuracies.append(accuracy)
+
+    def _progress(self, step: Step, seconds: float) -> Progress:
+        dataset = self.dataset
+        active = weights = dataset.model_weights
+        if self.options.l1_ratio:
+            sizes = dataset.vocabulary.per_row("sizes")
+            rows = dataset.layout.rows_of(np.flatnonzero(step.values != 0))
+            active = int(sizes[rows].sum(dtype=np.float64))
+        return Progress(
+            iteration=len(self.objectives),
+            objective=step.evaluation.value,
+            token_error=step.evaluation.token_errors / dataset.tokens,
+            sequence_error=step.evaluation.sequence_errors / dataset.sequences,
+            dev_accuracy=self.accuracies[-1] if self.dev else None,
+            fraction=max(step.fraction, len(self.objectives) / self.options.iteration_limit),
+            seconds=seconds,
+            sequences=dataset.sequences,
+            tokens=dataset.tokens,
+            weights=weights,
+            active_weights=active,
+            details=step.details,
+        )
+
+    def _parameters(self, values: Floats) -> Parameters:
+        weights = self.dataset.layout.with_values(values)
+        return self.dataset.vocabulary.parameters(weights, self.permitted)
+
+    def _finished(self, ending: str) -> Parameters:
+        assert self.kept
+        values, iteration = self.kept
+        parameters = self._parameters(values)
+        if self.options.l1_ratio or self.options.algorithm != "crf":
+            parameters = parameters.without_zeros()
+        options = {
+            key: value for key, value in asdict(self.options).items() if key not in _NOT_RECORDED
+        }
+        record = {
+            "version": __version__,
+            "options": options,
+            "sequences": self.dataset.sequences,
+            "tokens": self.dataset.tokens,
+            "ending": ending,
+            "iterations": iteration,
+            "objective": self.objectives[iteration - 1],
+            "objectives": self.objectives[:],
+            "dev_accuracies": self.accuracies[:],
+        }
+        return replace(parameters, training=record)

@@ -1,0 +1,59 @@
+"""Refuse a job that cannot fit in memory, before anything large is allocated."""
+
+import contextlib
+import math
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from pycrfpp.errors import LimitError
+from pycrfpp.training.options import Options
+from pycrfpp.training.vocabulary import Vocabulary
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> float:
+    """Return the bytes that this process may use: the machine's, a container's or a ulimit's."""
+    if sys.platform == "win32":
+        return math.inf  # Windows refuses an allocation that it cannot back
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def require_memory(needed: float, vocabulary: Vocabulary, options: Options) -> None:
+    if needed <= (limit := memory_limit()):
+        return
+    remedies = [f"a cut-off above {options.cutoff} (-f, cutoff=)"]
+    remedies += [] if options.sparse else ["sparse weights (--sparse, sparse=True)"]
+    remedies += [f"removing the template line {line}" for line in _costliest_line(vocabulary)]
+    raise LimitError(
+        f"training needs about {needed / 1e9:,.1f} GB of memory, and {limit / 1e9:,.1f} GB is "
+        f"available. There are {len(vocabulary.labels):,} labels, {len(vocabulary.states.names):,} "
+        f"node features and {len(vocabulary.edges.names):,} edge features. "
+        f"What would help: {'; '.join(remedies)}"
+    )
+
+
+def _costliest_line(vocabulary: Vocabulary) -> list[str]:
+    """Name the line that owns the most weights, going by the prefixes of a sample of names."""
+    if not vocabulary.template:
+        return []
+    lines = sorted(vocabulary.template.lines, key=lambda line: -len(line.literals[0]))
+    rows: Counter[str] = Counter()
+    for kind, each in ((vocabulary.states, 1), (vocabulary.edges, len(vocabulary.labels))):
+        sample = np.random.default_rng(0).integers(max(len(kind.names), 1), size=2000)
+        for name in kind.names.take(sample) if len(kind.names) else ():
+            line = next(line for line in lines if name.startswith(line.literals[0]))
+            rows[str(line)] += each * len(kind.names)
+    line_name, share = rows.most_common(1)[0]
+    return [f"{line_name}, which has about {share / rows.total():.0%} of the weights"]

@@ -1,0 +1,133 @@
+"""What a solver is given, and what it gives back."""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from pycrfpp import kernels
+from pycrfpp.arrays import Floats, split_evenly
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.threads import Workers
+from pycrfpp.weights import Weights
+
+
+class Evaluation(NamedTuple):
+    value: float
+    token_errors: int
+    sequence_errors: int
+
+
+class Loss(Protocol):
+    """The negative log-likelihood of the training data, wherever that is held."""
+
+    def evaluate(
+        self,
+        weights: Weights,
+        target: Floats | None = None,
+        curvature: bool = False,
+        count_errors: bool = False,
+    ) -> Evaluation:
+        """Overwrite `target` with the gradient or, with `curvature`, the Hessian's diagonal."""
+
+
+class LocalLoss:
+    """Each thread takes fixed slices and has its own gradient, so every sum has a fixed order."""
+
+    def __init__(self, corpus: Corpus, layout: Weights, workers: Workers) -> None:
+        labels, self._workers = layout.labels, workers
+        work = token_cost(corpus, labels) * corpus.tokens
+        # A thread must have more to do than to wake up, and to clear and add its gradient.
+        threads = int(max(1, min(workers.count, work / (4e6 + len(layout.values)))))
+        rounds = math.ceil(work / threads / 1e9)  # a slice ends soon enough for Ctrl-C
+        slices = split_evenly(corpus.sequences, corpus.tokens // (threads * rounds) + 1)
+        self._shares = [slices[thread::threads] for thread in range(min(threads, len(slices)))]
+        likelihood = kernels.for_labels(labels).Likelihood
+        self._workspaces = [likelihood(corpus, labels) for _ in self._shares]
+        self._private: list[Floats] = []
+
+    def evaluate(
+        self,
+        weights: Weights,
+        target: Floats | None = None,
+        curvature: bool = False,
+        count_errors: bool = False,
+    ) -> Evaluation:
+        if target is not None and not self._private:
+            self._private = [np.empty_like(target) for _ in self._shares[1:]]
+
+        def run(thread: int) -> Any:
+            totals, own = np.zeros(3), None
+            if target is not None:
+                own = weights.with_values([target, *self._private][thread])
+                own.values.fill(0)
+            for first, last in self._shares[thread]:
+                if not self._workers.stopping.is_set():
+                    workspace = self._workspaces[thread]
+                    totals += workspace.evaluate(weights, first, last, own, curvature, count_errors)
+            return totals
+
+        def add_up(start: int, stop: int) -> None:
+            for private in self._private:
+                target[start:stop] += private[start:stop]  # type: ignore[index]
+
+        loss, tokens, sequences = np.sum(self._workers.map(run, range(len(self._shares))), axis=0)
+        if target is not None and self._private:
+            self._workers.over_slices(add_up, len(target))
+        return Evaluation(float(loss), int(tokens), int(sequences))
+
+
+def token_cost(corpus: Corpus, labels: int) -> float:
+    """Roughly the multiply-adds that a token takes, for sizing the threads' shares of work."""
+    dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
+    edges = 8 + len(corpus.edges.rows) / corpus.tokens if corpus.edges else 1
+    return max(labels, 16) * (len(corpus.states.rows) / corpus.tokens + dimensions + edges * labels)
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise loss(w) + l1 |w| + sum over rows of l2[row] |w[row]|^2 / 2."""
+
+    loss: Loss
+    layout: Weights
+    l1: float
+    l2: Floats  # [rows]
+    tolerance: float
+    workers: Workers
+    count_errors: bool = False
+
+    @cached_property
+    def kernels(self) -> Any:
+        return kernels.for_labels(self.layout.labels)
+
+    def evaluate(self, values: Floats, gradient: Floats | None = None) -> Evaluation:
+        """Return the objective. The gradient leaves out the L1 term."""
+        weights = self.layout.with_values(values)
+        found = self.loss.evaluate(weights, gradient, count_errors=self.count_errors)
+        penalties = self.workers.over_slices(
+            lambda *rows: self.kernels.penalty(weights, self.l2, self.l1, gradient, *rows),
+            weights.rows, weights.labels,
+        )  # fmt: skip
+        return found._replace(value=found.value + sum(penalties))
+
+
+@dataclass(eq=False)
+class Step:
+    """The state after an iteration. `values` stays as it is until the next step is yielded."""
+
+    values: Floats
+    evaluation: Evaluation
+    fraction: float = 0.0  # a guess at how much of the training is done
+    details: dict[str, float] = field(default_factory=dict)
+    converged: bool = False
+
+
+Steps = Generator[Step, None, None]
+
+
+def fraction_done(gap: float, tolerance: float) -> float:
+    """A relative gap shrinks about geometrically, from 1 to the tolerance."""
+    return min(1.0, max(0.0, math.log(max(gap, 1e-300)) / math.log(min(tolerance, 0.5))))

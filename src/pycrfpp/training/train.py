@@ -1,0 +1,78 @@
+"""The `train` function."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pycrfpp import formats
+from pycrfpp.errors import OptionError
+from pycrfpp.features.sources import Featurizer
+from pycrfpp.features.template import Template
+from pycrfpp.formats.atomic import check_writable
+from pycrfpp.model import Model, load
+from pycrfpp.settings import refuse_unknown
+from pycrfpp.text.blocks import Path
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.encodings import for_cells
+from pycrfpp.threads import Workers
+from pycrfpp.training.dataset import read_dataset
+from pycrfpp.training.fitting import Fit, Progress
+from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.options import Options
+
+
+def train(
+    template: Template | Path | None,
+    data: Any,
+    labels: Iterable[Any] | None = None,
+    *,
+    weights: Iterable[float] | None = None,
+    dev: Any = None,
+    dev_labels: Iterable[Any] | None = None,
+    warm_start: Model | Path | None = None,
+    progress: Callable[[Progress], object] | None = None,
+    fit_for: Iterable[str] = (),
+    **options: Any,
+) -> Model:
+    """Train a model.
+
+    `template` is a Template, a path, or None if tokens are feature dicts or lists of names.
+    `data` is one or more paths, or sequences in memory. Each row's last column is its label,
+    unless `labels` has a list of labels for each sequence. `dev` and `dev_labels` are a dev set
+    in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
+    weights, and `progress` is called after each iteration. `fit_for` names file formats:
+    a model that one of them could not hold is refused before training starts.
+
+    The other options, such as `c`, `cutoff`, `threads` and `encoding`, are those of
+    `pycrfpp train --help`, with underscores for hyphens.
+    """
+    dialect, settings = Dialect.take(options), Options.take(options)
+    refuse_unknown(options)
+    featurizer = featurizer_for(template, dialect)
+    writers = [formats.writer(name) for name in fit_for]
+    if settings.checkpoint:
+        check_writable(settings.checkpoint)
+    old = load(warm_start) if isinstance(warm_start, str | os.PathLike) else warm_start
+    with Workers(settings.threads) as workers:
+        held_out = None
+        if dev is not None:
+            held_out = HeldOut(featurizer.labelled(dev, dev_labels, dialect, workers), settings)
+        dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
+        fit = Fit(dataset, settings, held_out)
+        for writer in writers:
+            writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
+        start = old and dataset.vocabulary.start_from(old.parameters, dataset.layout)
+        return fit.run(start, workers, progress)
+
+
+def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:
+    if isinstance(template, str | os.PathLike):
+        if "%x[" in os.fspath(template) and not os.path.exists(template):
+            raise OptionError("the template is a path here. For its text, pass Template(text)")
+        template = Template.read(template, dialect.encoding)
+    elif not isinstance(template, Template | None):
+        raise OptionError(
+            f"a template is a Template, a path or None, not {type(template).__name__}"
+        )
+    encoding = for_cells(dialect.encoding)
+    return Featurizer(template and template.encoded(encoding), encoding)

@@ -1,0 +1,205 @@
+"""Choose the labels and features of a model, and give them their rows.
+
+Features that fire at exactly the same tokens get equal weights at the optimum. So k of them train
+as one group, whose weight u is their sum: its penalty is |u| and u^2 / k, which is exact.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pycrfpp import limits
+from pycrfpp.arrays import Bools, Floats, Ints, Longs
+from pycrfpp.errors import DataError
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.index import Index
+from pycrfpp.features.template import Template
+from pycrfpp.labels import Markers, as_scores
+from pycrfpp.parameters import Outline, Parameters, weight_rows
+from pycrfpp.text.encodings import to_bytes, to_text
+from pycrfpp.text.strings import Strings
+from pycrfpp.training.draft import Census
+from pycrfpp.training.options import Options
+from pycrfpp.weights import Weights
+
+
+@dataclass(eq=False)
+class Selection:
+    """The features of one kind that pass the cut-off, in groups, the most frequent first."""
+
+    names: Strings
+    groups: Ints  # [names]
+    sizes: Longs  # [groups]
+    counts: Longs  # [groups]
+    mapping: Ints  # [census] the group, for one feature of each group; else -1
+
+    @classmethod
+    def of(cls, census: Census, cutoff: int, merge: bool) -> Self:
+        kept = np.flatnonzero(census.counts >= max(cutoff, 1))
+        if merge:  # the shift keeps a signature from being the key that means "does not fire"
+            groups, firsts = Index(len(kept)).add(census.signatures[kept] >> np.uint64(1))
+        else:
+            groups, firsts = np.arange(len(kept), dtype=np.int32), np.arange(len(kept))
+        counts = census.counts[kept[firsts]]
+        # A sort of 16-bit keys takes linear time, and the order of the top few does not matter.
+        order = np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16), kind="stable")
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order), dtype=np.int32)
+        mapping = np.full(len(census.counts), -1, np.int32)
+        mapping[kept[firsts]] = ranks
+        names = census.names if len(kept) == len(mapping) else census.names.take(kept)
+        return cls(names, ranks[groups], np.bincount(groups)[order], counts[order], mapping)
+
+
+@dataclass(eq=False)
+class Vocabulary:
+    """The trainers' weight matrix has the rows of groups where a model has those of features."""
+
+    template: Template | None
+    encoding: str | None
+    labels: tuple[bytes, ...]
+    states: Selection
+    edges: Selection
+    label_mapping: Ints  # [label cells] a label, or -1 - k for row k of `label_sets`
+    label_sets: Floats | None
+
+    @classmethod
+    def of(
+        cls,
+        template: Template | None,
+        encoding: str | None,
+        label_cells: Strings,
+        states: Census,
+        edges: Census,
+        options: Options,
+    ) -> Self:
+        labels, label_mapping, label_sets = _read_labels(label_cells, encoding, options)
+        merge = options.algorithm == "crf"  # the other trainers have no penalty to adjust
+        selections = [Selection.of(census, options.cutoff, merge) for census in (states, edges)]
+        vocabulary = cls(template, encoding, labels, *selections, label_mapping, label_sets)  # type: ignore[arg-type, call-arg]
+        if not vocabulary.rows:
+            most = max(states.counts.max(initial=0), edges.counts.max(initial=0))
+            raise DataError(
+                f"the cut-off of {options.cutoff} leaves no features: the commonest fires "
+                f"{most} times. Lower it" if most else "no feature fires in the training data"
+            )  # fmt: skip
+        limits.check(vocabulary.model_rows, limits.ROWS, "rows of weights")
+        return vocabulary
+
+    @property
+    def first_state_row(self) -> int:
+        return len(self.edges.sizes) * len(self.labels)
+
+    @property
+    def rows(self) -> int:
+        return self.first_state_row + len(self.states.sizes)
+
+    @property
+    def model_rows(self) -> int:
+        return len(self.edges.names) * len(self.labels) + len(self.states.names)
+
+    def per_row(self, figure: str) -> Floats:
+        """Return the "sizes" or the "counts" of the groups, for each row."""
+        edges = np.repeat(getattr(self.edges, figure), len(self.labels))
+        return np.concatenate([edges, getattr(self.states, figure)], dtype=np.float32)
+
+    def renumber(self, corpus: Corpus) -> Corpus:
+        """Give a draft's corpus its final rows and labels, in place."""
+        return renumber(
+            corpus, self.states.mapping, self.edges.mapping, self.label_mapping,
+            self.label_sets, len(self.labels), self.first_state_row,
+        )  # fmt: skip
+
+    def _group_rows(self) -> Longs:
+        edges = self.edges
+        return weight_rows(self.states.groups, edges.groups, len(edges.sizes), len(self.labels))
+
+    def parameters(self, weights: Weights, permitted: Bools | None) -> Parameters:
+        """Share out each group's weights among its features."""
+        rows = self._group_rows()
+        shared = weights.take(rows)
+        sizes = self.per_row("sizes")[rows]
+        if shared.offsets is None:
+            np.divide(shared.matrix(), sizes[:, None], out=shared.matrix())
+        else:
+            np.divide(shared.values, shared.per_entry(sizes), out=shared.values)
+        names = self.states.names, self.edges.names
+        return Parameters(self.labels, self.template, *names, shared, self.encoding, permitted)
+
+    def outline(self, permitted: Bools | None) -> Outline:
+        names = self.states.names, self.edges.names
+        return Outline(self.labels, self.template, *names, permitted)
+
+    def start_from(self, old: Parameters, layout: Weights) -> Floats:
+        """Return the values, in this layout, that give the features of `old` their weights."""
+        count, old_count = len(self.labels), len(old.labels)
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        columns = np.array([numbers.get(label, -1) for label in old.shown_labels])
+        states = Index.of(self.states.names).find_names(old.states)
+        edges = Index.of(self.edges.names).find_names(old.edges)[:, None].astype(np.int64)
+        edge_rows = np.where((edges >= 0) & (columns >= 0), edges * count + columns, -1)
+        state_rows = np.where(states >= 0, states + len(self.edges.names) * count, -1)
+        model_rows = np.concatenate([edge_rows.reshape(-1), state_rows])
+        rows = np.where(model_rows >= 0, self._group_rows()[model_rows], -1)
+
+        values = np.zeros(len(layout.values), np.float32)
+        layout_cells = None if layout.offsets is None else np.append(layout.cells(), 2**62)
+        for start in range(0, len(rows), step := 1 + (1 << 20) // old_count):
+            part = old.weights.take(np.arange(start, min(start + step, len(rows))))
+            old_rows, old_columns = np.divmod(part.cells(), old_count)
+            row, column = rows[start + old_rows], columns[old_columns]
+            entries, known = row * count + column, (row >= 0) & (column >= 0)
+            if layout_cells is not None:
+                cells, entries = entries, np.searchsorted(layout_cells, entries)
+                known &= layout_cells[entries] == cells
+            np.add.at(values, entries[known], part.values[known])
+        return values
+
+
+def renumber(
+    corpus: Corpus,
+    states: Ints,
+    edges: Ints,
+    label_mapping: Ints,
+    label_sets: Floats | None,
+    labels: int,
+    first_state_row: int,
+) -> Corpus:
+    """Map a draft's features to groups, and its label cells to labels, in place."""
+    assert corpus.labels is not None
+    corpus.states.renumber(states, 1, first_state_row)
+    if corpus.edges:
+        corpus.edges.renumber(edges, labels, 0)
+    shared = edges[corpus.shared_edges]
+    corpus.shared_edges = shared[shared >= 0] * np.int32(labels)
+    if corpus.vector_rows is not None:
+        rows = states[corpus.vector_rows]
+        corpus.vector_rows = np.where(rows >= 0, rows + first_state_row, rows)
+    corpus.labels[:] = label_mapping[corpus.labels]
+    corpus.label_sets = label_sets
+    return corpus
+
+
+def _read_labels(
+    cells: Strings, encoding: str | None, markers: Markers
+) -> tuple[tuple[bytes, ...], Ints, Floats | None]:
+    if not len(cells):
+        raise DataError("the training data is empty")
+    if not markers.either:
+        what = "labels (is the label in the last column?)"
+        limits.check(len(cells) - bool(markers.unknown), limits.LABELS, what)
+    choices = [markers.choices(to_text(cell, encoding)) for cell in cells]
+    labels = sorted({to_bytes(label, encoding) for some in choices for label in some or ()})
+    if not labels:
+        raise DataError("every label of the training data is unknown")
+    limits.check(len(labels), limits.LABELS, "labels")
+    numbers = {to_text(label, encoding): number for number, label in enumerate(labels)}
+    mapping, sets = [], []
+    for some in choices:
+        if some and len(some) == 1:
+            mapping.append(numbers[some[0]])
+        else:
+            sets.append(np.isin(range(len(labels)), [numbers[label] for label in some or numbers]))
+            mapping.append(-len(sets))
+    return tuple(labels), np.array(mapping, np.int32), as_scores(np.array(sets)) if sets else None

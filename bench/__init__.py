@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks. See docs/performance.md."""

@@ -20,6 +20,9 @@ INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64", "universal2")):
     AVX2 = ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"]
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": ["/arch:AVX512"] if MSVC else [*AVX2, "-mavx512f"]}
+if sysconfig.get_platform().endswith("universal2"):  # one command compiles for Arm as well
+    for flags in INSTRUCTION_SETS.values():
+        flags[:] = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
 
 
 def compiled(name, source, flags=()):

@@ -162,8 +162,17 @@ cdef inline uint16_t code_of(const Name* name, int64_t depth) noexcept nogil:
     return (<const uint8_t*>&name.word)[depth % 8] + 1 if depth < name.length else 0
 
 
-def build(names, const int32_t[::1] ids):
+def build(names, ids):
     """Return int32[units, 2] for distinct names, with the spare units that CRF++ reads into."""
+    return built(names, ids)[0]
+
+
+def sorted_order(names):
+    """Return the indices of distinct names in bytewise order, which building a trie finds."""
+    return built(names, np.zeros(len(names), np.int32))[1].copy()
+
+
+cdef tuple built(names, const int32_t[::1] ids):
     cdef Builder builder = Builder()
     cdef int32_t count = len(names)
     cdef bint fits = False
@@ -183,7 +192,8 @@ def build(names, const int32_t[::1] ids):
         builder.units, builder.taken = <Unit*>&units[0, 0], &taken[0]
         with nogil:
             fits = builder.build(count)
-    return np.asarray(units)[:builder.top + 2 * CODES]
+    order = np.asarray(work).view(np.int32)[0, :count, 2]
+    return np.asarray(units)[:builder.top + 2 * CODES], order
 
 
 def find_owners(const int32_t[:, ::1] units, int32_t[::1] owners, int64_t start, int64_t stop):

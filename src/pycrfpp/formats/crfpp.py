@@ -18,27 +18,31 @@ _MOST_WEIGHTS = 2**31 - 1
 
 def refuse_unfit(parameters: Outline | Parameters) -> None:
     """Refuse a model that CRF++ would read differently, or not at all."""
-
-    def refuse(cause: str) -> ModelError:
-        return ModelError(f"CRF++'s formats cannot hold this model: {cause}. Use our own format")
-
     if parameters.template is None:
-        raise refuse("it has no template")
+        raise _refusal("it has no template")
     for line in parameters.template.lines:
         if any(abs(macro.row) > _REACH for macro in line.macros):
-            raise refuse(f"{line} reads beyond {_REACH} rows")
+            raise _refusal(f"{line} reads beyond {_REACH} rows")
         if any(not bytes(macro).startswith(b"%x[") or macro.anchor for macro in line.macros):
-            raise refuse(f"{line} has a macro other than %x[ROW,COLUMN]")
+            raise _refusal(f"{line} has a macro other than %x[ROW,COLUMN]")
     if parameters.permitted is not None:
-        raise refuse("it has constraints")
+        raise _refusal("it has constraints")
     labels = len(parameters.labels)
     if (len(parameters.states) + len(parameters.edges) * labels) * labels > _MOST_WEIGHTS:
-        raise refuse(f"it has over {_MOST_WEIGHTS:,} weights")
+        raise _refusal(f"it has over {_MOST_WEIGHTS:,} weights")
     if b"" in parameters.labels:
-        raise refuse("a label is empty")
+        raise _refusal("a label is empty")
+    refuse_byte(parameters, b"\0", "a NUL")
+
+
+def refuse_byte(parameters: Outline | Parameters, byte: bytes, what: str) -> None:
     for strings in (Strings.of(parameters.labels), parameters.states, parameters.edges):
-        if name := strings.first_with(b"\0"):
-            raise refuse(f"{shown(name)} holds a NUL")
+        if name := strings.first_with(byte):
+            raise _refusal(f"{shown(name)} holds {what}")
+
+
+def _refusal(cause: str) -> ModelError:
+    return ModelError(f"CRF++'s formats cannot hold this model: {cause}. Use our own format")
 
 
 def names_and_ids(parameters: Parameters) -> tuple[Strings, Ints]:

@@ -5,14 +5,11 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+include "digits.pxi"
+
 cdef enum:
     PROBABILITY_BYTES = 8
     HEADING_BYTES = 32
-
-
-cdef inline uint8_t* put_byte(uint8_t* out, uint8_t byte) noexcept nogil:
-    out[0] = byte
-    return out + 1
 
 
 cdef inline uint8_t* put_span(uint8_t* out, const uint8_t[::1] text, int64_t start,
@@ -26,20 +23,11 @@ cdef inline uint8_t* put_span(uint8_t* out, const uint8_t[::1] text, int64_t sta
 
 
 cdef inline uint8_t* put_probability(uint8_t* out, double probability) noexcept nogil:
-    cdef unsigned int place, millionths = 0
+    cdef unsigned int millionths = 0
     if probability > 0:
         millionths = <unsigned int>(min(probability, 1.0) * 1e6 + 0.5)
-    for place in range(7, 1, -1):
-        out[place] = c"0" + millionths % 10
-        millionths //= 10
-    out[0], out[1] = c"0" + millionths, c"."
-    return out + PROBABILITY_BYTES
-
-
-cdef uint8_t* put_integer(uint8_t* out, int64_t value) noexcept nogil:
-    if value >= 10:
-        out = put_integer(out, value // 10)
-    return put_byte(out, c"0" + value % 10)
+    out = put_byte(put_byte(out, c"0" + millionths // 1_000_000), c".")
+    return put_digits(out, millionths % 1_000_000, 6)
 
 
 def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::1] probabilities,

@@ -1,0 +1,103 @@
+"""Average models, such as those trained on the parts of one corpus."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pycrfpp.arrays import Longs, offsets_of
+from pycrfpp.errors import ModelError, OptionError
+from pycrfpp.features.index import distinct
+from pycrfpp.model import Model
+from pycrfpp.parameters import Parameters, weight_rows
+from pycrfpp.text.strings import Strings
+from pycrfpp.version import __version__
+from pycrfpp.weights import Weights
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """Return the model whose weights are the mean of these models'.
+
+    They must share a template, labels and constraints. A feature that a model lacks counts as
+    zero in it, so each labelling's score is the mean of its scores.
+    """
+    given = list(models) if isinstance(models, Iterable) else []
+    if not given or not all(isinstance(model, Model) for model in given):
+        raise OptionError("merge takes a list of one or more models; open files with load")
+    parts = [model.parameters for model in given]
+    first, count = parts[0], len(parts[0].labels)
+    columns = [_matching_labels(first, part, number) for number, part in enumerate(parts, 1)]
+    encodings = {part.encoding for part in parts} - {None}
+    if len(encodings) > 1:
+        raise ModelError("cannot merge models whose text is in different encodings")
+    states, state_numbers = _union([part.states for part in parts])
+    edges, edge_numbers = _union([part.edges for part in parts])
+    rows = []
+    for part_states, part_edges, order in zip(state_numbers, edge_numbers, columns, strict=True):
+        places = weight_rows(part_states, part_edges, len(edges), count)
+        edge_rows = places[: len(part_edges) * count].reshape(-1, count)
+        edge_rows[:] = edge_rows[:, order]
+        rows.append(places)
+    mean = _sparse_mean if all(part.weights.offsets is not None for part in parts) else _dense_mean
+    weights = mean(
+        [part.weights for part in parts], rows, columns, len(edges) * count + len(states)
+    )
+    record = {"version": __version__, "merged": [dict(part.training) for part in parts]}
+    encoding = next(iter(encodings), None)
+    return Model(
+        Parameters(
+            first.labels, first.template, states, edges, weights, encoding, first.permitted, record
+        )
+    )
+
+
+def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs:
+    """Return the first model's number for each label of another, which must be of its kind."""
+
+    def refusal(cause: str) -> ModelError:
+        return ModelError(f"cannot merge model {number} with model 1: {cause}")
+
+    if other.template != first.template:
+        raise refusal("their templates differ")
+    if odd := set(other.label_names) ^ set(first.label_names):
+        raise refusal(f"only one of them has the label {min(odd)!r}")
+    order = np.arange(len(first.labels))
+    if other.labels != first.labels:
+        if not len(set(first.label_names)) == len(first.labels) == len(other.labels):
+            raise refusal("two labels differ only in a carriage return")
+        order = np.array([first.label_names.index(name) for name in other.label_names])
+    wanted = first.permitted
+    if wanted is not None:
+        wanted = wanted[[*order, -2, -1]][:, order]
+    if not np.array_equal(np.asarray(wanted), np.asarray(other.permitted)):
+        raise refusal("their constraints differ")
+    return order
+
+
+def _union(parts: list[Strings]) -> tuple[Strings, list[Longs]]:
+    """Return the distinct names, and for each part the places of its names among them."""
+    names, numbers = distinct(Strings.joined(parts))
+    return names, np.split(numbers.astype(np.int64), offsets_of(list(map(len, parts)))[1:-1])
+
+
+def _dense_mean(
+    parts: list[Weights], rows: list[Longs], columns: list[Longs], size: int
+) -> Weights:
+    total = np.zeros((size, parts[0].labels), np.float32)
+    for part, places, order in zip(parts, rows, columns, strict=True):
+        total[places] += part.matrix().take(np.argsort(order), axis=1)
+    total /= len(parts)
+    return Weights.of(total)
+
+
+def _sparse_mean(
+    parts: list[Weights], rows: list[Longs], columns: list[Longs], size: int
+) -> Weights:
+    count = parts[0].labels
+    cells = [
+        part.per_entry(places * count) + order[part.columns]
+        for part, places, order in zip(parts, rows, columns, strict=True)
+    ]
+    kept, entries = np.unique(np.concatenate(cells), return_inverse=True)
+    values = np.bincount(entries, np.concatenate([part.values for part in parts])) / len(parts)
+    offsets = np.searchsorted(kept, np.arange(size + 1) * count)
+    return Weights(count, values.astype(np.float32), offsets, (kept % count).astype(np.uint16))

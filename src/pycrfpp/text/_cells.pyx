@@ -115,6 +115,62 @@ cdef inline int add_cell(Growing text, Growing cells, cell, str encoding) except
     return has_text
 
 
+@cython.final
+cdef class Lines:
+    """One sequence that is given a line at a time, and split only at spaces and tabs."""
+
+    cdef Growing text, cells, rows
+    cdef str encoding
+    cdef int64_t columns
+    cdef bint has_text
+
+    def __cinit__(self, int64_t columns, str encoding):
+        self.text, self.cells, self.rows = Growing(), Growing(), Growing()
+        self.columns, self.encoding = max(columns, 1), None if encoding == "utf-8" else encoding
+        self.clear()
+
+    def __len__(self):
+        return self.rows.size // 4 - 1
+
+    cpdef clear(self):
+        self.text.size = self.cells.size = self.rows.size = self.has_text = 0
+        self.rows.add_int32(0)
+
+    def add(self, line):
+        """Add a row, unless it has too few columns. Return whether it was added."""
+        cdef Py_ssize_t i, start = self.text.size, first = self.cells.size
+        cdef bint has_text = self.text.add_text(line, self.encoding), inside = False
+        cdef const char* text = self.text.start
+        cdef Py_ssize_t stop = self.text.size
+        if stop > INT32_MAX // 2:
+            self.text.size = start
+            raise LimitError("a sequence is over the limit of 1 GiB")
+        while stop - start > 1 and text[stop - 1] in b"\r\n":  # a line end alone is a token
+            stop -= 1
+        for i in range(start, stop + 1):
+            if inside != (i < stop and text[i] not in b" \t"):
+                self.cells.add_int32(<int32_t>i)
+                inside = not inside
+        if self.cells.size - first < 8 * self.columns:
+            self.text.size, self.cells.size = start, first
+            return False
+        self.rows.add_int32(<int32_t>(self.cells.size // 8))
+        self.has_text |= has_text
+        return True
+
+    def cell(self, Py_ssize_t row, Py_ssize_t column):
+        cdef const int32_t* rows = <int32_t*>self.rows.start
+        if not (0 <= row < len(self) and 0 <= column < rows[row + 1] - rows[row]):
+            raise IndexError(f"there is no column {column} in a token {row}")
+        cdef const int32_t* span = <int32_t*>self.cells.start + 2 * (rows[row] + column)
+        return self.text.start[span[0]:span[1]]
+
+    def packed(self):
+        """Return what `pack` would. The arrays are copies, so more lines may be added."""
+        return (self.text.copy(UINT8), self.cells.copy(INT32).reshape(-1, 2),
+                self.rows.copy(INT32), np.array((0, len(self)), INT64), self.has_text)
+
+
 def width_range(const int32_t[::1] rows):
     """Return the fewest and the most cells in a row."""
     cdef int32_t fewest = INT32_MAX, most = 0

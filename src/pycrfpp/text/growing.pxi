@@ -58,5 +58,8 @@ cdef class Growing:
     cdef array(self, dtype):
         return np.frombuffer(self.owner, dtype, self.size // dtype.itemsize)
 
+    cdef copy(self, dtype):
+        return np.frombuffer(self.start[:self.size] if self.size else b"", dtype)
+
 
 cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)

@@ -1,0 +1,61 @@
+"""Open the model that a string of crf_test's options names."""
+
+import os
+import re
+from functools import lru_cache
+from typing import Any
+
+from pycrfpp.errors import Error, OptionError, file_errors
+from pycrfpp.model import Model, load
+from pycrfpp.tagging import Report
+
+# A value runs up to the next option, so a path may hold spaces even without quotes.
+_OPTION = re.compile(
+    r"""(?<!\S)(--[\w-]+|-[A-Za-z])=?\s*(?:"([^"]*)"|'([^']*)'|(.*?))(?=\s+--?[A-Za-z]|\s*$)"""
+)
+_LONG_NAMES = {"m": "model", "n": "nbest", "v": "verbose", "c": "cost-factor", "o": "output"}
+_KINDS = {"nbest": int, "verbose": int, "cost-factor": float} | dict.fromkeys(
+    ("model", "output", "encoding"), str
+)
+
+
+def open_model(options: str) -> tuple[Model, Report]:
+    """Many programs open a model for each sentence, so an unchanged file is not read again."""
+    try:
+        path, encoding, report = _parse(options)
+        with file_errors("read the model", path):
+            status = os.stat(path)
+        version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        versions = _versions_of(path, encoding)
+        model = versions.get((*version, status.st_ctime_ns))
+        if model is None:
+            versions.clear()
+            model = load(path, encoding=encoding)
+            if model.template is None:
+                raise OptionError(f"{path} takes feature dicts, not columns; use pycrfpp.load")
+            versions[*version, status.st_ctime_ns] = model
+    except Error as error:
+        raise RuntimeError(str(error)) from error
+    return model, report
+
+
+@lru_cache(maxsize=8)
+def _versions_of(path: str, encoding: str | None) -> dict[tuple[int, ...], Model]:
+    """Return the place where the newest version of a recently opened file is kept."""
+    return {}
+
+
+@lru_cache(maxsize=64)
+def _parse(options: str) -> tuple[str, str | None, Report]:
+    values: dict[str, Any] = {}
+    for flag, *forms in _OPTION.findall(options):
+        name, text = _LONG_NAMES.get(flag[1:], flag[2:]), "".join(forms)
+        if name not in _KINDS:
+            raise OptionError(f"unrecognized option {flag}")
+        try:
+            values[name.replace("-", "_")] = _KINDS[name](text)
+        except ValueError:
+            raise OptionError(f"{flag} needs a number, not {text!r}") from None
+    if not values.get("model"):
+        raise OptionError(f"the options {options!r} name no model. Write '-m MODEL'")
+    return values["model"], values.get("encoding"), Report.take(values)

@@ -5,6 +5,8 @@ from pycrfpp.errors import LimitError
 LABELS = 10_000
 TEMPLATE_BYTES = 1 << 20
 TEMPLATE_REACH = 1_000  # rows between a token and a cell that its template reads
+TEMPLATE_LINES = 10_000  # each costs 8 bytes for every token of a batch
+PATTERN_ITEMS = 63  # characters and classes in a regular expression: a bit each in one word
 LINE_BYTES = 64 << 20
 SEQUENCE_BYTES = 1 << 30
 SEQUENCE_TOKENS = 20_000_000

@@ -1,4 +1,4 @@
-"""Feature templates: CRF++'s language, parsed."""
+"""Feature templates: CRF++'s language and Wapiti's, parsed into lines."""
 
 import codecs
 import os
@@ -10,21 +10,18 @@ from typing import Self
 
 from pycrfpp import limits
 from pycrfpp.errors import Notice, TemplateError, file_errors
+from pycrfpp.features.builtin import BUILT_IN
+from pycrfpp.features.macros import Macro, read_macro
 from pycrfpp.text.blocks import Path, unix_lines
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 
-_MACRO = re.compile(rb"%x\[\s*([-+]?\d{1,9})\s*,\s*\+?(\d{1,9})\s*\]")
-_BARE = re.compile(rb"[UB].*|[ub]\d*(:\S*)?")  # tells "b01" from a title such as "bigrams"
-
-
-@dataclass(frozen=True)
-class Macro:
-    row: int
-    column: int
-    anchor: int = 0  # `row` counts from the token (0), the first token (1) or the last (-1)
-
-    def __bytes__(self) -> bytes:
-        return b"%%x[%d,%d]" % (self.row, self.column)
+_MODEL_BYTES = 4 * limits.TEMPLATE_BYTES  # a * line is saved twice, and may have been UTF-16
+_BARE = re.compile(rb"[UB].*|[ub*]\d*(:\S*)?(\s+#.*)?")  # tells "b01" from a title: "bigrams"
+_CRFPP_LINE = re.compile(rb"[UB][^%]*(%x\[-?\d+,\d+\][^%]*)*")
+_MACRO_OR_END = re.compile(rb"%|\Z")
+_MACRO_OR_COMMENT_OR_END = re.compile(rb"%|(?<!\s)\s+#|\Z")
+# Wapiti takes +, [a-z], | and {2} as plain characters, which people who write them seldom mean.
+_OTHER_DIALECT = re.compile(rb"(\\[A-Za-z]|(?<!\\)[.\]])\+|(?<!\\)(\[\w-\w|\{\d)|\w\|\w")
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,10 @@ class Template:
     def __init__(self, text: str | bytes, source: str = "template") -> None:
         self.text = text  # a str is encoded again if the model's encoding is not UTF-8
         self.source = source
-        data = to_bytes(text, None) if isinstance(text, str) else text
+        if not isinstance(text, str | bytes):
+            raise TemplateError("Template takes the text. For a file, use Template.read(path)")
+        data = _encode(text, None, source) if isinstance(text, str) else text
+        limits.check(len(data), limits.TEMPLATE_BYTES, f"{source}: template bytes")
         if b"\0" in data:
             raise TemplateError(f"{source}:1: a NUL byte. For UTF-16, use --encoding utf-16")
         lines = []
@@ -72,12 +72,18 @@ class Template:
     def _set(self, lines: list[Line]) -> None:
         if not lines:
             raise TemplateError(f"{self.source}: no features. Add a line such as U00:%x[0,0]")
+        limits.check(len(lines), limits.TEMPLATE_LINES, f"{self.source}: template lines")
         self.lines = tuple(sorted(lines, key=lambda line: line.on_edges))
         self.columns = max((macro.column + 1 for line in lines for macro in line.macros), default=0)
 
     @classmethod
     def read(cls, path: Path, encoding: str | None = None) -> Self:
-        """Read a template file. `encoding` is the data's, and matters only if that is UTF-16."""
+        """Read a template file, or if there is none, the built-in "words" or "characters".
+
+        `encoding` is the data's, and matters only if that is UTF-16.
+        """
+        if path in BUILT_IN and not os.path.isfile(path):
+            return cls(BUILT_IN[os.fspath(path)], f"built-in template {path}")
         with file_errors("read the template", os.fspath(path)), open(path, "rb") as file:
             data = file.read(limits.TEMPLATE_BYTES + 1)
         limits.check(len(data), limits.TEMPLATE_BYTES, f"{os.fspath(path)}: template bytes")
@@ -89,8 +95,12 @@ class Template:
     def of_model(cls, lines: Iterable[bytes]) -> Self:
         """Parse a model's lines to the byte, since its feature names were made from them."""
         template = cls.__new__(cls)
-        parsed = [_parse(line, f"template line {number}") for number, line in enumerate(lines, 1)]
         template.text, template.source = b"", "the model's template"
+        parsed, size = [], 0
+        for number, line in enumerate(lines, 1):
+            size += len(line)
+            limits.check(size, _MODEL_BYTES, f"{template.source}: template bytes")
+            parsed.append(_parse(line, f"template line {number}"))
         template._set(parsed)
         return template
 
@@ -98,10 +108,8 @@ class Template:
         """Return the template with its literals in a model's encoding."""
         if isinstance(self.text, bytes) or self.text.isascii() or encoding in (None, "utf-8"):
             return self
-        try:
-            return type(self)(to_bytes(self.text, encoding), self.source)
-        except UnicodeError as error:
-            raise TemplateError(f"{self.source}: {error}") from None
+        text = self.text.removeprefix("\ufeff")
+        return type(self)(_encode(text, encoding, self.source), self.source)
 
     @property
     def shared_edges(self) -> list[bytes]:
@@ -136,30 +144,46 @@ class Template:
         return f"Template({str(self)!r})"
 
 
+def _encode(text: str, encoding: str | None, source: str) -> bytes:
+    try:
+        return to_bytes(text, encoding)
+    except UnicodeError as error:
+        raise TemplateError(f"{source}: {error}") from None
+
+
 def _read_line(text: bytes, where: str) -> list[Line]:
     """Parse a line as a person typed it."""
     if not text or text.startswith(b"#"):
         return []
+    if not (re.search(rb"%\w+\[", text) or _BARE.fullmatch(text)):
+        message = f"{where}: skipped {shown(text)}, which is not a U or B line"
+        warnings.warn(message, Notice, stacklevel=3)
+        return []
+    comments = not _CRFPP_LINE.fullmatch(text)  # to CRF++, a # is part of the feature's name
     if text.startswith(b"*"):  # Wapiti's way to ask for both kinds
-        return [_parse(kind + text, where) for kind in (b"U", b"B")]
-    if re.search(rb"%\w+\[", text) or _BARE.fullmatch(text):
-        return [_parse(text[:1].upper() + text[1:], where)]
-    message = f"{where}: skipped {shown(text)}, which is not a U or B line"
-    warnings.warn(message, Notice, stacklevel=3)
-    return []
+        lines = [_parse(kind + text, where, comments) for kind in (b"U", b"B")]
+    else:
+        lines = [_parse(text[:1].upper() + text[1:], where, comments)]
+    if any(_OTHER_DIALECT.search(macro.function.pattern or b"") for macro in lines[0].macros):
+        message = f"{where}: {shown(text)}: + [ ] | {{ }} only match themselves here, as in Wapiti"
+        warnings.warn(f"{message}. If you mean that, put \\ before them", Notice, stacklevel=3)
+    return lines
 
 
-def _parse(text: bytes, where: str) -> Line:
-    def refuse(cause: str) -> TemplateError:
-        return TemplateError(f"{where}: {shown(text)}: {cause}")
-
-    if not text.startswith((b"U", b"B")):
-        raise refuse("a line starts with U (node features), B (edge features) or # (a comment)")
-    parts = _MACRO.split(text)
-    literals = tuple(parts[::3])
-    if any(b"%" in literal for literal in literals):
-        raise refuse("a macro is malformed. Write %x[ROW,COLUMN], such as %x[-1,0]")
-    macros = tuple(map(Macro, map(int, parts[1::3]), map(int, parts[2::3])))
-    if any(abs(macro.row) > limits.TEMPLATE_REACH for macro in macros):
-        raise refuse(f"a row is further away than the limit of {limits.TEMPLATE_REACH:,}")
-    return Line(literals, macros, where)
+def _parse(text: bytes, where: str, comments: bool = False) -> Line:
+    literal_end = _MACRO_OR_COMMENT_OR_END if comments else _MACRO_OR_END
+    literals, macros, start = [], [], 0
+    try:
+        if not text.startswith((b"U", b"B")):
+            raise TemplateError(
+                "a line starts with U (node features), B (edge features), * (both) or # (a comment)"
+            )
+        while found := literal_end.search(text, start):
+            literals.append(text[start : found.start()])
+            if found[0] != b"%":
+                break
+            macro, start = read_macro(text, found.start())
+            macros.append(macro)
+    except TemplateError as error:
+        raise TemplateError(f"{where}: {shown(text)}: {error}") from None
+    return Line(tuple(literals), tuple(macros), where)

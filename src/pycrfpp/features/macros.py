@@ -1,0 +1,86 @@
+"""The macros of a template line: which cell each reads, and what it makes of it."""
+
+import re
+from dataclasses import dataclass
+
+from pycrfpp import limits
+from pycrfpp.errors import TemplateError
+from pycrfpp.features.patterns import compile_pattern
+from pycrfpp.text.encodings import to_text
+
+# What may follow each macro's column. A capital first letter puts the result in lower case.
+_ARGUMENTS = {
+    **dict.fromkeys(("x", "X", "lower", "type"), ("",)),
+    **dict.fromkeys(("prefix", "Prefix", "suffix", "Suffix"), (",LENGTH",)),
+    **dict.fromkeys(("t", "T", "m", "M"), (',"REGEX"',)),
+    "shape": ("", ",LENGTH"),
+}
+_NAME = re.compile(rb"%([A-Za-z]*)")
+_BRACKETS = re.compile(
+    rb"""\[ \s* (?P<anchor>@?) (?P<row>[-+]?\d{1,9}) \s* , \s* \+? (?P<column>\d{1,9}) \s*
+    (?: , \s* (?P<length>\d{1,9}) \s*
+      | , \s* " (?P<pattern> (?: [^"\\] | \\. )*?
+                 (?: (?<=[\x80-\xff]) \\ )?  # in Shift JIS, GBK and Big5 it may end a character
+                ) " \s*
+    )? \]""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Function:
+    """What a macro makes of its cell."""
+
+    name: str = "x"
+    length: int | None = None
+    pattern: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Macro:
+    row: int
+    column: int
+    anchor: int = 0  # `row` counts from the token (0), the first token (1) or the last (-1)
+    function: Function = Function()
+
+    @property
+    def copies(self) -> bool:
+        return self.function.name == "x"
+
+    def __bytes__(self) -> bytes:
+        function = self.function
+        parts = [b"@" * abs(self.anchor) + b"%d,%d" % (self.row + self.anchor, self.column)]
+        parts += [] if function.length is None else [b"%d" % function.length]
+        parts += [] if function.pattern is None else [b'"%s"' % function.pattern]
+        return b"%%%s[%s]" % (function.name.encode(), b",".join(parts))
+
+
+def read_macro(text: bytes, start: int) -> tuple[Macro, int]:
+    """Parse the macro at a percent sign. Return it, and where it ends."""
+    head = _NAME.match(text, start)
+    assert head
+    name = head[1].decode()
+    if name not in _ARGUMENTS:
+        known = ", ".join(f"%{name}" for name in _ARGUMENTS if name.islower())
+        raise TemplateError(f"%{name[:20]} is not a macro. The macros are {known}")
+    found = _BRACKETS.match(text, head.end())
+    if not found or _argument_of(found) not in _ARGUMENTS[name]:
+        forms = " or ".join(f"%{name}[ROW,COLUMN{rest}]" for rest in _ARGUMENTS[name])
+        raise TemplateError(f"a macro is malformed. Write {forms}")
+
+    function = Function(name, int(found["length"]) if found["length"] else None, found["pattern"])
+    if function.length == 0:
+        raise TemplateError(f"the length in %{name} must be at least 1")
+    if function.pattern is not None:
+        compile_pattern(to_text(function.pattern, None))  # so that a fault gets its file and line
+    row = int(found["row"])
+    if abs(row) > limits.TEMPLATE_REACH:
+        raise TemplateError(f"a row is further away than the limit of {limits.TEMPLATE_REACH:,}")
+    if found["anchor"] and not row:
+        raise TemplateError("there is no row @0. The first token is @1, and the last is @-1")
+    anchor = (1 if row > 0 else -1) if found["anchor"] else 0
+    return Macro(row - anchor, int(found["column"]), anchor, function), found.end()
+
+
+def _argument_of(found: re.Match[bytes]) -> str:
+    return ",LENGTH" if found["length"] else "" if found["pattern"] is None else ',"REGEX"'

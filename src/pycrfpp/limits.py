@@ -10,6 +10,7 @@ PATTERN_ITEMS = 63  # characters and classes in a regular expression: a bit each
 LINE_BYTES = 64 << 20
 SEQUENCE_BYTES = 1 << 30
 SEQUENCE_TOKENS = 20_000_000
+LATTICE_BYTES = 16 << 30  # the workspace for one sequence
 RANKS = 100_000
 RANKED_TOKENS = 100_000_000  # n-best size times sequence length
 ROWS = 2**31 - 1  # rows of the weight matrix: node features, plus edge features times labels

@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score as training goes")
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this model's weights")
     parser.add_argument("--weights", metavar="FILE", help="a weight a line, for each sequence")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="train on this Dask cluster, whose workers read DATA"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     add_settings(parser.add_argument_group("training"), Options)
     add_settings(parser.add_argument_group("input"), Dialect)
@@ -39,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     for path in filter(None, [arguments.model, arguments.checkpoint]):
         check_model_target(path)
-    with _reporter(arguments) as progress:
+    with _client(arguments.scheduler) as client, _reporter(arguments) as progress:
         train_and_save(
             arguments.template,
             arguments.data,
@@ -48,8 +51,17 @@ def act(arguments: Arguments) -> None:
             warm_start=arguments.warm_start,
             weights=arguments.weights and _read_weights(arguments.weights),
             progress=progress,
+            client=client,
             **values_for(arguments, Options, Dialect),
         )
+
+
+def _client(address: str | None) -> contextlib.AbstractContextManager[object]:
+    if address is None:
+        return contextlib.nullcontext()
+    from pycrfpp.distributed.cluster import connect
+
+    return connect(address)
 
 
 def _read_weights(path: str) -> list[float]:

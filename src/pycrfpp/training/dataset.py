@@ -49,6 +49,12 @@ def layout_of(vocabulary: Vocabulary, seen: Callable[[], Pairs], options: Option
     return layout
 
 
+def refuse_empty(tokens: int, data: Any) -> None:
+    if not tokens:
+        where = ", ".join(map(str, paths_in(data) or ()))
+        raise DataError(f"{where}{where and ': '}the training data is empty")
+
+
 def read_dataset(
     featurizer: Featurizer,
     data: Any,
@@ -61,8 +67,7 @@ def read_dataset(
     template = featurizer.template
     batches = featurizer.labelled(data, labels, dialect, workers)
     draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
-    if not draft.corpus.tokens and labels is None and (paths := paths_in(data)):
-        raise DataError(f"{', '.join(map(str, paths))}: the training data is empty")
+    refuse_empty(draft.corpus.tokens, data)
     vocabulary = Vocabulary.of(
         template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
     )

@@ -46,6 +46,9 @@ class Namer:
         self._index = Index()
         self._text, self._lengths = storage.spool(np.uint8), storage.spool(np.int32)
 
+    def __len__(self) -> int:
+        return self._index.size
+
     def number(self, keys: Keys, spell: Callable[[Longs], Strings]) -> Ints:
         numbers, firsts = self._index.add(keys)
         if len(firsts):
@@ -132,7 +135,7 @@ def collect(
     if len(vector_rows):
         corpus.vectors, corpus.vector_rows = vectors, vector_rows
     if weights is not None:
-        corpus.sequence_weights = _checked_weights(weights, len(given))[given > 0]
+        corpus.sequence_weights = checked_weights(weights, len(given))[given > 0]
     return Draft(corpus, label_namer.finish(), state_census, edge_census, len(given))
 
 
@@ -149,7 +152,7 @@ def _join_blocks(
     return rows, vectors
 
 
-def _checked_weights(weights: Iterable[float], count: int) -> Floats:
+def checked_weights(weights: Iterable[float], count: int) -> Floats:
     try:
         array = np.array(list(weights), np.float64)
     except (TypeError, ValueError) as error:

@@ -32,6 +32,7 @@ def train(
     warm_start: Model | Path | None = None,
     progress: Callable[[Progress], object] | None = None,
     fit_for: Iterable[str] = (),
+    client: Any = None,
     **options: Any,
 ) -> Model:
     """Train a model.
@@ -42,6 +43,9 @@ def train(
     in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
     weights, and `progress` is called after each iteration. `fit_for` names file formats:
     a model that one of them could not hold is refused before training starts.
+
+    With `client`, a Dask `distributed.Client`, the cluster's workers read and hold the data.
+    `data` and `labels` may then also be lists of delayed values or futures, each of some sequences.
 
     The other options, such as `c`, `cutoff`, `threads` and `encoding`, are those of
     `pycrfpp train --help`, with underscores for hyphens.
@@ -57,7 +61,12 @@ def train(
         held_out = None
         if dev is not None:
             held_out = HeldOut(featurizer.labelled(dev, dev_labels, dialect, workers), settings)
-        dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
+        if client is None:
+            dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
+        else:
+            from pycrfpp.distributed.dataset import cluster_dataset
+
+            dataset = cluster_dataset(client, featurizer, data, labels, weights, dialect, settings)
         fit = Fit(dataset, settings, held_out)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))

@@ -15,13 +15,14 @@ from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
-from pycrfpp.labels import Markers, as_scores
 from pycrfpp.parameters import Outline, Parameters, weight_rows
-from pycrfpp.text.encodings import to_bytes, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.training.draft import Census
+from pycrfpp.training.labelling import Labelling
 from pycrfpp.training.options import Options
 from pycrfpp.weights import Weights
+
+_STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
 
 
 @dataclass(eq=False)
@@ -35,9 +36,10 @@ class Selection:
     mapping: Ints  # [census] the group, for one feature of each group; else -1
 
     @classmethod
-    def of(cls, census: Census, cutoff: int, merge: bool) -> Self:
-        kept = np.flatnonzero(census.counts >= max(cutoff, 1))
-        if merge:  # the shift keeps a signature from being the key that means "does not fire"
+    def of(cls, census: Census, options: Options) -> Self:
+        kept = np.flatnonzero(census.counts >= max(options.cutoff, 1))
+        if options.algorithm == "crf":  # the other trainers have no penalty to adjust
+            # The shift keeps a signature from being the key that means "does not fire".
             groups, firsts = Index(len(kept)).add(census.signatures[kept] >> np.uint64(1))
         else:
             groups, firsts = np.arange(len(kept), dtype=np.int32), np.arange(len(kept))
@@ -58,11 +60,9 @@ class Vocabulary:
 
     template: Template | None
     encoding: str | None
-    labels: tuple[bytes, ...]
+    labelling: Labelling
     states: Selection
     edges: Selection
-    label_mapping: Ints  # [label cells] a label, or -1 - k for row k of `label_sets`
-    label_sets: Floats | None
 
     @classmethod
     def of(
@@ -74,18 +74,27 @@ class Vocabulary:
         edges: Census,
         options: Options,
     ) -> Self:
-        labels, label_mapping, label_sets = _read_labels(label_cells, encoding, options)
-        merge = options.algorithm == "crf"  # the other trainers have no penalty to adjust
-        selections = [Selection.of(census, options.cutoff, merge) for census in (states, edges)]
-        vocabulary = cls(template, encoding, labels, *selections, label_mapping, label_sets)  # type: ignore[arg-type, call-arg]
+        vocabulary = cls(
+            template,
+            encoding,
+            Labelling.of(label_cells, encoding, options),
+            Selection.of(states, options),
+            Selection.of(edges, options),
+        )
         if not vocabulary.rows:
             most = max(states.counts.max(initial=0), edges.counts.max(initial=0))
+            if not most:
+                raise DataError("no feature fires in the training data")
             raise DataError(
                 f"the cut-off of {options.cutoff} leaves no features: the commonest fires "
-                f"{most} times. Lower it" if most else "no feature fires in the training data"
-            )  # fmt: skip
+                f"{most} times. Lower it"
+            )
         limits.check(vocabulary.model_rows, limits.ROWS, "rows of weights")
         return vocabulary
+
+    @property
+    def labels(self) -> tuple[bytes, ...]:
+        return self.labelling.labels
 
     @property
     def first_state_row(self) -> int:
@@ -106,10 +115,8 @@ class Vocabulary:
 
     def renumber(self, corpus: Corpus) -> Corpus:
         """Give a draft's corpus its final rows and labels, in place."""
-        return renumber(
-            corpus, self.states.mapping, self.edges.mapping, self.label_mapping,
-            self.label_sets, len(self.labels), self.first_state_row,
-        )  # fmt: skip
+        mappings = self.states.mapping, self.edges.mapping
+        return renumber(corpus, *mappings, len(self.edges.sizes), self.labelling)
 
     def _group_rows(self) -> Longs:
         edges = self.edges
@@ -158,16 +165,12 @@ class Vocabulary:
 
 
 def renumber(
-    corpus: Corpus,
-    states: Ints,
-    edges: Ints,
-    label_mapping: Ints,
-    label_sets: Floats | None,
-    labels: int,
-    first_state_row: int,
+    corpus: Corpus, states: Ints, edges: Ints, edge_groups: int, labelling: Labelling
 ) -> Corpus:
     """Map a draft's features to groups, and its label cells to labels, in place."""
     assert corpus.labels is not None
+    labels = len(labelling.labels)
+    first_state_row = edge_groups * labels
     corpus.states.renumber(states, 1, first_state_row)
     if corpus.edges:
         corpus.edges.renumber(edges, labels, 0)
@@ -176,30 +179,8 @@ def renumber(
     if corpus.vector_rows is not None:
         rows = states[corpus.vector_rows]
         corpus.vector_rows = np.where(rows >= 0, rows + first_state_row, rows)
-    corpus.labels[:] = label_mapping[corpus.labels]
-    corpus.label_sets = label_sets
+    for start in range(0, corpus.tokens, _STRIDE):
+        part = corpus.labels[start : start + _STRIDE]
+        part[:] = labelling.mapping.take(part)
+    corpus.label_sets = labelling.sets
     return corpus
-
-
-def _read_labels(
-    cells: Strings, encoding: str | None, markers: Markers
-) -> tuple[tuple[bytes, ...], Ints, Floats | None]:
-    if not len(cells):
-        raise DataError("the training data is empty")
-    if not markers.either:
-        what = "labels (is the label in the last column?)"
-        limits.check(len(cells) - bool(markers.unknown), limits.LABELS, what)
-    choices = [markers.choices(to_text(cell, encoding)) for cell in cells]
-    labels = sorted({to_bytes(label, encoding) for some in choices for label in some or ()})
-    if not labels:
-        raise DataError("every label of the training data is unknown")
-    limits.check(len(labels), limits.LABELS, "labels")
-    numbers = {to_text(label, encoding): number for number, label in enumerate(labels)}
-    mapping, sets = [], []
-    for some in choices:
-        if some and len(some) == 1:
-            mapping.append(numbers[some[0]])
-        else:
-            sets.append(np.isin(range(len(labels)), [numbers[label] for label in some or numbers]))
-            mapping.append(-len(sets))
-    return tuple(labels), np.array(mapping, np.int32), as_scores(np.array(sets)) if sets else None

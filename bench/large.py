@@ -1,0 +1,82 @@
+"""Train on generated corpora with `-f 3` and a scratch folder, and print a JSON line for each.
+
+    python -m bench.large --folder /var/tmp
+
+Each size runs in a process of its own. Its memory is the peak of Linux's RssAnon, sampled every
+10 ms, which leaves out the pages of mapped files: the system takes those back when it needs them.
+The folder must be on a disk, with about 100 bytes free for each token.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import pycrfpp
+from bench.generate import generate
+
+
+def train(template, corpus, options):
+    """Run in the child. Everything before the solver starts counts as indexing."""
+    warnings.simplefilter("ignore", pycrfpp.ConvergenceWarning)
+    steps, began = [], time.perf_counter()
+    model = pycrfpp.train(
+        template,
+        corpus,
+        progress=lambda step: steps.append((time.perf_counter() - began, step)),
+        **options,
+    )
+    seconds, (elapsed, last) = time.perf_counter() - began, steps[-1]
+    return {
+        "tokens": last.tokens,
+        "features": len(model.parameters.states),
+        "weights": last.weights,
+        "iterations": last.iteration,
+        "ending": model.training["ending"],
+        "objective": round(last.objective, 1),
+        "training_accuracy": round(1 - last.token_error, 4),
+        "seconds": round(seconds, 2),
+        "indexing_seconds_per_token": float(f"{(elapsed - last.seconds) / last.tokens:.3g}"),
+        "pass_seconds_per_token": float(f"{last.seconds / last.iteration / last.tokens:.3g}"),
+    }
+
+
+def measure(template, corpus, options):
+    job = json.dumps([str(template), str(corpus), options])
+    command, peak = [sys.executable, "-m", "bench.large", "--child", job], 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+) kB", status))])
+            time.sleep(0.01)
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, command)
+        return json.load(child.stdout) | {"peak_own_megabytes": round(peak * 1024 / 1e6)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("millions", nargs="*", type=float, default=[1, 10, 50], help="of tokens")
+    parser.add_argument("--folder", help="for the corpus and the scratch files")
+    parser.add_argument("--in-memory", action="store_true", help="use no scratch folder")
+    parser.add_argument("-m", "--max-iterations", type=int)
+    parser.add_argument("-p", "--threads", type=int)
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        print(json.dumps(train(*json.loads(arguments.child))))
+        return
+    options = {"max_iterations": arguments.max_iterations, "threads": arguments.threads}
+    for millions in arguments.millions:
+        with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+            options |= {"cutoff": 3, "scratch": None if arguments.in_memory else folder}
+            print(json.dumps(measure(*generate(folder, int(millions * 1e6)), options)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Training on a Dask cluster. Workers hold the corpus, and the driver runs the usual solver."""

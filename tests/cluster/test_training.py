@@ -1,0 +1,220 @@
+"""Training on a cluster gives the model of local training."""
+
+import gzip
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import pycrfpp
+from pycrfpp import DataError, FileError, OptionError, Template, TemplateError
+from tests.helpers import TEMPLATE, as_text, make_corpus
+from tests.reference import Reference
+
+dask = pytest.importorskip("dask")
+
+WITH_EDGES = Template(TEMPLATE + "B1:%x[0,1]\nU4:%x[0,0]/%x[0,1]\n")
+
+
+def train(data, labels=None, template=WITH_EDGES, **options):
+    return pycrfpp.train(template, data, labels, **options)
+
+
+def assert_alike(spread, local):
+    assert spread.labels == local.labels
+    for name in ("sequences", "tokens"):
+        assert spread.training[name] == local.training[name]
+    assert spread.training["objective"] == pytest.approx(local.training["objective"], rel=1e-3)
+    if not local.training["options"]["l1_ratio"]:  # L1 drops the features that end at zero
+        assert list(spread.parameters.states) == list(local.parameters.states)
+        assert list(spread.parameters.edges) == list(local.parameters.edges)
+        cells = [model.parameters.weights.cells() for model in (spread, local)]
+        np.testing.assert_array_equal(*cells)
+
+
+def as_dicts(corpus):
+    def features(word, kind, _):
+        return {"word": word, "kind": kind, "size": len(word) / 3}
+
+    sequences = [[features(*row) for row in rows] for rows in corpus]
+    return sequences, [[row[-1] for row in rows] for rows in corpus]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cutoff": 3}, {"l1_ratio": 1.0}, {"sparse": True}, {"pair_cutoff": 3, "l1_ratio": 0.5}],
+    ids=str,
+)
+def test_one_file_gives_the_local_model(client, corpus, path, options):
+    model = train(path, client=client, **options)
+    assert_alike(model, train(path, **options))
+    objective = Reference(model).objective(corpus, l1_ratio=options.get("l1_ratio", 0))
+    assert model.training["objective"] == pytest.approx(objective, rel=1e-5)
+
+
+def first_steps(data, labels=None, **options):
+    """Three iterations show any difference in the data, the loss, its gradient or its curvature."""
+    with pytest.warns(pycrfpp.ConvergenceWarning):
+        return train(data, labels, max_iterations=3, solver="lbfgs", **options)
+
+
+def assert_same_steps(spread, local):
+    assert_alike(spread, local)
+    values = [model.parameters.weights.values for model in (spread, local)]
+    np.testing.assert_allclose(*values, atol=1e-3)
+
+
+def test_many_files_of_which_some_are_gzipped_or_empty(client, corpus, tmp_path):
+    texts = [as_text(corpus[start : start + 60]).encode() for start in range(0, 300, 60)]
+    texts = [b"", gzip.compress(texts[0]), texts[1].rstrip(), b"\n\n", *texts[2:]]
+    paths = [tmp_path / str(number) for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(text)
+    assert_same_steps(first_steps(paths, client=client), first_steps(corpus))
+
+
+def as_conllu(corpus):
+    return "".join(
+        "# a comment\n"
+        + "".join(
+            f"{n}\t{w}\t{c}\t{label}\t_\t_\t0\t_\t_\t_\n" for n, (w, c, label) in enumerate(rows, 1)
+        )
+        + "\n"
+        for rows in corpus
+    )
+
+
+def as_spreadsheet(corpus):
+    return "word,class,label\n" + as_text(corpus, ",").replace("\n\n", "\n,,\n")
+
+
+@pytest.mark.parametrize(
+    ("write", "options"),
+    [
+        (lambda corpus: as_text(corpus).replace("\n", "\r\n").encode("utf-8-sig"), {}),
+        (lambda corpus: as_text(corpus).encode("utf-16"), {"encoding": "utf-16"}),
+        (lambda corpus: as_spreadsheet(corpus).encode(), {"delimiter": "comma", "header": True}),
+        (lambda corpus: as_conllu(corpus).encode(), {"conllu": "upos"}),
+    ],
+    ids=["windows", "utf-16", "csv", "conllu"],
+)
+def test_every_dialect(client, corpus, tmp_path, write, options):
+    (tmp_path / "data").write_bytes(write(corpus))
+    assert_same_steps(first_steps(tmp_path / "data", client=client, **options), first_steps(corpus))
+
+
+def test_weights_partial_labels_dev_set_and_scratch(client, corpus, tmp_path):
+    blurred = [
+        [[w, c, {"w5": "?", "w6": "L0|L1"}.get(w, y)] for w, c, y in rows] for rows in corpus
+    ]
+    (tmp_path / "data").write_text(as_text(blurred))
+    options = {"unknown": "?", "either": "|", "dev": make_corpus(seed=1), "scratch": tmp_path}
+    options["weights"] = np.random.default_rng(0).random(len(corpus)) * 2
+    reports = [], []
+    spread = first_steps(tmp_path / "data", client=client, progress=reports[0].append, **options)
+    assert_same_steps(spread, first_steps(blurred, progress=reports[1].append, **options))
+    for figure in ("dev_accuracy", "token_error", "sequence_error"):
+        found, expected = (getattr(some[-1], figure) for some in reports)
+        assert found == pytest.approx(expected, abs=0.004)
+    assert os.listdir(tmp_path) == ["data"]
+
+
+def test_feature_dicts_in_memory(client):
+    data = as_dicts(make_corpus(3200, words=300))  # enough for three chunks
+    options = {"template": None, "cutoff": 2}
+    assert_alike(train(*data, client=client, **options), train(*data, **options))
+
+
+def test_partitions_that_only_the_workers_compute(client, corpus):
+    driver = os.getpid()
+
+    @dask.delayed(nout=2)
+    def load(start):
+        assert os.getpid() != driver
+        return as_dicts(make_corpus(300, words=300)[start : start + 75])
+
+    sequences, labels = zip(*map(load, range(0, 375, 75)), strict=True)  # the last one is empty
+    spread = first_steps(sequences, labels, template=None, client=client)
+    assert_same_steps(spread, first_steps(*as_dicts(corpus), template=None))
+
+
+def test_more_workers_than_sequences_and_a_shard_without_features(client, tmp_path):
+    (tmp_path / "data").write_text("a X\na X\na Y\n\nbbbbbbbbbb Y\n")
+    options = {"template": Template("U:%x[0,0]"), "cutoff": 2}
+    data = tmp_path / "data"
+    assert_alike(train(data, client=client, **options), train(data, **options))
+
+
+def test_a_warm_start_resumes(client, path):
+    local = train(path)
+    resumed = first_steps(path, client=client, warm_start=local)
+    assert resumed.training["objectives"][0] <= local.training["objective"] * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_killed_worker_costs_only_time(client, path, victim):
+    client.wait_for_workers(3, timeout=120)
+    killed = []
+
+    def kill(progress):
+        if progress.iteration == 1:
+            address, process = sorted(client.run(os.getpid).items())[victim]
+            os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            killed.append(address)
+
+    unharmed = first_steps(path, client=client)
+    model = first_steps(path, client=client, progress=kill)
+    assert killed[0] not in client.nthreads()
+    values = [each.parameters.weights.values for each in (model, unharmed)]
+    np.testing.assert_array_equal(*values)
+    client.wait_for_workers(3, timeout=120)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5, 0.99])
+@pytest.mark.parametrize("row", [b"only two", b"w\0 c L0"])
+def test_a_bad_row_is_reported_as_locally(client, corpus, tmp_path, share, row):
+    lines = as_text(corpus).encode().split(b"\n")
+    lines.insert(at := 1 + int(share * len(lines)), row)
+    (tmp_path / "data").write_bytes(b"\r\n".join([*lines, row]))
+    with pytest.raises(DataError) as local:
+        train(tmp_path / "data")
+    with pytest.raises(DataError) as spread:
+        train(tmp_path / "data", client=client)
+    assert str(spread.value) == str(local.value)
+    assert str(spread.value).startswith(f"{tmp_path / 'data'}:{at + 1}: ")
+
+
+def test_a_whole_shard_of_another_width_is_refused(client, corpus, tmp_path):
+    paths = [tmp_path / name for name in "abc"]
+    for path, separator in zip(paths, [" ", " ", " x "], strict=True):
+        path.write_bytes(gzip.compress(as_text(corpus, separator).encode()))
+    with pytest.raises(DataError, match=r"c:1: .* has 5 columns, but the other rows have 3"):
+        train(paths, client=client)
+
+
+def test_a_bad_token_names_its_partition(client):
+    sequences = [client.submit(list, [[{"x": value}]]) for value in (1.0, float("nan"))]
+    labels = [client.submit(list, [["A"]])] * 2
+    with pytest.raises(DataError, match="partition 1: sequence 0, token 0"):
+        train(sequences, labels, template=None, client=client)
+    with pytest.raises(DataError, match="2 partitions"):
+        train(sequences, [["A"]], template=None, client=client)
+
+
+def test_refusals(client, path, tmp_path):
+    (tmp_path / "empty").touch()
+    for error, message, data, options in [
+        (OptionError, "mira .* cannot be distributed", path, {"algorithm": "mira"}),
+        (OptionError, "perceptron .* cannot be distributed", path, {"algorithm": "perceptron"}),
+        (OptionError, "standard input", "-", {}),
+        (OptionError, "not a regular file", tmp_path, {}),
+        (OptionError, "distributed.Client", path, {"client": "an address"}),
+        (FileError, "missing on a worker", tmp_path / "missing", {}),
+        (FileError, "cannot write in", path, {"scratch": tmp_path / "missing"}),
+        (DataError, "empty: the training data is empty", tmp_path / "empty", {}),
+        (DataError, "300 sequences but 2 weights", path, {"weights": [1, 2]}),
+        (TemplateError, "label", path, {"template": Template("U:%x[0,2]")}),
+    ]:
+        with pytest.raises(error, match=message):
+            train(data, **{"client": client} | options)

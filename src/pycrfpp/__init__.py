@@ -17,26 +17,58 @@ from pycrfpp.errors import (
 from pycrfpp.version import __version__
 
 if TYPE_CHECKING:
+    from pycrfpp.analysis.evaluation import evaluate, evaluate_labels, evaluate_tagged
+    from pycrfpp.analysis.explanation import Explanation, explain
+    from pycrfpp.analysis.inspection import Inspection, inspect, transitions
+    from pycrfpp.analysis.plots import plot_confusions, plot_learning, plot_transitions
+    from pycrfpp.analysis.pruning import prune
+    from pycrfpp.analysis.scores import Counts, Scores
+    from pycrfpp.analysis.spans import Span, spans
     from pycrfpp.features.template import Template
+    from pycrfpp.merging import merge
     from pycrfpp.model import Model, load
     from pycrfpp.training.fitting import Interrupted, Progress
     from pycrfpp.training.train import train
+    from pycrfpp.training.tuning import Trial, Tuning, tune
 
 # Each is imported on first use, so that a program that only tags does not load the trainers.
 _HOMES = {
+    "Counts": "analysis.scores",
+    "Explanation": "analysis.explanation",
+    "Inspection": "analysis.inspection",
     "Interrupted": "training.fitting",
     "Model": "model",
     "Progress": "training.fitting",
+    "Scores": "analysis.scores",
+    "Span": "analysis.spans",
     "Template": "features.template",
+    "Trial": "training.tuning",
+    "Tuning": "training.tuning",
+    "evaluate": "analysis.evaluation",
+    "evaluate_labels": "analysis.evaluation",
+    "evaluate_tagged": "analysis.evaluation",
+    "explain": "analysis.explanation",
+    "inspect": "analysis.inspection",
     "load": "model",
+    "merge": "merging",
+    "plot_confusions": "analysis.plots",
+    "plot_learning": "analysis.plots",
+    "plot_transitions": "analysis.plots",
+    "prune": "analysis.pruning",
+    "spans": "analysis.spans",
     "train": "training.train",
+    "transitions": "analysis.inspection",
+    "tune": "training.tuning",
 }
 
 __all__ = [
     "ConvergenceWarning",
+    "Counts",
     "DataError",
     "Error",
+    "Explanation",
     "FileError",
+    "Inspection",
     "Interrupted",
     "LimitError",
     "Model",
@@ -44,11 +76,28 @@ __all__ = [
     "Notice",
     "OptionError",
     "Progress",
+    "Scores",
+    "Span",
     "Template",
     "TemplateError",
+    "Trial",
+    "Tuning",
     "__version__",
+    "evaluate",
+    "evaluate_labels",
+    "evaluate_tagged",
+    "explain",
+    "inspect",
     "load",
+    "merge",
+    "plot_confusions",
+    "plot_learning",
+    "plot_transitions",
+    "prune",
+    "spans",
     "train",
+    "transitions",
+    "tune",
 ]
 
 

@@ -1,6 +1,6 @@
 """What labels mean: tagging schemes, forbidden transitions, and sets of labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,12 @@ from pycrfpp.errors import DataError, OptionError
 from pycrfpp.settings import Settings, option
 
 # For each scheme: the prefixes that continue a span, those that must be continued, and the rest.
-SCHEMES = {"BIO": ("I", "", "BO"), "BIOES": ("IE", "BI", "SO"), "BMES": ("ME", "BM", "SO")}
+SCHEMES = {
+    "BIO": ("I", "", "BO"),
+    "BIOES": ("IE", "BI", "SO"),
+    "BILOU": ("IL", "BI", "UO"),
+    "BMES": ("ME", "BM", "SO"),
+}
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -39,7 +44,7 @@ def permitted_by(
         _of_scheme(labels, scheme) if scheme else np.ones((len(labels) + 2, len(labels)), bool)
     )
     for pair in forbid:
-        if isinstance(pair, str) or len(pair) != 2:
+        if isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2:
             raise OptionError(f"forbid takes pairs of labels, not {pair!r}")
         permitted[number_of(labels, pair[0]), number_of(labels, pair[1])] = False
     for row, forbidden in ((-2, forbid_start), (-1, forbid_end)):
@@ -48,13 +53,16 @@ def permitted_by(
 
 
 def _of_scheme(labels: Sequence[str], scheme: str) -> Bools:
-    if scheme.upper() not in SCHEMES:
+    if not isinstance(scheme, str) or scheme.upper() not in SCHEMES:
         raise OptionError(f"scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}")
     continuing, unfinished, others = SCHEMES[scheme.upper()]
     prefixes, types = np.array([split_label(label) for label in labels]).T
     strange = ~np.isin(prefixes, list(continuing + unfinished + others))
+    if strange.sum() == 1 < len(labels) and "O" not in labels and len(prefixes[strange][0]) > 1:
+        strange[:] = False  # the outside label has another name, such as OTHER
     if strange.any():
-        raise OptionError(f"the label {labels[strange.argmax()]!r} is not in the {scheme} scheme")
+        label = labels[int(strange.argmax())]
+        raise OptionError(f"the label {label!r} is not in the {scheme} scheme")
     continues, is_open = np.isin(prefixes, list(continuing)), np.isin(prefixes, list(unfinished))
     can_go_on = np.isin(prefixes, list(unfinished or "BI"))
     same_span = can_go_on[:, None] & (types[:, None] == types)
@@ -69,6 +77,8 @@ def as_scores(permitted: Bools) -> Floats:
 def allowed_labels(labels: Sequence[str], allowed: Any, length: int) -> Bools:
     """Return [length, L] for a dict from position to a label or labels, or a list of those."""
     if not isinstance(allowed, Mapping):
+        if isinstance(allowed, str) or not isinstance(allowed, Collection):
+            raise DataError(f"allowed is a dict by position or a list by token, not {allowed!r}")
         if len(allowed) != length:
             raise DataError(f"allowed has {len(allowed)} entries for {length} tokens")
         allowed = dict(enumerate(allowed))
@@ -82,8 +92,9 @@ def allowed_labels(labels: Sequence[str], allowed: Any, length: int) -> Bools:
     return result
 
 
-def _numbers(labels: Sequence[str], choice: str | Iterable[str]) -> list[int]:
-    return [number_of(labels, label) for label in ([choice] if isinstance(choice, str) else choice)]
+def _numbers(labels: Sequence[str], choice: Any) -> list[int]:
+    several = isinstance(choice, Iterable) and not isinstance(choice, str | bytes)
+    return [number_of(labels, label) for label in (choice if several else [choice])]
 
 
 @dataclass(frozen=True)

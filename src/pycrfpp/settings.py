@@ -42,6 +42,11 @@ def refuse_unknown(values: dict[str, Any]) -> None:
         raise OptionError(f"unknown option: {', '.join(values)}")
 
 
+def require_count(name: str, value: Any, least: int = 0) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
     kind, details = kind_of(field), field.metadata
 

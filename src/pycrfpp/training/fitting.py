@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from pycrfpp import formats
-from pycrfpp.arrays import Floats
-from pycrfpp.errors import ConvergenceWarning, OptionError
+from pycrfpp.arrays import Bools, Floats
+from pycrfpp.errors import ConvergenceWarning, Notice, OptionError
+from pycrfpp.features.corpus import Corpus
 from pycrfpp.labels import permitted_by
 from pycrfpp.model import Model
 from pycrfpp.parameters import Parameters
@@ -61,6 +62,9 @@ class Fit:
         vocabulary = dataset.vocabulary
         labels = [to_text(label, vocabulary.encoding) for label in vocabulary.labels]
         self.permitted = permitted_by(labels, options.scheme) if options.scheme else None
+        if self.permitted is not None and dataset.corpus:
+            _warn_of_forbidden(dataset.corpus, self.permitted, options)
+        self.ending = "interrupted"  # until the solver is done
         self.objectives: list[float] = []
         self.accuracies: list[float] = []
         self.kept: tuple[Floats, int] | None = None  # the values to return, and their iteration
@@ -72,18 +76,32 @@ class Fit:
         progress: Callable[[Progress], object] | None = None,
     ) -> Model:
         try:
-            ending = self._iterate(start, workers, progress)
+            self.iterate(start, workers, progress)
+            return self.model()
         except KeyboardInterrupt:
             workers.stopping.set()
             if self.kept is None:
                 raise
-            raise Interrupted(Model(self._finished("interrupted"))) from None
-        if ending == "limit":
+            raise Interrupted(self.model()) from None
+
+    def iterate(
+        self,
+        start: Floats | None,
+        workers: Workers,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> Floats:
+        """Run the solver, which uses up `start`, and return the values to keep."""
+        self.ending = self._iterate(start, workers, progress)
+        if self.ending == "limit":
             message = (
                 f"training stopped after {len(self.objectives)} iterations, before it converged"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return Model(self._finished(ending))
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        assert self.kept
+        return self.kept[0]
+
+    def model(self) -> Model:
+        return Model(self._finished(self.ending))
 
     def _iterate(
         self, start: Floats | None, workers: Workers, progress: Callable[[Progress], object] | None
@@ -163,3 +181,21 @@ class Fit:
             "dev_accuracies": self.accuracies[:],
         }
         return replace(parameters, training=record)
+
+
+def _warn_of_forbidden(corpus: Corpus, permitted: Bools, options: Options) -> None:
+    """Data in IOB1, where most spans begin with I, is easily taken for BIO."""
+    assert corpus.labels is not None
+    labels, firsts, lasts = corpus.labels, corpus.sequences[:-1], corpus.sequences[1:] - 1
+    known = labels >= 0
+    labels = np.maximum(labels, 0)
+    broken = np.zeros(len(labels), bool)
+    broken[1:] = ~permitted[labels[:-1], labels[1:]] & known[:-1]
+    broken[firsts] = ~permitted[-2, labels[firsts]]
+    broken[lasts] |= ~permitted[-1, labels[lasts]]
+    if count := np.count_nonzero(broken & known):
+        message = (
+            f"{count:,} of the training labels break the {options.scheme} scheme, "
+            "and the model will never give such labellings"
+        )
+        warnings.warn(message, Notice, stacklevel=4)

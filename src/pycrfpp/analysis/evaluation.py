@@ -1,0 +1,149 @@
+"""Get gold and predicted labels from a model and its data, from tagged output, or from lists."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycrfpp import limits
+from pycrfpp.analysis.scores import Scores
+from pycrfpp.arrays import Longs, offsets_of
+from pycrfpp.errors import DataError, Notice
+from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.corpus import Batch
+from pycrfpp.features.index import Index
+from pycrfpp.features.sources import paths_in
+from pycrfpp.model import Model
+from pycrfpp.settings import refuse_unknown
+from pycrfpp.text.blocks import Path
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.encodings import for_cells, to_text
+from pycrfpp.text.strings import Strings
+from pycrfpp.text.table import Table
+from pycrfpp.threads import Workers
+
+_HEADING = re.compile(rb"# (?:(\d+) )?\d\.\d{6}")  # of -v and -n output: a rank and a probability
+_MARGINAL = re.compile(rb"/\d\.\d{6}$")
+_MARGINAL_BYTES = 9
+
+
+class _Part(NamedTuple):
+    gold: Strings
+    predicted: Strings
+    lengths: Longs  # of its sequences
+
+
+def evaluate(
+    model: Model,
+    data: Any,
+    labels: Iterable[Any] | None = None,
+    *,
+    threads: int | None = None,
+    **options: Any,
+) -> Scores:
+    """Tag labelled data, which is given as for `train`, and score the result.
+
+    A label that the model does not have counts as an error. The options are those for reading
+    files: `encoding`, `delimiter`, `header` and `conllu`.
+    """
+    dialect = Dialect.take(options)
+    refuse_unknown(options)
+    predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
+
+    def tag(batch: Batch) -> _Part:
+        assert batch.labels is not None
+        predicted = predictor.decode(predictor.encode(batch)).labels[0]
+        return _Part(batch.labels, names.take(predicted), np.diff(batch.sequences))
+
+    with Workers(threads) as workers:
+        batches = predictor.featurizer.labelled(data, labels, dialect, workers)
+        scores = _score(workers.stream(tag, batches), model.parameters.encoding)
+    if not any(scores.labels[label].gold for label in model.labels if label in scores.labels):
+        message = "the model has none of the data's labels. Are they in the last column?"
+        warnings.warn(message, Notice, stacklevel=2)
+    return scores
+
+
+def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
+    """Score files whose last two columns are the gold label and the predicted one.
+
+    They may have the probabilities of `-v`. Of the lists of `-n`, the first labelling counts.
+    The options are `encoding`, `delimiter` and `header`.
+    """
+    dialect, files = Dialect.take(options), paths_in(paths)
+    refuse_unknown(options)
+    if not files or dialect.conllu:
+        raise DataError("tagged output is a column file with both labels; CoNLL-U has only one")
+    tables = (dialect.table(block) for block in dialect.blocks(files) if block)
+    scores = _score((_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding))
+    if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
+        message = "the last two columns share no label. Did the tagged data have gold labels?"
+        warnings.warn(message, Notice, stacklevel=2)
+    return scores
+
+
+def evaluate_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[str]]) -> Scores:
+    """Score lists of labels, one list for each sequence."""
+    sides = list(gold), list(predicted)
+    if any(isinstance(labels, str) for side in sides for labels in side):
+        raise DataError("expected a list of labels for each sequence, not a string")
+    tables = [Table.of(side) for side in sides]
+    wanted, given = (np.diff(table.sequences) for table in tables)
+    if len(wanted) != len(given):
+        raise DataError(f"there are {len(wanted)} gold sequences but {len(given)} predicted")
+    for at in np.flatnonzero(wanted != given)[:1].tolist():
+        raise DataError(f"sequence {at} has {wanted[at]} gold labels but {given[at]} predicted")
+    for table in tables:
+        if table.tokens:
+            table.uniform_width(1)
+    return _score([_Part(tables[0].column(0), tables[1].column(0), wanted)], None)
+
+
+def _read_tagged(table: Table) -> _Part:
+    firsts, lengths = table.sequences[:-1], np.diff(table.sequences)
+    counted = np.ones(table.tokens, bool)
+    headed = _HEADING.fullmatch(b" ".join(table.row(0)))
+    if headed:
+        best = []
+        for first, length in zip(firsts.tolist(), lengths.tolist(), strict=True):
+            heading = _HEADING.fullmatch(b" ".join(table.row(first)))
+            if not heading or length == 1:
+                raise DataError(f"{table.where(first)}: expected a heading and then tokens")
+            best.append(not int(heading[1] or 0))
+        counted = np.repeat(best, lengths)
+        counted[firsts] = False
+        lengths = lengths[best] - 1
+    sample = table.row(1 if headed else 0)
+    marginals = sum(bool(headed and _MARGINAL.search(cell)) for cell in sample)
+    back = max(marginals, 1)  # from the end of a row to the predicted label
+    if len(sample) <= back:
+        raise table.refusal(bool(headed), "a gold and a predicted label are needed", back + 1)
+    for token in np.flatnonzero(counted & (np.diff(table.rows) != len(sample)))[:1].tolist():
+        raise table.refusal(token, f"the other rows have {len(sample)}", len(sample))
+    ends = table.rows[1:][counted]
+    gold, (starts, stops) = table.cells[ends - back - 1].T, table.cells[ends - back].T
+    if marginals:
+        stops = np.maximum(starts, stops - _MARGINAL_BYTES)
+        for at in np.flatnonzero(table.text[stops] != ord("/"))[:1].tolist():
+            where = table.where(int(np.flatnonzero(counted)[at]))
+            raise DataError(f"{where}: the label has no probability, though those before it do")
+    predicted = Strings.from_spans(table.text, starts, stops)
+    return _Part(Strings.from_spans(table.text, *gold), predicted, lengths)
+
+
+def _score(parts: Iterable[_Part], encoding: str | None) -> Scores:
+    index, names = Index(), list[str]()
+
+    def number(labels: Strings) -> Any:
+        numbers, firsts = index.add(hash_strings(labels))
+        limits.check(index.size, 2 * limits.LABELS, "labels (are they in the last column?)")
+        names.extend(to_text(label, encoding) for label in labels.take(firsts))
+        return numbers
+
+    numbered = [(number(part.gold), number(part.predicted), part.lengths) for part in parts]
+    if not names:
+        raise DataError("there are no tokens to score")
+    gold, predicted, lengths = map(np.concatenate, zip(*numbered, strict=True))
+    return Scores.of(names, gold, predicted, offsets_of(lengths[lengths > 0]))

@@ -1,0 +1,132 @@
+"""A model's facts, its strongest features and its transitions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pycrfpp.analysis.columns import aligned
+from pycrfpp.arrays import Floats, Longs, offsets_of
+from pycrfpp.features.index import Index
+from pycrfpp.model import Model
+from pycrfpp.parameters import Parameters, shared_edges, weight_rows
+from pycrfpp.settings import require_count
+from pycrfpp.text.encodings import to_text
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `inspect` finds. Print it for a report."""
+
+    facts: Mapping[str, Any]
+    strongest: Mapping[str, list[tuple[str, float]]]  # for each label, node features and weights
+    likeliest: list[tuple[str, str, float]]  # transitions: a label, the next, and the weight
+    unlikeliest: list[tuple[str, str, float]]  # of those that are not forbidden
+    template: str | None
+    training: Mapping[str, Any]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return everything in types that JSON can hold."""
+        return dict(vars(self))
+
+    def __str__(self) -> str:
+        options = self.training.get("options")
+        facts = {**self.facts, **self.training, **(options if isinstance(options, dict) else {})}
+        parts = [
+            "\n".join(
+                f"{name.replace('_', ' '):<19} {_shown(value)}"
+                for name, value in facts.items()
+                if isinstance(value, str | int | float)
+            )
+        ]
+        if self.template:
+            parts.append(f"template\n{self.template}")
+        sections = {f"strongest features for {label}": top for label, top in self.strongest.items()}
+        for title, top in (("likeliest", self.likeliest), ("unlikeliest", self.unlikeliest)):
+            sections[f"{title} transitions"] = [(f"{a} -> {b}", weight) for a, b, weight in top]
+        for title, section in sections.items():
+            if section:
+                rows = [(f"{weight:+8.3f}", name) for name, weight in section]
+                parts.append(f"{title}\n{aligned(rows)}")
+        return "\n\n".join(parts)
+
+
+def _shown(value: str | float) -> str:
+    if isinstance(value, str | bool):
+        return str(value)
+    return f"{value:,}" if isinstance(value, int) else f"{value:g}"
+
+
+def inspect(model: Model, top: int = 10) -> Inspection:
+    """Return the model's facts, and the `top` features for each label and transitions."""
+    require_count("top", top)
+    parameters, labels = model.parameters, model.labels
+    encoding, permitted = parameters.encoding, parameters.permitted
+    facts = {
+        "labels": len(labels),
+        "node_features": len(parameters.states),
+        "edge_features": len(parameters.edges),
+        "weights": len(parameters.weights.values),
+        "nonzero_weights": int(np.count_nonzero(parameters.weights.values)),
+        "constraints": 0 if permitted is None else int(np.count_nonzero(~permitted)),
+        "encoding": encoding,
+    }
+    strongest = {
+        label: [
+            (to_text(parameters.states[features[at]], encoding), float(values[at]))
+            for at in _largest(values, top)
+            if values[at] > 0
+        ]
+        for label, (features, values) in zip(labels, _by_label(parameters), strict=True)
+    }
+    matrix = transitions(model).reshape(-1)
+    possible = np.flatnonzero(np.isfinite(matrix) & (matrix != 0))
+    likeliest, unlikeliest = (
+        [
+            (labels[pair // len(labels)], labels[pair % len(labels)], float(matrix[pair]))
+            for pair in possible[_largest(sign * matrix[possible], top)]
+        ]
+        for sign in (1, -1)
+    )
+    template = to_text(bytes(parameters.template), encoding) if parameters.template else None
+    return Inspection(facts, strongest, likeliest, unlikeliest, template, model.training)
+
+
+def transitions(model: Model) -> Floats:
+    """Return the score [label, next label] that holds at every token; -inf where forbidden."""
+    parameters, count = model.parameters, len(model.labels)
+    rows = parameters.weights.take(transition_rows(parameters))
+    matrix: Floats = rows.matrix().reshape(-1, count, count).sum(axis=0)
+    if parameters.permitted is not None:
+        matrix[~parameters.permitted[:count]] = -np.inf
+    return matrix
+
+
+def transition_rows(parameters: Parameters) -> Longs:
+    """Return the weight rows of the edge features that do not read the input."""
+    edges = Index.of(parameters.edges).find_names(shared_edges(parameters.template))
+    return weight_rows(edges[:0], edges[edges >= 0], 0, len(parameters.labels))
+
+
+def _by_label(parameters: Parameters) -> Iterator[tuple[Longs, Floats]]:
+    """Yield, for each label, the node features that have a weight for it, and those weights."""
+    weights, first_row = parameters.weights, parameters.first_state_row
+    if weights.columns is None:
+        features = np.arange(len(parameters.states))
+        yield from ((features, column) for column in weights.matrix()[first_row:].T)
+        return
+    first = weights.start_of(first_row)
+    columns = weights.columns[first:]
+    bounds = offsets_of(np.bincount(columns, minlength=weights.labels))
+    for entries in np.split(first + np.argsort(columns, kind="stable"), bounds[1:-1]):
+        yield weights.rows_of(entries) - first_row, weights.values[entries]
+
+
+def _largest(values: Floats, count: int) -> Longs:
+    """Return the places of the largest values, largest first, and of equals the earliest."""
+    if not 0 < count < len(values):
+        return np.argsort(-values, kind="stable")[:count]
+    values = np.ascontiguousarray(values)
+    places = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return places[np.argsort(-values[places], kind="stable")[:count]]

@@ -1,0 +1,58 @@
+"""Read spans off labels as conlleval does, which also gives ill-formed labellings a meaning."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pycrfpp.arrays import Ints, Longs
+from pycrfpp.labels import split_label
+
+_PREFIXES = list("BIMELSU")
+_OPENING, _CLOSING = list("BSU"), list("ELSU")
+
+
+class Span(NamedTuple):
+    """The tokens [start:stop]. The type is "" if the labels are bare, as B, M, E and S are."""
+
+    type: str
+    start: int
+    stop: int
+
+
+class SpanReader:
+    """What each of some labels says about spans. A label without a known prefix is outside all."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        parts = [split_label(label) for label in labels]
+        self.prefixes = np.array([prefix for prefix, _ in parts], str)
+        self.inside = np.isin(self.prefixes, _PREFIXES)
+        self.types = sorted({kind for prefix, kind in parts if prefix in _PREFIXES})
+        numbers = {kind: number for number, kind in enumerate(self.types)}
+        self._kinds = np.where(self.inside, [numbers.get(kind, -1) for _, kind in parts], -1)
+
+    def find(self, labels: Ints, sequences: Longs) -> tuple[Longs, Longs, Longs]:
+        """Return each span's type, start and stop, given the number of each token's label."""
+        kinds = self._kinds[labels]
+        breaks = np.zeros(len(labels) + 1, bool)  # no span runs from token t - 1 into token t
+        breaks[1:-1] = kinds[1:] != kinds[:-1]
+        breaks[:-1] |= np.isin(self.prefixes, _OPENING)[labels]
+        breaks[1:] |= np.isin(self.prefixes, _CLOSING)[labels]
+        breaks[sequences] = True
+        cuts = np.flatnonzero(breaks)
+        starts, stops = cuts[:-1], cuts[1:]
+        inside = kinds[starts] >= 0
+        return kinds[starts[inside]], starts[inside], stops[inside]
+
+
+def spans(labels: Iterable[str]) -> list[Span]:
+    """Return the spans of one sequence, whose labels are in BIO, BIOES, BILOU or BMES.
+
+    >>> spans(["B-PER", "I-PER", "O", "B-LOC"])
+    [Span(type='PER', start=0, stop=2), Span(type='LOC', start=3, stop=4)]
+    """
+    labels = list(labels)
+    reader = SpanReader(labels)
+    found = reader.find(np.arange(len(labels), dtype=np.int32), np.array([0, len(labels)]))
+    rows = np.transpose(found).tolist()
+    return [Span(reader.types[kind], start, stop) for kind, start, stop in rows]

@@ -1,0 +1,41 @@
+"""Write a model that never gives certain transitions, first labels or last labels.
+
+Its earlier constraints stay. Only our own format can hold constraints.
+
+example: pycrfpp constrain --scheme BIO --forbid B-PER B-PER names.crf strict.crf
+"""
+
+import argparse
+
+from pycrfpp.commands.common import Arguments, add_settings
+from pycrfpp.commands.saving import check_model_target
+from pycrfpp.errors import OptionError
+from pycrfpp.model import load
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="in any format")
+    parser.add_argument("output", metavar="OUTPUT", help="the file to write; it may be MODEL")
+    add_settings(parser, Options, ["scheme"])
+    rules = parser.add_argument_group("rules, each of which may be given many times")
+    rules.add_argument(
+        "--forbid", action="append", default=[], nargs=2, metavar=("LABEL", "NEXT"),
+        help="NEXT never follows LABEL",
+    )  # fmt: skip
+    for edge in ("start", "end"):
+        rules.add_argument(
+            f"--forbid-{edge}", action="append", default=[], metavar="LABEL",
+            help=f"no sequence {edge}s with LABEL",
+        )  # fmt: skip
+    add_settings(parser, Dialect, ["encoding"])
+
+
+def act(arguments: Arguments) -> None:
+    rules = {name: getattr(arguments, name) for name in ("forbid", "forbid_start", "forbid_end")}
+    if not (arguments.scheme or any(rules.values())):
+        raise OptionError("nothing to forbid. Give --scheme or one of the --forbid options")
+    check_model_target(arguments.output)
+    model = load(arguments.model, encoding=arguments.encoding)
+    model.constrained(arguments.scheme, **rules).save(arguments.output)

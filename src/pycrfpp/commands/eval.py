@@ -1,0 +1,45 @@
+"""Give token and sequence accuracy, span or label precision, recall and F1, and confusions.
+
+With -m, the files' last column is the right label. Without it, they are tagged output: their
+last two columns are the right label and the predicted one, and -v and -n output will do.
+
+examples: pycrfpp eval -m chunker.crf test.txt
+          crf_test -m chunker.model test.txt | pycrfpp eval
+"""
+
+import argparse
+
+from pycrfpp.analysis.evaluation import evaluate, evaluate_tagged
+from pycrfpp.analysis.plots import plot_confusions
+from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
+from pycrfpp.model import load
+from pycrfpp.settings import require_count
+from pycrfpp.text.dialect import Dialect
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    parser.add_argument("-m", "--model", help="tag the files with this model, in any format")
+    parser.add_argument("--json", action="store_true", help="print all figures as JSON")
+    parser.add_argument(
+        "--top", type=int, default=10, metavar="N", help="list N confusions (default: 10)"
+    )
+    parser.add_argument("--plot", metavar="PICTURE", help="draw the confusion matrix to this file")
+    parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
+    add_settings(parser.add_argument_group("input"), Dialect)
+
+
+def act(arguments: Arguments) -> None:
+    files, dialect = arguments.files or ["-"], values_for(arguments, Dialect)
+    require_count("top", arguments.top)
+    if arguments.plot:
+        check_picture_target(arguments.plot, [*files, arguments.model or ""])
+    if arguments.model:
+        model = load(arguments.model, encoding=arguments.encoding)
+        scores = evaluate(model, files, threads=arguments.threads, **dialect)
+    else:
+        scores = evaluate_tagged(files, **dialect)
+    if arguments.plot:
+        save_picture(plot_confusions(scores), arguments.plot)
+    show([as_json(scores.as_dict()) if arguments.json else scores.report(arguments.top)])

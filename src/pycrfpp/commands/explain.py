@@ -1,0 +1,55 @@
+"""Show, for each token, the features that chose its label over the likeliest other one.
+
+A feature's figure is its score for the label less its score for that rival.
+
+example: pycrfpp explain -m chunker.crf --mistakes test.txt
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from pycrfpp.analysis.explanation import Explainer
+from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.reports import show
+from pycrfpp.model import Model, load
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.encodings import to_text
+from pycrfpp.text.table import Table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    parser.add_argument("-m", "--model", required=True, help="a model in any format")
+    parser.add_argument(
+        "--top", type=int, default=5, metavar="N", help="show N features a token (default: 5)"
+    )
+    parser.add_argument(
+        "--mistakes", action="store_true", help="only where the last column has another label"
+    )
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each token")
+    add_settings(parser.add_argument_group("input"), Dialect)
+
+
+def act(arguments: Arguments) -> None:
+    dialect = Dialect.take(values_for(arguments, Dialect))
+    model = load(arguments.model, encoding=dialect.encoding)
+    for block in dialect.blocks(arguments.files or ["-"], model.parameters.encoding):
+        if block:
+            show(_explanations(model, dialect.table(block), arguments))
+
+
+def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[str]:
+    explainer = Explainer(model, model.predictor.featurizer.of_table(table), arguments.top)
+    if arguments.mistakes and model.template:
+        table.require_columns(model.template.columns + 1)
+    for token, label in enumerate(explainer.labels.tolist()):
+        row = [to_text(cell, model.parameters.encoding) for cell in table.row(token)]
+        if arguments.mistakes and row[-1] == model.labels[label]:
+            continue
+        where, explanation = table.where(token), explainer.explain(token)
+        if arguments.json:
+            yield json.dumps({"where": where, "row": row, **asdict(explanation)})
+        else:
+            yield f"{where}: {' '.join(row)}\n{explanation}\n"

@@ -1,0 +1,44 @@
+"""What the commands that report on a model share: text, JSON and pictures."""
+
+import json
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pycrfpp.analysis.plots import new_figure
+from pycrfpp.commands.common import refuse_overwriting, write_pieces
+from pycrfpp.errors import OptionError
+from pycrfpp.formats.atomic import check_writable, replacing
+from pycrfpp.text.encodings import to_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PICTURES = ("png", "svg", "pdf")
+
+
+def show(texts: Iterable[str]) -> None:
+    """Print in UTF-8. The bytes of a model whose encoding is not known pass through."""
+    write_pieces((to_bytes(text + "\n", None) for text in texts), None)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2)
+
+
+def check_picture_target(path: str, inputs: Iterable[str]) -> None:
+    """Fail before the work is done, if the picture could not be drawn or saved."""
+    if _kind(path) not in _PICTURES:
+        raise OptionError(f"{path}: a picture's name must end in .{', .'.join(_PICTURES)}")
+    refuse_overwriting(path, inputs)
+    check_writable(path)
+    new_figure()
+
+
+def save_picture(figure: "Figure", path: str) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=_kind(path))
+
+
+def _kind(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()

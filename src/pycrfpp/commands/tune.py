@@ -1,0 +1,70 @@
+"""Train with several values of C, and print the accuracy of each on held-out data.
+
+That is the --dev file or, without one, each of some folds of DATA in turn.
+
+example: pycrfpp tune template train.txt --dev dev.txt -o chunker.crf
+"""
+
+import argparse
+import dataclasses
+import sys
+
+from pycrfpp.analysis.columns import aligned
+from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.reports import as_json, show
+from pycrfpp.commands.saving import check_model_target
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.options import Options
+from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("template", metavar="TEMPLATE", help="as for pycrfpp train")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="labelled columns")
+    parser.add_argument("-o", "--output", metavar="MODEL", help="save the model with the best C")
+    parser.add_argument(
+        "-c", "--candidates", type=numbers, default=CANDIDATES, metavar="C,C,...",
+        help=f"the values to try (default: {','.join(f'{c:g}' for c in CANDIDATES)})",
+    )  # fmt: skip
+    parser.add_argument("--dev", metavar="FILE", help="labelled data to score on")
+    parser.add_argument("--folds", type=int, metavar="N", help=f"without --dev (default: {FOLDS})")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    names = [field.name for field in dataclasses.fields(Options)]
+    names = [name for name in names if name not in NOT_FOR_TUNING]
+    add_settings(parser.add_argument_group("training"), Options, names)
+    add_settings(parser.add_argument_group("input"), Dialect)
+
+
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
+def act(arguments: Arguments) -> None:
+    if arguments.output:
+        check_model_target(arguments.output)
+    tuning = tune(
+        arguments.template,
+        arguments.data,
+        candidates=arguments.candidates,
+        dev=arguments.dev,
+        folds=arguments.folds,
+        progress=None if arguments.quiet else _report,
+        **values_for(arguments, Options, Dialect),
+    )
+    if arguments.output:
+        tuning.model.save(arguments.output)
+    if arguments.json:
+        trials = [{"c": c, "accuracy": accuracy} for c, accuracy in tuning.accuracies.items()]
+        show([as_json({"c": tuning.c, "trials": trials})])
+    else:
+        rows = [
+            (f"{c:g}", f"{accuracy:.2%}", "best" * (c == tuning.c))
+            for c, accuracy in tuning.accuracies.items()
+        ]
+        show([aligned([("C", "accuracy", ""), *rows])])
+
+
+def _report(trial: Trial) -> None:
+    fold = f"fold {trial.fold}, " if trial.fold else ""
+    print(f"{fold}C {trial.c:g}: {trial.accuracy:.2%}", file=sys.stderr)

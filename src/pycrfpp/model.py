@@ -17,13 +17,14 @@ from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.labels import allowed_labels, as_scores, number_of, permitted_by
 from pycrfpp.parameters import Parameters
-from pycrfpp.predictor import Decoded, Predictor
+from pycrfpp.predictor import Predictor
 from pycrfpp.text._cells import name_labels
 from pycrfpp.text.blocks import Path
 from pycrfpp.threads import Workers
 
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]
+Ranking = list[tuple[list[str], float]]
 
 
 class Model:
@@ -31,7 +32,8 @@ class Model:
 
     With a template, a sequence is a list of rows of columns, as str or bytes. If the template
     reads one column it may also be a list of strings, or a string of characters. Without a
-    template, it is a list of feature dicts or of lists of feature names.
+    template, it is a list of feature dicts or of lists of feature names, or a dense or sparse
+    matrix with a row for each token.
 
     `allowed` pins or limits labels: it is a dict from a token's position to a label or a
     collection of labels, or a list with such a choice, or None, for each token.
@@ -103,19 +105,19 @@ class Model:
     ) -> list[Floats]:
         return _in_chunks(self._marginals, sequences, allowed, threads)
 
-    def nbest(self, sequence: Any, n: int, *, allowed: Any = None) -> list[tuple[list[str], float]]:
+    def nbest(self, sequence: Any, n: int, *, allowed: Any = None) -> Ranking:
         """Return up to `n` labellings, best first, each with its probability."""
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise OptionError(f"n must be a whole number above 0, not {n!r}")
-        corpus = self._encode(Chunk([sequence]), None if allowed is None else [allowed])
-        decoded = self.predictor.decode(corpus, int(n), normalise=True)
-        logs = decoded.log_probabilities()[0]
-        return [
-            (name_labels(labels, corpus.sequences, self._labels)[0], probability)
-            for labels, probability in zip(
-                decoded.labels, np.exp(logs[np.isfinite(logs)]).tolist(), strict=False
-            )
-        ]
+        return self._nbest(Chunk([sequence]), None if allowed is None else [allowed], n)[0]
+
+    def nbest_many(
+        self,
+        sequences: Iterable[Any],
+        n: int,
+        *,
+        allowed: Iterable[Any] | None = None,
+        threads: int | None = None,
+    ) -> list[Ranking]:
+        return _in_chunks(lambda *part: self._nbest(*part, n), sequences, allowed, threads)
 
     def log_probability(
         self, sequence: Any, labels: Iterable[str], *, allowed: Any = None
@@ -155,16 +157,11 @@ class Model:
             corpus.bonus = as_scores(np.concatenate(parts))
         return corpus
 
-    def _decode(self, corpus: Corpus, chunk: Chunk, marginals: bool) -> Decoded:
-        return self.predictor.decode(
-            corpus, marginals=marginals, where=lambda number: f"sequence {chunk.start + number}"
-        )
-
     def _tag(self, chunk: Chunk, allowed: list[Any] | None, by: By) -> list[list[str]]:
         if by not in ("path", "marginal"):
             raise OptionError(f"by must be 'path' or 'marginal', not {by!r}")
         corpus = self._encode(chunk, allowed)
-        decoded = self._decode(corpus, chunk, by == "marginal")
+        decoded = self.predictor.decode(corpus, marginals=by == "marginal", where=chunk.where)
         labels = decoded.labels[0]
         if by == "marginal":
             labels = self.predictor.most_likely_labels(corpus, decoded.marginals)
@@ -172,8 +169,23 @@ class Model:
 
     def _marginals(self, chunk: Chunk, allowed: list[Any] | None) -> list[Floats]:
         corpus = self._encode(chunk, allowed)
-        marginals = self._decode(corpus, chunk, True).marginals
+        marginals = self.predictor.decode(corpus, marginals=True, where=chunk.where).marginals
         return [marginals[start:stop] for start, stop in pairwise(corpus.sequences.tolist())]
+
+    def _nbest(self, chunk: Chunk, allowed: list[Any] | None, n: int) -> list[Ranking]:
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise OptionError(f"n must be a whole number above 0, not {n!r}")
+        corpus = self._encode(chunk, allowed)
+        decoded = self.predictor.decode(corpus, int(n), normalise=True, where=chunk.where)
+        rankings = []
+        spans = pairwise(corpus.sequences.tolist())
+        for (start, stop), logs in zip(spans, decoded.log_probabilities(), strict=True):
+            probabilities = np.exp(logs[np.isfinite(logs)]).tolist()
+            labels = decoded.labels[: len(probabilities), start:stop].reshape(-1)
+            offsets = np.arange(len(probabilities) + 1) * (stop - start)
+            labellings = name_labels(np.ascontiguousarray(labels), offsets, self._labels)
+            rankings.append(list(zip(labellings, probabilities, strict=True)))
+        return rankings
 
 
 def _in_chunks(

@@ -1,12 +1,18 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import NDArray
 
-from pycrfpp.arrays import Bytes, Floats, Longs
+from pycrfpp.arrays import Bytes, Floats, Ints, Keys, Longs
 
 _Vectors = dict[bytes, tuple[list[int], list[NDArray[Any]]]]
 
-def read_items(
-    sequences: Iterable[Any], encoding: str | None, first_sequence: int
-) -> tuple[Bytes, Longs, Floats | None, Longs, Longs, _Vectors, bool]: ...
+@final
+class Walker:
+    def __new__(cls, encoding: str | None, training: bool) -> Walker: ...
+    def read(
+        self, sequences: Iterable[Any], first_sequence: int
+    ) -> tuple[Longs, Longs, Keys, Floats | None, _Vectors, bool]: ...
+    def pieces(self, chosen: Longs) -> tuple[Bytes, Ints]: ...
+
+def numerals(stem: bytes, numbers: Longs) -> tuple[Bytes, Longs]: ...

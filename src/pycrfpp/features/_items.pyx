@@ -1,112 +1,207 @@
-"""Walk tokens that are dicts or lists of strings, and name features as python-crfsuite does."""
+"""Walk tokens that are dicts or lists of strings, and name features as python-crfsuite does.
+
+A name is a stem, made of dict keys and colons, and a tail. The same few key objects come back at
+every token, so a stem is copied and hashed once, and then found by its key's address.
+"""
 
 cimport cython
+from cpython.dict cimport PyDict_Next
+from cpython.object cimport PyObject
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError
+from pycrfpp.errors import DataError, LimitError
 
 include "../text/growing.pxi"
+include "hashing.pxi"
 
-cdef object NDARRAY = np.ndarray, FLOAT32 = np.dtype(np.float32)
+cdef object NDARRAY = np.ndarray, FLOAT32 = np.dtype(np.float32), UINT64 = np.dtype(np.uint64)
 cdef double LARGEST = limits.VALUE
 cdef enum:
     DEEPEST = 32
+    STEM_BITS = 9
+
+cdef struct Stem:
+    PyObject* source  # the dict key that it ends with
+    int32_t parent  # the stop of the stem before that key
+    int32_t start  # its span in the text, with a colon at the end
+    int32_t stop
+    uint64_t bare_key  # without the colon
+    uint64_t key
+
+cdef Stem ROOT = Stem(NULL, 0, 0, 0, 1, 1)
 
 
 @cython.final
 cdef class Walker:
-    cdef Growing names, name_offsets, values, prefix
+    cdef Growing text, keys, values, spans
+    cdef Stem[1 << STEM_BITS] stems
+    cdef list sources  # keeps the stems' keys alive, so that no address comes to mean another
+    cdef dict vectors  # stem -> the tokens that have it, and their arrays
+    cdef list path  # after an error, the keys that lead to it, innermost first
     cdef str encoding
-    cdef dict vectors  # name -> the tokens that have it, and their arrays
-    cdef bint has_text, has_values
+    cdef bint training, has_text, has_values
     cdef int64_t token
-    cdef object key
 
-    cdef int walk(self, item, int depth) except -1:
+    def __cinit__(self, str encoding, bint training):
+        self.text, self.keys, self.values, self.spans = Growing(), Growing(), Growing(), Growing()
+        self.sources, self.vectors, self.path = [], {}, []
+        self.encoding, self.training = encoding, training
+        self.text.extend(0)
+
+    cdef int walk(self, item, const Stem* parent, int depth) except -1:
         if isinstance(item, dict):
-            for key, value in (<dict>item).items():
-                if not depth:
-                    self.key = key
-                self.add_entry(key, value, depth)
-        elif isinstance(item, (list, tuple, set, frozenset)):
-            # Sets are sorted so that the model does not depend on Python's hash seed.
-            for key in item if isinstance(item, (list, tuple)) else sorted(item, key=repr):
-                self.start_name(key)
-                self.end_name(1)
-        else:
+            return self.walk_dict(item, parent, depth)
+        if isinstance(item, (set, frozenset)):  # so that no model depends on Python's hash seed
+            item = sorted(item, key=repr)
+        elif isinstance(item, NDARRAY):
+            if item.dtype.kind not in "OSU":
+                return self.add_vector(parent, item)
+        elif not isinstance(item, (list, tuple)):
             raise TypeError(f"without a template, a token is a dict or a list of strings, "
                             f"not {type(item).__name__}")
+        for name in item:
+            self.add_string(parent, name)
         return 0
 
-    cdef inline int add_entry(self, key, value, int depth) except -1:
-        cdef Py_ssize_t size = self.prefix.size
+    cdef inline int walk_dict(self, item, const Stem* parent, int depth) except -1:
+        cdef Py_ssize_t position = 0
+        cdef PyObject* key_address
+        cdef PyObject* value_address
+        try:
+            while PyDict_Next(item, &position, &key_address, &value_address):
+                key, value = <object>key_address, <object>value_address
+                self.add_entry(parent, key, value, depth)
+        except Exception:
+            self.path.append(key)
+            raise
+        return 0
+
+    cdef inline int add_entry(self, const Stem* parent, key, value, int depth) except -1:
+        cdef const Stem* stem = self.stem_of(parent, key)
+        if value is True or value is False:
+            return self.add_number(stem, value is True)
         if isinstance(value, (str, bytes)):
-            self.start_name(key)
-            (<char*>self.names.extend(1))[0] = c":"
-            self.has_text |= self.names.add_text(value, self.encoding)
-            return self.end_name(1)
-        if value is True or value is False or isinstance(value, (float, int)):
-            self.start_name(key)
-            return self.end_name(value)
-        if not isinstance(value, (dict, list, tuple, set, frozenset, NDARRAY)):
-            if not hasattr(value, "__float__"):
-                raise TypeError(f"a value cannot be of type {type(value).__name__}")
-            self.start_name(key)
-            return self.end_name(value)
-        if depth >= DEEPEST:
-            raise ValueError(f"values are nested more than {DEEPEST} deep")
-        self.has_text |= self.prefix.add_text(key, self.encoding)
-        (<char*>self.prefix.extend(1))[0] = c":"
-        if isinstance(value, NDARRAY):
-            tokens, arrays = self.vectors.setdefault(self.prefix.start[:self.prefix.size], ([], []))
-            tokens.append(self.token)
-            arrays.append(value)
-        else:
-            self.walk(value, depth + 1)
-        self.prefix.size = size
-        return 0
+            return self.add_string(stem, value)
+        if type(value) is float or type(value) is int:
+            return self.add_number(stem, value)
+        return self.add_other(stem[0], value, depth)  # a copy, since inner keys may take its slot
 
-    cdef inline int start_name(self, key) except -1:
-        if self.prefix.size:
-            memcpy(self.names.extend(self.prefix.size), self.prefix.start, self.prefix.size)
-        self.has_text |= self.names.add_text(key, self.encoding)
-        return 0
+    cdef int add_other(self, Stem stem, value, int depth) except -1:
+        if isinstance(value, NDARRAY) and value.ndim:
+            return self.walk(value, &stem, depth)
+        if isinstance(value, (dict, list, tuple, set, frozenset)):
+            if depth >= DEEPEST:
+                raise ValueError(f"values are nested more than {DEEPEST} deep")
+            return self.walk(value, &stem, depth + 1)
+        if not hasattr(value, "__float__") or isinstance(value, np.complexfloating):
+            raise TypeError(f"a value cannot be of type {type(value).__name__}")
+        return self.add_number(&stem, value)
 
-    cdef inline int end_name(self, double value) except -1:
+    cdef inline const Stem* stem_of(self, const Stem* parent, key) except NULL:
+        cdef uint64_t mixed = (<uintptr_t><PyObject*>key + parent.stop) * 0x9E3779B97F4A7C15ULL
+        cdef Stem* stem = &self.stems[(mixed >> (64 - STEM_BITS)) & <uint64_t>-2]
+        if stem.source == <PyObject*>key and stem.parent == parent.stop:
+            return stem
+        # Each place has two slots, or two keys that share one would drive each other out.
+        if stem[1].source == <PyObject*>key and stem[1].parent == parent.stop:
+            return stem + 1
+        stem[1], stem[0] = stem[0], self.new_stem(parent, key)
+        return stem
+
+    cdef Stem new_stem(self, const Stem* parent, key) except *:
+        cdef Py_ssize_t start = self.text.size, size = parent.stop - parent.start
+        self.text.extend(size)
+        memcpy(self.text.start + start, self.text.start + parent.start, size)
+        cdef uint64_t bare = self.append(parent.key, key)
+        cdef uint8_t* colon = <uint8_t*>self.text.extend(1)
+        colon[0] = c":"
+        self.sources.append(key)
+        return Stem(<PyObject*>key, parent.stop, <int32_t>start, <int32_t>self.text.size, bare,
+                    followed_by(bare, piece_of(colon, 1)))
+
+    cdef inline uint64_t append(self, uint64_t key, string) except? 0:
+        """Add a string to the text. Return the key of the name that it continues."""
+        cdef Py_ssize_t start = self.text.size
+        self.has_text |= self.text.add_text(string, self.encoding)
+        if self.text.size > INT32_MAX // 2:
+            raise LimitError("its sequence has over 1 GiB of names")
+        return followed_by(key, piece_of(<uint8_t*>self.text.start + start, self.text.size - start))
+
+    cdef inline int add_string(self, const Stem* stem, string) except -1:
+        cdef Py_ssize_t tail = self.text.size
+        return self.add_feature(self.append(stem.key, string), 1, stem.start, stem.stop, tail)
+
+    cdef inline int add_number(self, const Stem* stem, double value) except -1:
         if not fabs(value) <= LARGEST:
-            raise ValueError(f"the value {value} is not a number between -{LARGEST} and {LARGEST}")
+            raise ValueError(f"{value} is not a number between -{LARGEST:g} and {LARGEST:g}")
+        if value == 0 and not self.training:
+            return 0
         self.has_values |= value != 1
+        return self.add_feature(stem.bare_key, value, stem.start, stem.stop - 1, self.text.size)
+
+    cdef inline int add_feature(self, uint64_t key, double value, int32_t start, int32_t stop,
+                                Py_ssize_t tail) except -1:
+        (<uint64_t*>self.keys.extend(8))[0] = reduced(key)
         (<float*>self.values.extend(4))[0] = <float>value
-        return self.name_offsets.add_int64(self.names.size)
+        cdef int32_t* spans = <int32_t*>self.spans.extend(16)
+        spans[0], spans[1], spans[2], spans[3] = start, stop, <int32_t>tail, <int32_t>self.text.size
+        return 0
+
+    cdef int add_vector(self, const Stem* stem, array) except -1:
+        tokens, arrays = self.vectors.setdefault(self.text.start[stem.start:stem.stop], ([], []))
+        if tokens and tokens[len(tokens) - 1] == self.token:
+            raise ValueError("two vectors of the token have the same name")
+        tokens.append(self.token)
+        arrays.append(array)
+        return 0
+
+    def read(self, sequences, int64_t first_sequence):
+        """Return the offsets of the sequences and of the tokens, the features' keys, their values
+        or None, the arrays that were met, and whether any name came from a str beyond ASCII.
+        """
+        cdef Growing tokens = Growing(), starts = Growing()
+        cdef int64_t start = 0, number = first_sequence
+        tokens.add_int64(0)
+        starts.add_int64(0)
+        try:
+            for sequence in sequences:
+                for item in sequence:
+                    self.walk(item, &ROOT, 0)
+                    tokens.add_int64(self.values.size // 4)
+                    self.token += 1
+                starts.add_int64(self.token)
+                start, number = self.token, number + 1
+        except (TypeError, ValueError, OverflowError) as error:
+            keys = "".join([f", key {key!r:.60}" for key in reversed(self.path)])
+            kind = LimitError if isinstance(error, LimitError) else DataError
+            raise kind(f"sequence {number}, token {self.token - start}{keys}: {error}") from None
+        self.sources = None
+        return (starts.array(INT64), tokens.array(INT64), self.keys.array(UINT64),
+                self.values.array(FLOAT32) if self.has_values else None, self.vectors,
+                self.has_text)
+
+    def pieces(self, chosen):
+        """Return the text, and the spans [chosen, 2, 2] of some features' stems and tails."""
+        return self.text.array(UINT8), self.spans.array(INT32).reshape(-1, 2, 2).take(chosen, 0)
 
 
-def read_items(sequences, str encoding, int64_t first_sequence):
-    """Return the names' text and offsets, their values or None, the offsets of tokens and of
-    sequences, the arrays that were met, and whether any name came from a str beyond ASCII.
-    """
-    cdef Walker walker = Walker()
-    cdef Growing tokens = Growing(), starts = Growing()
-    cdef int64_t start = 0, number = first_sequence
-    walker.names, walker.name_offsets, walker.values = Growing(), Growing(), Growing()
-    walker.prefix, walker.encoding, walker.vectors = Growing(), encoding, {}
-    walker.name_offsets.add_int64(0)
-    tokens.add_int64(0)
-    starts.add_int64(0)
-    try:
-        for sequence in sequences:
-            for item in sequence:
-                walker.walk(item, 0)
-                tokens.add_int64(walker.values.size // 4)
-                walker.token, walker.key = walker.token + 1, None
-            starts.add_int64(walker.token)
-            start, number = walker.token, number + 1
-    except (TypeError, ValueError, OverflowError) as error:
-        key = "" if walker.key is None else f", key {walker.key!r}"
-        raise DataError(f"sequence {number}, token {walker.token - start}{key}: {error}") from None
-    return (walker.names.array(UINT8), walker.name_offsets.array(INT64),
-            walker.values.array(FLOAT32) if walker.has_values else None,
-            tokens.array(INT64), starts.array(INT64), walker.vectors, walker.has_text)
+def numerals(bytes stem, const int64_t[::1] numbers):
+    """Return the text and offsets of names that are a stem and then a number, in decimal."""
+    cdef Growing text = Growing(), offsets = Growing()
+    cdef char[20] digits
+    cdef Py_ssize_t i, size
+    cdef uint64_t rest
+    offsets.add_int64(0)
+    for i in range(numbers.shape[0]):
+        rest, size = numbers[i], 0
+        while rest or not size:
+            size += 1
+            digits[20 - size], rest = c"0" + rest % 10, rest // 10
+        text.add_text(stem, None)
+        memcpy(text.extend(size), digits + 20 - size, size)
+        offsets.add_int64(text.size)
+    return text.array(UINT8), offsets.array(INT64)

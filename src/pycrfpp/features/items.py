@@ -1,4 +1,4 @@
-"""Features without a template: tokens that are dicts or lists of strings."""
+"""Features without a template: tokens that are dicts, lists of strings or vectors."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp import limits
-from pycrfpp.arrays import Longs
+from pycrfpp.arrays import Floats, Longs
 from pycrfpp.errors import DataError
-from pycrfpp.features._items import read_items
-from pycrfpp.features._keys import hash_strings
+from pycrfpp.features._items import Walker, numerals
 from pycrfpp.features.corpus import Batch, Mentions
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
@@ -19,38 +18,83 @@ from pycrfpp.text.table import place
 TRANSITIONS = b"B"  # the name of the one edge feature of a model without a template
 
 
-def item_batch(sequences: Iterable[Any], encoding: str | None, start: int = 0) -> Batch:
-    """Name the features of some sequences, the first of which has the number `start`."""
-    codec = None if encoding == "utf-8" else encoding
-    text, offsets, values, tokens, starts, arrays, has_text = read_items(sequences, codec, start)
-    names = Strings(text, offsets)
-    batch = Batch(starts, Mentions(tokens, hash_strings(names), values, names.take))
-    batch.has_text = has_text
-    if arrays:
-        blocks = {name: _stack(name, *found, starts, start) for name, found in arrays.items()}
-        batch.vector_names = Strings.of(
-            b"%s%d" % (name, i) for name, block in blocks.items() for i in range(block.shape[1])
-        )
-        batch.vectors = np.hstack(list(blocks.values()))
+def item_batch(
+    sequences: Iterable[Any],
+    encoding: str | None,
+    start: int = 0,
+    training: bool = False,
+    widths: dict[bytes, int] | None = None,
+) -> Batch:
+    """Name the features of some sequences, the first of which has the number `start`.
+
+    Features of value 0 are kept only for `training`, where they decide which weights exist.
+    `widths` records the size of each key's vectors, so that later batches are held to it.
+    """
+    walker = Walker(None if encoding == "utf-8" else encoding, training)
+    starts, tokens, keys, values, vectors, has_text = walker.read(sequences, start)
+
+    def spell(chosen: Longs) -> Strings:
+        text, spans = walker.pieces(chosen)
+        pieces = Strings.from_spans(text, spans[:, :, 0].reshape(-1), spans[:, :, 1].reshape(-1))
+        return Strings(pieces.text, pieces.offsets[::2].copy())
+
+    batch = Batch(starts, Mentions(tokens, keys, values, spell), has_text=has_text)
+    if vectors:
+        widths = {} if widths is None else widths
+        blocks = {
+            stem: _stack(
+                stem, places, arrays, widths.setdefault(stem, arrays[0].size), batch, start
+            )
+            for stem, (places, arrays) in vectors.items()
+        }
+        add_vectors(batch, blocks, start)
     return batch
 
 
+def add_vectors(batch: Batch, blocks: dict[bytes, Floats], start: int) -> None:
+    """Give a batch some arrays [tokens, dimensions], whose column i is the feature stem + i."""
+    for stem, block in blocks.items():
+        if (entry := first_unusable(block)) is not None:
+            token, column = divmod(entry, block.shape[1])
+            where = _where(batch, token, start, stem)
+            raise unusable_value(f"{where}, column {column}", block[token, column])
+    parts = list(blocks.values())
+    names = [Strings(*numerals(stem, np.arange(blocks[stem].shape[1]))) for stem in blocks]
+    if any(names):
+        batch.vectors = np.hstack(parts) if parts[1:] else parts[0]
+        batch.vector_names = Strings.joined(names) if names[1:] else names[0]
+
+
+def first_unusable(values: Floats) -> int | None:
+    """Return the flat index of the first value that is NaN or too large."""
+    if -limits.VALUE <= values.min(initial=0) <= values.max(initial=0) <= limits.VALUE:
+        return None
+    return int(np.argmin(np.abs(values) <= limits.VALUE))
+
+
+def unusable_value(where: str, value: float) -> DataError:
+    bounds = f"-{limits.VALUE:g} and {limits.VALUE:g}"
+    return DataError(f"{where}: {value:g} is not a number between {bounds}")
+
+
 def _stack(
-    name: bytes, tokens: list[int], arrays: list[NDArray[Any]], sequences: Longs, start: int
-) -> NDArray[np.float32]:
-    """Return one key's arrays as [tokens, dimensions], with zeros for tokens without the key."""
-
-    def refuse(token: int, cause: str) -> DataError:
-        return DataError(f"{place(sequences, token, start)}, key {shown(name[:-1])}: {cause}")
-
-    block = np.zeros((sequences[-1], arrays[0].size), np.float32)
+    stem: bytes, tokens: list[int], arrays: list[NDArray[Any]], width: int, batch: Batch, start: int
+) -> Floats:
+    """Return one key's arrays as [tokens, width], with zeros for tokens without the key."""
+    for token, array in zip(tokens, arrays, strict=True):
+        if array.shape != (width,) or array.dtype.kind not in "fiub":
+            raise DataError(
+                f"{_where(batch, token, start, stem)}: wanted a vector of {width} real numbers, "
+                f"not {array.dtype} of shape {array.shape}"
+            )
     with np.errstate(over="ignore"):
-        for token, array in zip(tokens, arrays, strict=True):
-            if array.shape != block.shape[1:] or array.dtype.kind not in "fiub":
-                found = f"{array.dtype} of shape {array.shape}"
-                raise refuse(token, f"wanted a vector of {block.shape[1]} numbers, not {found}")
-            block[token] = array
-    usable = (np.abs(block) <= limits.VALUE).all(axis=1)
-    if not usable.all():
-        raise refuse(int(usable.argmin()), f"a value is NaN or beyond {limits.VALUE:g} in size")
+        rows = np.concatenate(arrays, dtype=np.float32).reshape(len(arrays), width)
+    if len(rows) == batch.tokens:
+        return rows
+    block = np.zeros((batch.tokens, width), np.float32)
+    block[tokens] = rows
     return block
+
+
+def _where(batch: Batch, token: int, start: int, stem: bytes) -> str:
+    return place(batch.sequences, token, start) + (f", key {shown(stem[:-1])}" if stem else "")

@@ -1,17 +1,19 @@
 """Turn whatever a user passes as data into batches, a piece at a time."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from pycrfpp.arrays import split_evenly
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import item_batch
+from pycrfpp.features.matrices import Stacked, is_matrix, matrix_batch
 from pycrfpp.features.template import Template
 from pycrfpp.text import conllu
 from pycrfpp.text.blocks import Block, Path
@@ -27,9 +29,13 @@ CHUNK_TOKENS = 1 << 13
 class Chunk:
     """Some sequences in memory, the first of which has the number `start`."""
 
-    sequences: list[Any]
+    sequences: Sequence[Any]
     start: int = 0
     labels: list[Any] | None = None
+    widths: dict[bytes, int] | None = None  # of each key's vectors, shared by the data's chunks
+
+    def where(self, sequence: int) -> str:
+        return f"sequence {self.start + sequence}"
 
 
 def paths_in(data: Any) -> list[Path] | None:
@@ -41,26 +47,44 @@ def paths_in(data: Any) -> list[Path] | None:
 def chunks_of(sequences: Iterable[Any], labels: Iterable[Any] | None = None) -> Iterator[Chunk]:
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         raise DataError(f"expected a list of sequences, not {type(sequences).__name__}")
+    if is_matrix(sequences):
+        raise DataError(
+            "one matrix for all sequences needs their lengths: Stacked(matrix, lengths)"
+        )
+    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable | None):
+        raise DataError(f"expected a list of lists of labels, not {type(labels).__name__}")
     label_lists = None if labels is None else iter(labels)
-    chunk, tokens = Chunk([]), 0
-
-    def finished() -> Chunk:
+    start = 0
+    widths: dict[bytes, int] = {}
+    for part in _parts_of(sequences):
+        chunk = Chunk(part, start, None, widths)
         if label_lists is not None:
-            chunk.labels = list(islice(label_lists, len(chunk.sequences)))
-            if len(chunk.labels) < len(chunk.sequences):
-                raise DataError(f"sequence {chunk.start + len(chunk.labels)} has no list of labels")
-        return chunk
-
-    for sequence in sequences:
-        chunk.sequences.append(sequence)
-        tokens += len(sequence) if hasattr(sequence, "__len__") else 1
-        if tokens >= CHUNK_TOKENS:
-            yield finished()
-            chunk, tokens = Chunk([], chunk.start + len(chunk.sequences)), 0
-    if chunk.sequences:
-        yield finished()
-    if label_lists is not None and next(label_lists, None) is not None:
+            chunk.labels = list(islice(label_lists, len(part)))
+            if len(chunk.labels) < len(part):
+                raise DataError(f"sequence {start + len(chunk.labels)} has no list of labels")
+        yield chunk
+        start += len(part)
+    if label_lists is not None and list(islice(label_lists, 1)):
         raise DataError("there are more lists of labels than sequences")
+
+
+def _parts_of(sequences: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    if isinstance(sequences, Stacked):
+        for start, stop in split_evenly(sequences.offsets, CHUNK_TOKENS):
+            yield sequences[start:stop]
+        return
+    part, tokens = [], 0
+    for sequence in sequences:
+        part.append(sequence)
+        try:
+            tokens += len(sequence)
+        except TypeError:  # a generator or a sparse matrix: a guess will do
+            tokens += 32
+        if tokens >= CHUNK_TOKENS:
+            yield part
+            part, tokens = [], 0
+    if part:
+        yield part
 
 
 class Featurizer:
@@ -80,7 +104,9 @@ class Featurizer:
         if self.template:
             batch = self.of_table(Table.of(chunk.sequences, self.encoding, chunk.start))
         else:
-            batch = item_batch(chunk.sequences, self.encoding, chunk.start)
+            batch = matrix_batch(chunk.sequences, chunk.start) or item_batch(
+                chunk.sequences, self.encoding, chunk.start, chunk.labels is not None, chunk.widths
+            )
         if chunk.labels is not None:
             batch.labels = self._labels(chunk, batch)
         return batch
@@ -88,14 +114,12 @@ class Featurizer:
     def _labels(self, chunk: Chunk, batch: Batch) -> Strings:
         try:
             table = Table.of(chunk.labels or [], self.encoding, chunk.start)
-            table.uniform_width(1)
+            if table.tokens:
+                table.uniform_width(1)
         except DataError as error:
             raise DataError(f"in the labels, {error}") from None
         for wrong in np.flatnonzero(table.sequences != batch.sequences)[:1].tolist():
-            tokens, labels = (
-                np.diff(batch.sequences)[wrong - 1],
-                np.diff(table.sequences)[wrong - 1],
-            )
+            tokens, labels = (np.diff(part.sequences)[wrong - 1] for part in (batch, table))
             number = chunk.start + wrong - 1
             raise DataError(f"sequence {number} has {tokens} tokens but {labels} labels")
         return table.column(0)

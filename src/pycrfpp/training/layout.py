@@ -1,63 +1,67 @@
 """Which (feature, label) pairs get a weight: all, or as in CRFsuite those that occur."""
 
-from typing import Any
-
 import numpy as np
 
-from pycrfpp.arrays import Doubles, Longs, offsets_of, split_evenly
+from pycrfpp.arrays import Doubles, Floats, Ints, Longs, offsets_of, split_evenly
 from pycrfpp.features.corpus import Corpus, Firings
+from pycrfpp.training import _pairs
 from pycrfpp.training.options import Options
 from pycrfpp.weights import Weights
 
-_ENTRIES = 1 << 21  # counted at a time
+_ENTRIES = 1 << 23  # counted at a time
 
 Pairs = tuple[Longs, Doubles]  # rising cells (row * labels + label), and each one's summed values
 
 
 def summed(parts: list[Pairs]) -> Pairs:
     cells, places = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
-    return cells, np.bincount(places, np.concatenate([part[1] for part in parts]), len(cells))
+    sums = np.bincount(places, np.concatenate([part[1] for part in parts]), len(cells))
+    return cells, sums.astype(np.float64, copy=False)
 
 
 def seen_pairs(corpus: Corpus, labels: int) -> Pairs:
-    """Return the pairs that occur at tokens whose label is known, with their summed values."""
+    """Return the pairs that occur at tokens whose label is known, with their summed values.
+
+    A vector's values are not frequencies, so its pairs all occur, and pass every cut-off.
+    """
     assert corpus.labels is not None
-    gold, lengths = corpus.labels, np.diff(corpus.sequences)
-    weights = corpus.sequence_weights
-    weights = None if weights is None else np.repeat(weights, lengths)
-    pairs = np.append(-1, gold[:-1] * labels + gold[1:]).astype(np.int32)
-    pairs[1:][(gold[1:] < 0) | (gold[:-1] < 0)] = -1
-    pairs[corpus.sequences[:-1]] = -1
+    gold, weights = corpus.labels, None
+    if corpus.sequence_weights is not None:
+        weights = np.repeat(corpus.sequence_weights, np.diff(corpus.sequences))
+        gold = np.where(weights > 0, gold, np.int32(-1))
+    steps = np.full(len(gold), -1, np.int32)  # previous label * labels + label
+    np.copyto(steps[1:], gold[:-1] * labels + gold[1:], where=(gold[:-1] >= 0) & (gold[1:] >= 0))
+    steps[corpus.sequences[:-1]] = -1
     parts = _count(corpus.states, gold, weights, labels)
     if corpus.edges:
-        parts += _count(corpus.edges, pairs, weights, labels)
-    known = pairs >= 0
-    cells, sums = summed(
-        [(pairs[known], np.ones(known.sum()) if weights is None else weights[known])]
-    )  # type: ignore[list-item]
-    parts += [(cells + int(row) * labels, sums) for row in corpus.shared_edges]
-    if corpus.vectors is not None and corpus.vector_rows is not None:
-        kept = corpus.vector_rows >= 0
-        for label in range(labels):
-            chosen = gold == label
-            scales = np.ones(chosen.sum(), np.float32) if weights is None else weights[chosen]
-            sums = (scales @ corpus.vectors[chosen])[kept]
-            parts.append((corpus.vector_rows[kept].astype(np.int64) * labels + label, sums))
-    return summed(parts)
+        parts += _count(corpus.edges, steps, weights, labels)
+    known = steps >= 0
+    sums = np.bincount(steps[known], None if weights is None else weights[known])
+    cells = np.flatnonzero(sums)
+    parts += [(cells + int(row) * labels, sums[cells].astype(float)) for row in corpus.shared_edges]
+    if corpus.vector_rows is not None:
+        rows = corpus.vector_rows[corpus.vector_rows >= 0].astype(np.int64)
+        cells = (rows[:, None] * labels + np.arange(labels)).reshape(-1)
+        parts.append((cells, np.full(len(cells), np.inf)))
+    return summed([(np.empty(0, np.int64), np.empty(0)), *parts])
 
 
-def _count(firings: Firings, columns: Any, weights: Any, labels: int) -> list[Pairs]:
-    parts = []
+def _count(firings: Firings, columns: Ints, weights: Floats | None, labels: int) -> list[Pairs]:
+    parts, rows = [], int(firings.rows.max(initial=0)) + 1
     for first, last in split_evenly(firings.offsets, _ENTRIES):
-        entries = slice(firings.offsets[first], firings.offsets[last])
-        lengths = np.diff(firings.offsets[first : last + 1])
-        column = np.repeat(columns[first:last], lengths)
-        values = np.ones(len(column)) if firings.values is None else firings.values[entries]
-        if weights is not None:
-            values = values * np.repeat(weights[first:last], lengths)
-        cells, known = firings.rows[entries] * np.int64(labels) + column, column >= 0
-        parts.append(summed([(cells[known], values[known])]))  # type: ignore[list-item]
+        tokens = first + np.flatnonzero(columns[first:last] >= 0)
+        keys = columns[tokens]  # short keys are sorted in linear time
+        tokens = tokens[keys.astype(np.min_scalar_type(keys.max(initial=0))).argsort(kind="stable")]
+        parts.append(_pairs.sum_pairs(firings, tokens, columns, weights, rows, labels))
     return parts
+
+
+def drop_zeros(firings: Firings) -> None:
+    """Remove the firings of value 0, which matter to the layout but not to any solver."""
+    if firings.values is not None:
+        kept, all_ones = _pairs.drop_zeros(firings.offsets, firings.rows, firings.values)
+        firings.rows = firings.rows[:kept]
+        firings.values = None if all_ones else firings.values[:kept]
 
 
 def dense_layout(rows: int, labels: int) -> Weights:
@@ -68,6 +72,7 @@ def dense_layout(rows: int, labels: int) -> Weights:
 def sparse_layout(
     seen: Pairs, rows: int, labels: int, first_state_row: int, options: Options
 ) -> Weights:
+    """A pair that does not occur has a sum of 0, so a cut-off above 0 drops it too."""
     cells, sums = seen
     least = -np.inf if options.pair_cutoff is None else options.pair_cutoff
     kept = []
@@ -80,6 +85,8 @@ def sparse_layout(
             kept.append(cells[within & (sums >= least)])
         else:
             kept.append(np.delete(np.arange(first, last), cells[within & (sums < least)] - first))
+    if sum(map(len, kept)) == rows * labels:
+        return dense_layout(rows, labels)
     row_of, columns = np.divmod(np.concatenate(kept), labels)
     offsets = offsets_of(np.bincount(row_of, minlength=rows))
     return Weights(labels, np.zeros(len(columns), np.float32), offsets, columns.astype(np.uint16))

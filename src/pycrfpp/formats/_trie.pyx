@@ -5,7 +5,7 @@ b. Either has check == b. A child's `base` is the next node; an end's is -1 - th
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -16,6 +16,14 @@ cdef enum:
     CODES = 257  # the end of a name, and each byte
     MOST_UNITS = (1 << 29) - 2 * CODES  # the file gives the trie's size in bytes in 32 bits
     LOOK_BACK = 32  # holes further behind the last placement are given up
+    BATCH = 1024  # units that are searched for ends of names at once
+    RECENT = 4096  # nodes whose names are remembered while listing
+    SHORT = 32
+
+cdef enum:
+    LISTED
+    FULL
+    DAMAGED
 
 cdef struct Unit:
     int32_t base
@@ -124,10 +132,11 @@ cdef class Builder:
     cdef bint add_branch(self, Branch branch) noexcept nogil:
         cdef uint16_t[CODES] codes
         cdef int32_t[CODES + 1] starts
-        cdef int64_t i, base, count = 0
+        cdef int64_t i, base, count = 1
         self.sort(branch)
-        for i in range(branch.first, branch.last):
-            if not count or code_of(self.names + i, branch.depth) != codes[count - 1]:
+        codes[0], starts[0] = code_of(self.names + branch.first, branch.depth), branch.first
+        for i in range(branch.first + 1, branch.last):
+            if code_of(self.names + i, branch.depth) != codes[count - 1]:
                 codes[count], starts[count] = code_of(self.names + i, branch.depth), <int32_t>i
                 count += 1
         starts[count] = branch.last
@@ -205,35 +214,92 @@ def find_owners(const int32_t[:, ::1] units, int32_t[::1] owners, int64_t start,
             owners[base if (0 < base) & (base < size) else 0] = <int32_t>(i + 1)
 
 
-def list_names(const int32_t[:, ::1] units, const int32_t[::1] owners, int64_t start, int64_t stop,
-               uint8_t[::1] text):
-    """Return the text, offsets and ids of the names that end in units [start, stop).
+cdef struct Prefix:  # a node, and where a name that passes through it was written
+    const uint8_t* text
+    int32_t node
+    int32_t length
 
-    Return None if they do not fit in `text`, as a name that runs in a circle never does.
+cdef struct Listing:
+    uint8_t* text
+    int64_t* offsets
+    int32_t* ids
+    int64_t count
+
+
+def list_names(const int32_t[:, ::1] units, const int32_t[::1] owners, int64_t start, int64_t stop,
+               int64_t room):
+    """Return the text, offsets and ids of the names that end in units [start, stop): first of
+    the node features, then of the edge features. Return None if either has over `room` bytes.
+
+    Each name is walked from its end towards the root, but only as far as a node that a recent
+    name passed through. The rest is copied from that name.
     """
-    offsets, ids = np.zeros(stop - start + 1, np.int64), np.empty(stop - start + 1, np.int32)
-    cdef int64_t[::1] ends = offsets
-    cdef int32_t[::1] out = ids
-    cdef int64_t i, node, unit, code, count = 0, size = 0, room = text.shape[0], low, high
+    cdef uint8_t[:, ::1] text = np.empty((2, room + SHORT), np.uint8)
+    cdef int64_t[:, ::1] offsets = np.empty((2, stop - start + 1), np.int64)
+    cdef int32_t[:, ::1] ids = np.empty((2, stop - start + 1), np.int32)
+    cdef int32_t[::1] trail = np.empty(units.shape[0], np.int32)
+    cdef int32_t[BATCH] ends
+    cdef Prefix[RECENT] recent
+    cdef Listing[2] listings
+    cdef int64_t i, count
+    cdef int outcome = LISTED
+    memset(recent, 0, sizeof(recent))
+    for i in range(2):
+        offsets[i, 0], listings[i] = 0, Listing(&text[i, 0], &offsets[i, 0], &ids[i, 0], 0)
+    start = max(start, 1)
     with nogil:
-        for i in range(max(start, 1), stop):
-            out[count] = <int32_t>i
-            count += (units[i, 1] == i) & (units[i, 0] < 0)
-        for i in range(count):
-            node, low = out[i], size
-            out[i] = -1 - units[node, 0]
-            while owners[node] != 1 and size < room:
-                unit = owners[node] - 1
-                node = units[unit, 1] if unit > 0 else 0
-                code = unit - node - 1
-                if node <= 0 or not 0 <= code < 256:
-                    raise ModelError("its trie is damaged")
-                text[size] = <uint8_t>code
-                size += 1
-            ends[i + 1], high = size, size - 1
-            while low < high:
-                text[low], text[high] = text[high], text[low]
-                low, high = low + 1, high - 1
-    if size == room:
+        while start < stop and outcome == LISTED:
+            count = 0
+            for i in range(start, min(start + BATCH, stop)):
+                ends[count] = <int32_t>i
+                count += (units[i, 1] == i) & (units[i, 0] < 0)
+            for i in range(count):
+                if outcome == LISTED:
+                    outcome = list_name(<const Unit*>&units[0, 0], &owners[0], units.shape[0],
+                                        ends[i], &trail[0], recent, listings, room)
+            start += BATCH
+    if outcome == DAMAGED:
+        raise ModelError("its trie is damaged")
+    if outcome == FULL:
         return None
-    return np.asarray(text)[:size], offsets[:count + 1], ids[:count]
+    return [(np.asarray(text)[i, :offsets[i, listings[i].count]],
+             np.asarray(offsets)[i, :listings[i].count + 1],
+             np.asarray(ids)[i, :listings[i].count]) for i in range(2)]
+
+
+cdef inline int list_name(const Unit* units, const int32_t* owners, int64_t size, int32_t end,
+                          int32_t* trail, Prefix* recent, Listing* listings,
+                          int64_t room) noexcept nogil:
+    cdef int64_t unit, steps = 0, length = 0
+    cdef uint32_t node = end
+    cdef const uint8_t* known = NULL
+    cdef uint8_t[SHORT] short_prefix
+    while recent[node % RECENT].node != <int32_t>node and owners[node] != 1:
+        unit = owners[node] - 1
+        node = units[unit].check if unit > 0 else 0
+        if not node or not 0 < unit - node <= 256 or steps == size:  # or it runs in a circle
+            return DAMAGED
+        trail[steps] = <int32_t>unit
+        steps += 1
+    if recent[node % RECENT].node == <int32_t>node:
+        known, length = recent[node % RECENT].text, recent[node % RECENT].length
+    elif not steps:
+        return DAMAGED
+    cdef Listing* listing = listings + ((known[0] if known else trail[steps - 1] - node - 1) == c"B")
+    cdef int64_t offset = listing.offsets[listing.count]
+    cdef uint8_t* out = listing.text + offset
+    if offset + length + steps > room:
+        return FULL
+    if length > SHORT:
+        memcpy(out, known, length)
+    elif known:  # a copy of fixed size needs no branch, but may overlap what it reads
+        memcpy(short_prefix, known, SHORT)
+        memcpy(out, short_prefix, SHORT)
+    while steps:
+        steps, length = steps - 1, length + 1
+        out[length - 1], node = <uint8_t>(trail[steps] - node - 1), units[trail[steps]].base
+        recent[node % RECENT] = Prefix(out, node, <int32_t>length)
+    listing.ids[listing.count] = -1 - units[end].base
+    listing.count += 1
+    listing.offsets[listing.count] = offset + length
+    return LISTED

@@ -1,19 +1,28 @@
 """What CRF++'s binary and text formats have in common: ids, and what they cannot hold."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pycrfpp.arrays import Floats, Ints
+from pycrfpp.arrays import Floats, Ints, Longs
 from pycrfpp.errors import ModelError
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
+from pycrfpp.threads import Workers
 from pycrfpp.weights import Weights
 
 VERSION = 100
 _REACH = 8
 _MOST_WEIGHTS = 2**31 - 1
+_ROWS_AT_ONCE = 1 << 15
+
+
+class Features(NamedTuple):
+    names: Strings
+    ids: Ints  # the index of each one's first weight; never negative
 
 
 def refuse_unfit(parameters: Outline | Parameters) -> None:
@@ -45,54 +54,61 @@ def _refusal(cause: str) -> ModelError:
     return ModelError(f"CRF++'s formats cannot hold this model: {cause}. Use our own format")
 
 
-def names_and_ids(parameters: Parameters) -> tuple[Strings, Ints]:
+def names_and_ids(parameters: Parameters) -> Features:
     """Return every feature's name, and the index of its first weight in the dense matrix."""
     labels = len(parameters.labels)
     edge_rows = np.arange(len(parameters.edges)) * labels
     rows = np.concatenate(
         [edge_rows, np.arange(parameters.first_state_row, parameters.weights.rows)]
     )
-    return Strings.joined([parameters.edges, parameters.states]), (rows * labels).astype(np.int32)
+    names = Strings.joined([parameters.edges, parameters.states])
+    return Features(names, (rows * labels).astype(np.int32))
 
 
 def parameters_of(
-    labels: list[bytes], lines: list[bytes], names: Strings, ids: Ints, weights: Floats
+    labels: list[bytes], lines: list[bytes], states: Features, edges: Features, weights: Floats
 ) -> Parameters:
     """Check what a file holds, and copy its weights into our order."""
     count = len(labels)
-    if not count or len(weights) % count or not names.lengths().all():
-        raise ModelError("its labels, features and weights do not fit each other")
-    on_edges = names.text[names.offsets[:-1]] == ord("B")
-    states, edges = np.flatnonzero(~on_edges), np.flatnonzero(on_edges)
-    first_rows, total = ids // count, len(weights) // count
-    if len(states) + len(edges) * count > total:
+    if not count or len(weights) % count:
+        raise ModelError("its labels and weights do not fit each other")
+    matrix, first_state_row = weights.reshape(-1, count), len(edges.ids) * count
+    if first_state_row + len(states.ids) > len(matrix):
         raise ModelError("it has fewer weights than its features need")
-    edge_rows = first_rows[edges, None].astype(np.int64) + np.arange(count)
-    rows = np.concatenate([edge_rows.reshape(-1), first_rows[states]])
-    if (
-        (first_rows * count != ids).any()
-        or rows.min(initial=0) < 0
-        or rows.max(initial=-1) >= total
-    ):
-        raise ModelError("a feature's id is outside the weights")
-    lines, names = _without_returns(lines, names)
+    ordered = np.empty((first_state_row + len(states.ids), count), np.float32)
+
+    def copy_rows(ids: Ints | Longs, out: Floats) -> None:
+        for start in range(0, len(ids), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            rows = ids[part] // count
+            if (rows * count != ids[part]).any() or rows.max() >= len(matrix):
+                raise ModelError("a feature's id is outside the weights")
+            matrix.take(rows, axis=0, out=out[part], mode="clip")
+
+    copy_rows(
+        (edges.ids[:, None] + np.arange(count) * count).reshape(-1), ordered[:first_state_row]
+    )
+    with Workers(None) as workers:
+        workers.over_slices(
+            lambda start, stop: copy_rows(
+                states.ids[start:stop], ordered[first_state_row:][start:stop]
+            ),
+            len(states.ids),
+        )
+    lines, names = _without_returns(lines, [states.names, edges.names])
     return Parameters(
-        tuple(labels),
-        Template.of_model(lines),
-        names.take(states),
-        names.take(edges),
-        Weights(count, weights).take(rows),
+        tuple(labels), Template.of_model(lines), names[0], names[1], Weights.of(ordered)
     )
 
 
-def _without_returns(lines: list[bytes], names: Strings) -> tuple[list[bytes], Strings]:
+def _without_returns(lines: list[bytes], kinds: list[Strings]) -> tuple[list[bytes], list[Strings]]:
     """Drop the carriage returns that CRF++ took from Windows files, since our reader drops them.
 
     They stay if they tell two features apart.
     """
-    if not names.first_with(b"\r"):
-        return lines, names
-    stripped = Strings.of(name.replace(b"\r", b"") for name in names)
-    if Index.of(stripped).size < len(stripped):
-        return lines, names
+    if not any(names.first_with(b"\r") for names in kinds):
+        return lines, kinds
+    stripped = [names.without(b"\r") for names in kinds]
+    if any(Index.of(names).size < len(names) for names in stripped):
+        return lines, kinds
     return [line.replace(b"\r", b"") for line in lines], stripped

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pycrfpp.arrays import Ints
+from pycrfpp.arrays import Bytes, Ints, Longs
 from pycrfpp.errors import ModelError
 from pycrfpp.formats import _trie, crfpp
 from pycrfpp.parameters import Parameters
@@ -54,22 +54,28 @@ def read(data: memoryview) -> Parameters:
     if position != len(data) or not trie_size or trie_size % 8:
         raise ModelError("its size is not what its header says")
     units = np.require(np.frombuffer(trie, np.int32), requirements="A").reshape(-1, 2)
-    return crfpp.parameters_of(
-        labels, lines, *_list_trie(units), np.frombuffer(weights, np.float32)
-    )
+    states, edges = _list_trie(units)
+    return crfpp.parameters_of(labels, lines, states, edges, np.frombuffer(weights, np.float32))
 
 
-def _list_trie(units: Ints) -> tuple[Strings, Ints]:
+def _list_trie(units: Ints) -> list[crfpp.Features]:
+    """Return the node features and the edge features."""
     owners = np.zeros(len(units), np.int32)
 
-    def list_part(start: int, stop: int) -> tuple[Strings, Ints]:
+    def list_part(start: int, stop: int) -> list[tuple[Bytes, Longs, Ints]]:
         for bytes_per_unit in (16, 256):  # the second is for names that share very long prefixes
-            room = np.empty(bytes_per_unit * (stop - start) + (1 << 20), np.uint8)
+            room = bytes_per_unit * (stop - start) + (1 << 24)
             if found := _trie.list_names(units, owners, start, stop, room):
-                return Strings(*found[:2]), found[2]
-        raise ModelError("its trie is damaged")
+                return found
+        raise ModelError("its feature names are too long for the size of its trie")
 
     with Workers(None) as workers:
         workers.over_slices(lambda *part: _trie.find_owners(units, owners, *part), len(units))
-        names, ids = zip(*workers.over_slices(list_part, len(units)), strict=True)
-    return Strings.joined(names), np.concatenate(ids)
+        parts = workers.over_slices(list_part, len(units))
+    return [
+        crfpp.Features(
+            Strings.joined([Strings(text, offsets) for text, offsets, _ in kind]),
+            np.concatenate([ids for *_, ids in kind]),
+        )
+        for kind in zip(*parts, strict=True)
+    ]

@@ -60,4 +60,9 @@ def read(data: memoryview) -> Parameters:
     text = np.frombuffer(data, np.uint8)
     ids, starts, stops, end = _lines.parse_features(text, head.end())
     weights = _lines.parse_weights(text, end, int(head["weights"]))
-    return crfpp.parameters_of(labels, lines, Strings.from_spans(text, starts, stops), ids, weights)
+    on_edges = text[starts] == ord("B")
+    states, edges = (
+        crfpp.Features(Strings.from_spans(text, starts[kind], stops[kind]), ids[kind])
+        for kind in (~on_edges, on_edges)
+    )
+    return crfpp.parameters_of(labels, lines, states, edges, weights)

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memchr
 
 import numpy as np
 
@@ -21,6 +22,12 @@ def count_lines(const uint8_t[::1] text):
         for i in range(text.shape[0]):
             count += text[i] == c"\n"
     return count
+
+
+def find_byte(const uint8_t[::1] text, uint8_t byte):
+    """Return the byte's first position, or -1."""
+    cdef const void* found = memchr(&text[0], byte, text.shape[0]) if text.shape[0] else NULL
+    return <const uint8_t*>found - &text[0] if found else -1
 
 
 def last_break(const uint8_t[::1] text, Py_ssize_t start, bytes filler):

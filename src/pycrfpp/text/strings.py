@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.arrays import Bytes, Longs, offsets_of
-from pycrfpp.text._cells import join_spans
+from pycrfpp.text._cells import find_byte, join_spans
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,8 +31,13 @@ class Strings:
 
     @classmethod
     def joined(cls, parts: Sequence["Strings"]) -> Self:
-        lengths = np.concatenate([part.lengths() for part in parts])
-        return cls(np.concatenate([part.text for part in parts]), offsets_of(lengths))
+        if len(parts) == 1:
+            return cls(parts[0].text, parts[0].offsets)
+        offsets, count = np.zeros(sum(map(len, parts)) + 1, np.int64), 0
+        for part in parts:
+            np.add(part.offsets[1:], offsets[count], out=offsets[count + 1 :][: len(part)])
+            count += len(part)
+        return cls(np.concatenate([part.text for part in parts]), offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -52,7 +57,13 @@ class Strings:
 
     def first_with(self, byte: bytes) -> bytes | None:
         """Return the first string that holds this byte."""
-        found = self.text == ord(byte)
-        if not found.any():
+        position = find_byte(self.text, ord(byte))
+        if position < 0:
             return None
-        return self[int(np.searchsorted(self.offsets, found.argmax(), "right")) - 1]
+        return self[int(np.searchsorted(self.offsets, position, "right")) - 1]
+
+    def without(self, byte: bytes) -> Self:
+        """Return the strings with this byte taken out of them."""
+        dropped = np.flatnonzero(self.text == ord(byte))
+        offsets = self.offsets - np.searchsorted(dropped, self.offsets)
+        return type(self)(np.delete(self.text, dropped), offsets)

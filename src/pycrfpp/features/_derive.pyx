@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memset
 import numpy as np
 
 from pycrfpp.errors import LimitError
-from pycrfpp.features.characters import KINDS, describe
+from pycrfpp.features import characters
 
 include "../text/growing.pxi"
 include "hashing.pxi"
@@ -23,7 +23,7 @@ cdef dict ACTIONS = {
     "x": COPY, "lower": PREFIX, "prefix": PREFIX, "suffix": SUFFIX, "shape": OUTLINE,
     "type": TYPE, "t": TEST, "m": MATCH,
 }
-cdef tuple KIND_NAMES = tuple(kind.encode() for kind in KINDS)
+cdef tuple KIND_NAMES = tuple(kind.encode() for kind in characters.KINDS)
 
 cdef struct Recipe:  # for one column of the result
     int32_t column
@@ -85,8 +85,8 @@ cdef class Job:
     cdef Py_ssize_t tokens, width, undecoded
     cdef object new_cells, new_rows
     cdef int32_t[:, ::1] spans  # a view of new_cells
-    cdef Growing out, characters, scratch
-    cdef Character* token  # the one at hand, in `characters`
+    cdef Growing out, storage, scratch
+    cdef Character* token  # the one at hand, in `storage`
     cdef Py_ssize_t length
 
     def __cinit__(self, table, Alphabet alphabet, Py_ssize_t width):
@@ -96,7 +96,7 @@ cdef class Job:
         check_size((self.tokens + 1) * width)
         self.spans = self.new_cells = np.empty((self.tokens * width, 2), INT32)
         self.new_rows = np.arange(0, (self.tokens + 1) * width, width, INT32)
-        self.out, self.characters, self.scratch = Growing(), Growing(), Growing()
+        self.out, self.storage, self.scratch = Growing(), Growing(), Growing()
         self.put(<const char*>&self.text[0], self.text.shape[0])
 
     cdef int read_column(self, const Recipe* recipes, Py_ssize_t start, Py_ssize_t stop) except -1:
@@ -155,8 +155,8 @@ cdef class Job:
     cdef int split(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         """Make some text the token at hand. Return whether all of it decoded."""
         cdef bint decoded = True
-        self.characters.size = self.length = 0
-        self.token = <Character*>self.characters.extend((stop - start) * sizeof(Character))
+        self.storage.size = self.length = 0
+        self.token = <Character*>self.storage.extend((stop - start) * sizeof(Character))
         while start < stop:
             decoded &= self.alphabet.read(&self.text[start], stop - start, self.token + self.length)
             start += self.token[self.length].sizes[<int>OWN]

@@ -61,7 +61,7 @@ cdef class Alphabet:
         cdef bytes spelling
         cdef int i
         memset(&answer, 0, sizeof(Answer))
-        described = describe(data, self.encoding)
+        described = characters.describe(data, self.encoding)
         answer.run, answer.decodes = run, described is not None
         code, kind, lower, shape = described or (ESCAPED + data[0], OTHER, data, data)
         answer.character.code, answer.character.kind = code, kind
@@ -72,7 +72,7 @@ cdef class Alphabet:
         return 0
 
 
-cdef object OTHER = KINDS.index("other")
+cdef object OTHER = characters.KINDS.index("other")
 
 
 cdef inline uint64_t spread(uint64_t value, int bits) noexcept nogil:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
@@ -42,6 +42,8 @@ class Model:
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self._labels = parameters.label_names
+        sizes = parameters.training.get("vector_sizes")
+        self._vector_sizes = sizes if isinstance(sizes, dict) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._parameters,)
@@ -90,7 +92,7 @@ class Model:
         threads: int | None = None,
     ) -> list[list[str]]:
         """Tag in batches, on all CPUs unless `threads` is given."""
-        return _in_chunks(lambda *part: self._tag(*part, by), sequences, allowed, threads)
+        return _in_chunks(partial(self._tag, by=by), sequences, allowed, threads)
 
     def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
         """Return each label's probability at each token, as [tokens, len(labels)]."""
@@ -117,7 +119,7 @@ class Model:
         allowed: Iterable[Any] | None = None,
         threads: int | None = None,
     ) -> list[Ranking]:
-        return _in_chunks(lambda *part: self._nbest(*part, n), sequences, allowed, threads)
+        return _in_chunks(partial(self._nbest, n=n), sequences, allowed, threads)
 
     def log_probability(
         self, sequence: Any, labels: Iterable[str], *, allowed: Any = None
@@ -147,7 +149,9 @@ class Model:
         return self if permitted.all() else Model(replace(self._parameters, permitted=permitted))
 
     def _encode(self, chunk: Chunk, allowed: list[Any] | None) -> Corpus:
-        corpus = self.predictor.encode(self.predictor.featurizer.of_chunk(chunk))
+        corpus = self.predictor.encode(
+            self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
+        )
         if allowed is not None:
             lengths = np.diff(corpus.sequences).tolist()
             parts = [

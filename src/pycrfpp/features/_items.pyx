@@ -47,10 +47,9 @@ cdef class Walker:
     cdef int64_t token
 
     def __cinit__(self, str encoding, bint training):
-        self.text, self.keys, self.values, self.spans = Growing(), Growing(), Growing(), Growing()
+        self.text, self.keys, self.values, self.spans = roomy(8), roomy(8), roomy(4), roomy(16)
         self.sources, self.vectors, self.path = [], {}, []
         self.encoding, self.training = encoding, training
-        self.text.extend(0)
 
     cdef int walk(self, item, const Stem* parent, int depth) except -1:
         if isinstance(item, dict):
@@ -187,6 +186,14 @@ cdef class Walker:
     def pieces(self, chosen):
         """Return the text, and the spans [chosen, 2, 2] of some features' stems and tails."""
         return self.text.array(UINT8), self.spans.array(INT32).reshape(-1, 2, 2).take(chosen, 0)
+
+
+cdef Growing roomy(Py_ssize_t feature_bytes):
+    """Return an empty array that a short sequence will not outgrow."""
+    cdef Growing array = Growing()
+    array.extend(256 * feature_bytes)
+    array.size = 0
+    return array
 
 
 def numerals(bytes stem, const int64_t[::1] numbers):

@@ -11,11 +11,13 @@ from pycrfpp.arrays import Floats, Longs
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker, numerals
 from pycrfpp.features.corpus import Batch, Mentions
-from pycrfpp.text.encodings import shown
+from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place
 
 TRANSITIONS = b"B"  # the name of the one edge feature of a model without a template
+
+Sizes = dict[str, int]  # of the vectors under each stem; a matrix's rows have the empty stem
 
 
 def item_batch(
@@ -23,12 +25,12 @@ def item_batch(
     encoding: str | None,
     start: int = 0,
     training: bool = False,
-    widths: dict[bytes, int] | None = None,
+    sizes: Sizes | None = None,
 ) -> Batch:
     """Name the features of some sequences, the first of which has the number `start`.
 
     Features of value 0 are kept only for `training`, where they decide which weights exist.
-    `widths` records the size of each key's vectors, so that later batches are held to it.
+    Vectors must have the `sizes` given, to which those of other keys are added.
     """
     walker = Walker(None if encoding == "utf-8" else encoding, training)
     starts, tokens, keys, values, vectors, has_text = walker.read(sequences, start)
@@ -40,13 +42,10 @@ def item_batch(
 
     batch = Batch(starts, Mentions(tokens, keys, values, spell), has_text=has_text)
     if vectors:
-        widths = {} if widths is None else widths
-        blocks = {
-            stem: _stack(
-                stem, places, arrays, widths.setdefault(stem, arrays[0].size), batch, start
-            )
-            for stem, (places, arrays) in vectors.items()
-        }
+        sizes, blocks = {} if sizes is None else sizes, {}
+        for stem, (places, arrays) in vectors.items():
+            width = sizes.setdefault(to_text(stem, encoding), arrays[0].size)
+            blocks[stem] = _stack(stem, places, arrays, width, batch, start)
         add_vectors(batch, blocks, start)
     return batch
 

@@ -12,7 +12,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._items import numerals
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Mentions
-from pycrfpp.features.items import add_vectors, first_unusable, unusable_value
+from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unusable_value
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place
 
@@ -65,9 +65,9 @@ def is_matrix(value: Any) -> bool:
     return dense or is_sparse(value)
 
 
-def matrix_batch(sequences: Sequence[Any], start: int) -> Batch | None:
+def matrix_batch(sequences: Sequence[Any], start: int, sizes: Sizes) -> Batch | None:
     """Name the features of Stacked numbers or of sparse matrices. For other data, return None."""
-    if not isinstance(sequences, Stacked):
+    if isinstance(sequences, list) or not isinstance(sequences, Stacked):  # the first is quick
         if not (sequences and is_sparse(sequences[0])):
             return None
         sequences = _stack_sparse(sequences, start)
@@ -76,6 +76,8 @@ def matrix_batch(sequences: Sequence[Any], start: int) -> Batch | None:
         return None
     if rows.ndim != 2 or rows.dtype.kind not in "fiub":
         raise DataError(f"wanted a matrix of real numbers, not {rows.dtype} of shape {rows.shape}")
+    if sizes.setdefault("", rows.shape[1]) != rows.shape[1]:
+        raise DataError(f"sequence {start}: wanted {sizes['']} columns, not {rows.shape[1]}")
     with np.errstate(over="ignore"):
         if is_sparse(rows):
             return Batch(starts, _mentions(rows, starts, start))

@@ -12,7 +12,7 @@ from pycrfpp.arrays import split_evenly
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.expansion import Expander
-from pycrfpp.features.items import item_batch
+from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import Stacked, is_matrix, matrix_batch
 from pycrfpp.features.template import Template
 from pycrfpp.text import conllu
@@ -32,7 +32,6 @@ class Chunk:
     sequences: Sequence[Any]
     start: int = 0
     labels: list[Any] | None = None
-    widths: dict[bytes, int] | None = None  # of each key's vectors, shared by the data's chunks
 
     def where(self, sequence: int) -> str:
         return f"sequence {self.start + sequence}"
@@ -55,9 +54,8 @@ def chunks_of(sequences: Iterable[Any], labels: Iterable[Any] | None = None) -> 
         raise DataError(f"expected a list of lists of labels, not {type(labels).__name__}")
     label_lists = None if labels is None else iter(labels)
     start = 0
-    widths: dict[bytes, int] = {}
     for part in _parts_of(sequences):
-        chunk = Chunk(part, start, None, widths)
+        chunk = Chunk(part, start)
         if label_lists is not None:
             chunk.labels = list(islice(label_lists, len(part)))
             if len(chunk.labels) < len(part):
@@ -92,6 +90,7 @@ class Featurizer:
 
     def __init__(self, template: Template | None, encoding: str | None) -> None:
         self.template, self.encoding = template, encoding
+        self.vector_sizes: Sizes = {}  # as the labelled data has them
         self._expander = template and Expander(template, encoding)
 
     def of_table(self, table: Table) -> Batch:
@@ -100,12 +99,15 @@ class Featurizer:
         table.require_columns(self.template.columns)
         return self._expander.expand(table)
 
-    def of_chunk(self, chunk: Chunk) -> Batch:
+    def of_chunk(self, chunk: Chunk, vector_sizes: Sizes | None = None) -> Batch:
+        """`vector_sizes` are those that a model was trained on."""
         if self.template:
             batch = self.of_table(Table.of(chunk.sequences, self.encoding, chunk.start))
         else:
-            batch = matrix_batch(chunk.sequences, chunk.start) or item_batch(
-                chunk.sequences, self.encoding, chunk.start, chunk.labels is not None, chunk.widths
+            training = chunk.labels is not None
+            sizes = self.vector_sizes if training else dict(vector_sizes or ())
+            batch = matrix_batch(chunk.sequences, chunk.start, sizes) or item_batch(
+                chunk.sequences, self.encoding, chunk.start, training, sizes
             )
         if chunk.labels is not None:
             batch.labels = self._labels(chunk, batch)

@@ -1,0 +1,75 @@
+"""Model's methods for one sequence and for many give the same answers."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from pycrfpp import DataError, OptionError, train
+from pycrfpp.features import sources
+from tests.dicts import make_dicts
+from tests.helpers import TEMPLATE, make_corpus, random_model
+
+
+@pytest.fixture(scope="module", params=["template", "dicts"])
+def case(request):
+    if request.param == "dicts":
+        sequences, labels = make_dicts(30)
+        return train(None, sequences, labels), [*sequences, []]
+    corpus = make_corpus(30)
+    return random_model(TEMPLATE, corpus, 3), [*corpus, []]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_TOKENS", 20)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("pinned", [False, True])
+def test_many_is_one_at_a_time(case, threads, pinned):
+    model, sequences = case
+    allowed = [{-1: ["L1", "L2"]} if pinned and len(one) % 2 else None for one in sequences]
+    many = {"allowed": allowed if pinned else None, "threads": threads}
+    tagged = {by: model.tag_many(iter(sequences), by=by, **many) for by in ("path", "marginal")}
+    tables, rankings = (
+        model.marginals_many(sequences, **many),
+        model.nbest_many(sequences, 4, **many),
+    )
+    for number, (one, choice) in enumerate(zip(sequences, allowed, strict=True)):
+        for by in tagged:
+            assert tagged[by][number] == model.tag(one, allowed=choice, by=by)
+        np.testing.assert_allclose(tables[number], model.marginals(one, allowed=choice), atol=1e-6)
+        ranking = model.nbest(one, 4, allowed=choice)
+        assert rankings[number] == [(labels, pytest.approx(p, abs=1e-6)) for labels, p in ranking]
+        assert ranking[0][0] == tagged["path"][number]
+        assert not choice or all(labels[-1] != "L0" for labels, _ in ranking)
+
+
+def test_an_impossible_sequence_is_named(case):
+    model, sequences = case
+    allowed = [{0: []} if number == 17 else None for number in range(len(sequences))]
+    with pytest.raises(DataError, match="sequence 17: no labelling"):
+        model.tag_many(sequences, allowed=allowed)
+    with pytest.raises(DataError, match="sequence 17: no labelling"):
+        model.nbest_many(sequences, 2, allowed=allowed)
+
+
+def test_threads_share_a_model_that_was_pickled(case):
+    model, sequences = case
+    copy = pickle.loads(pickle.dumps(model))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(copy.tag, sequences * 10)) == model.tag_many(sequences) * 10
+
+
+def test_wrong_arguments(case):
+    model, sequences = case
+    with pytest.raises(OptionError, match="n must be"):
+        model.nbest(sequences[0], 0)
+    with pytest.raises(OptionError, match="by must be"):
+        model.tag(sequences[0], by="best")
+    with pytest.raises(DataError, match="expected a list of sequences, not str"):
+        model.tag_many("text")
+    with pytest.raises(DataError, match="sequence 0, token 0"):
+        model.tag(None)

@@ -1,0 +1,222 @@
+"""The estimator. It only translates: `train` and `Model` do the work."""
+
+import io
+import numbers
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from pycrfpp.errors import ConvergenceWarning, OptionError
+from pycrfpp.features.template import Template
+from pycrfpp.formats import native
+from pycrfpp.formats.atomic import check_writable
+from pycrfpp.model import Model, Ranking, load
+from pycrfpp.sklearn.fitted import Fitted, PairWeights, TrainingLog
+from pycrfpp.sklearn.metrics import flat_accuracy_score
+from pycrfpp.sklearn.translation import options_for, refuse_foreign
+from pycrfpp.text.blocks import Path
+from pycrfpp.threads import usable_cpus
+from pycrfpp.training.fitting import Progress
+from pycrfpp.training.train import train
+
+
+class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotations
+    """A linear-chain CRF with the parameters of sklearn-crfsuite. None means the default.
+
+    X is a list of sequences, in any form that `Model` takes, and y has their lists of labels.
+
+    Parameters
+    ----------
+    algorithm : {"lbfgs", "l2sgd", "ap"}, default "lbfgs"
+        The first two name an objective, which our own solvers minimise. "ap" is the averaged
+        perceptron.
+    min_freq : float, default 0
+        Drop the (attribute, label) and (label, label) pairs whose values sum to less.
+    all_possible_states, all_possible_transitions : bool, default False
+        Also give weights to the pairs that training never sees.
+    c1, c2 : float, default 0 and 1
+        The penalty on a weight w is c1 |w| + c2 w^2.
+    max_iterations : int, default none, or 100 for "ap"
+    delta : float
+        Stop when the objective seems to be within about this share of its minimum.
+    verbose : bool
+        Print a line for each iteration.
+    model_filename : path
+        A model to use without `fit`, in any format that `load` reads. `fit` replaces the file
+        with the new model, in our own format.
+    n_jobs : int, default all CPUs
+        The number of threads. -1 is all, and -2 all but one.
+    warm_start : bool
+        Start `fit` from the weights that the estimator has.
+    template : Template or path
+        Expand tokens that are rows of columns, in place of feature dicts.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, which can also be saved, constrained and used without scikit-learn.
+    """
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        min_freq: float | None = None,
+        all_possible_states: bool | None = None,
+        all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
+        *,
+        delta: float | None = None,
+        verbose: bool = False,
+        model_filename: Path | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        template: Template | Path | None = None,
+        **crfsuite_only: Any,
+    ) -> None:
+        refuse_foreign(crfsuite_only)
+        self.algorithm, self.min_freq = algorithm, min_freq
+        self.all_possible_states = all_possible_states
+        self.all_possible_transitions = all_possible_transitions
+        self.c1, self.c2, self.max_iterations, self.delta = c1, c2, max_iterations, delta
+        self.verbose, self.model_filename = verbose, model_filename
+        self.n_jobs, self.warm_start, self.template = n_jobs, warm_start, template
+
+    def fit(
+        self,
+        X: Any,
+        y: Iterable[Any],
+        X_dev: Any = None,
+        y_dev: Iterable[Any] | None = None,
+        sample_weight: Iterable[float] | None = None,
+    ) -> Self:
+        """Train. The dev set is scored after each iteration; `sample_weight` is by sequence."""
+        if (X_dev is None) != (y_dev is None):
+            raise OptionError("pass both X_dev and y_dev, or neither")
+        options = options_for(self.get_params(deep=False))
+        if self.model_filename is not None:
+            check_writable(self.model_filename)
+        y = list(y) if isinstance(y, Iterable) and not isinstance(y, Sequence) else y
+        start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        with warnings.catch_warnings():
+            if self.max_iterations:  # such scripts set it as a budget, and expect no warning
+                warnings.simplefilter("ignore", ConvergenceWarning)
+            model = train(
+                self.template, X, y, weights=sample_weight, dev=X_dev, dev_labels=y_dev,
+                warm_start=start, progress=_print_progress if self.verbose else None,
+                threads=self._threads(), **options,
+            )  # fmt: skip
+        seen = dict.fromkeys(chain(() if y is None else chain.from_iterable(y), model.labels))
+        self._state = Fitted(model, [str(label) for label in seen if label in model.labels])
+        if self.model_filename is not None:
+            model.save(self.model_filename)
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.object_]:
+        """Return each sequence's best labelling, in an array of lists."""
+        return np.array(self.model_.tag_many(X, threads=self._threads()), dtype=object)
+
+    def predict_single(self, xseq: Any) -> list[str]:
+        return self.model_.tag(xseq)
+
+    def predict_marginals(self, X: Any) -> NDArray[np.object_]:
+        """Return for each token a dict from each label to its probability."""
+        tables = self.model_.marginals_many(X, threads=self._threads())
+        return np.array([self._state.by_label(table) for table in tables], dtype=object)
+
+    def predict_marginals_single(self, xseq: Any) -> list[dict[str, float]]:
+        return self._fitted().by_label(self.model_.marginals(xseq))
+
+    def predict_nbest(self, X: Any, n: int) -> list[Ranking]:
+        """Return up to `n` labellings of each sequence, best first, with their probabilities."""
+        return self.model_.nbest_many(X, n, threads=self._threads())
+
+    def predict_nbest_single(self, xseq: Any, n: int) -> Ranking:
+        return self.model_.nbest(xseq, n)
+
+    def score(self, X: Any, y: Iterable[Any], sample_weight: Any = None) -> float:
+        """Return the share of the tokens that are tagged right."""
+        return float(flat_accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+    @property
+    def model_(self) -> Model:
+        return self._fitted().model
+
+    @property
+    def classes_(self) -> list[str]:
+        """The labels, in the order first seen."""
+        return list(self._fitted().classes)
+
+    @property
+    def attributes_(self) -> list[str]:
+        """The names of the features that have a weight other than zero."""
+        return self._fitted().attributes
+
+    @property
+    def num_attributes_(self) -> int:
+        return len(self.attributes_)
+
+    @property
+    def state_features_(self) -> PairWeights:
+        """{(attribute, label): weight}, without the zeros."""
+        return self._fitted().states
+
+    @property
+    def transition_features_(self) -> PairWeights:
+        """{(label, next label): weight}, without the zeros or the weights that read the input."""
+        return self._fitted().transitions
+
+    @property
+    def size_(self) -> int:
+        """The bytes that the model takes in a file."""
+        file = io.BytesIO()
+        native.write(self.model_.parameters, file)
+        return file.tell()
+
+    @property
+    def training_log_(self) -> TrainingLog:
+        return self._fitted().log
+
+    def __sklearn_is_fitted__(self) -> bool:
+        has_file = self.model_filename is not None and os.path.exists(self.model_filename)
+        return "_state" in self.__dict__ or has_file
+
+    def __sklearn_tags__(self) -> Any:
+        """It is not tagged as a classifier, or cross-validation would stratify lists of labels."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.target_tags.required = False, True
+        return tags
+
+    def _fitted(self) -> Fitted:
+        if "_state" not in self.__dict__:
+            if not self.__sklearn_is_fitted__():
+                lack = (
+                    f"{self.model_filename} does not exist" if self.model_filename else "call fit"
+                )
+                raise NotFittedError(f"this CRF is not fitted yet: {lack}")
+            assert self.model_filename is not None
+            model = load(self.model_filename)
+            self._state = Fitted(model, list(model.labels))
+        return self._state
+
+    def _threads(self) -> int | None:
+        jobs = self.n_jobs
+        if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs == 0):
+            raise OptionError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}")
+        if jobs is None or jobs == -1:
+            return None
+        return int(jobs) if jobs > 0 else max(1, usable_cpus() + 1 + int(jobs))
+
+
+def _print_progress(step: Progress) -> None:
+    line = f"Iter {step.iteration:<3} time={step.seconds:<5.2f} loss={step.objective:<8.2f}"
+    dev = "" if step.dev_accuracy is None else f" dev_accuracy={step.dev_accuracy:.4f}"
+    print(f"{line} active={step.active_weights}{dev}")

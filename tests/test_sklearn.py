@@ -1,0 +1,263 @@
+"""pycrfpp.sklearn beside sklearn-crfsuite, and inside scikit-learn."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+
+pytest.importorskip("sklearn")
+
+import joblib
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from pycrfpp import DataError, OptionError, Stacked, Template, train
+from pycrfpp.sklearn import CRF, metrics, scorers
+from tests.dicts import make_dicts
+from tests.helpers import TEMPLATE, make_corpus
+
+X, Y = make_dicts(80, labels=5, noise=0.03)
+TEST_X, TEST_Y = make_dicts(30, seed=1, labels=5, noise=0.03)
+
+
+@pytest.fixture(scope="module")
+def peer():
+    return pytest.importorskip("sklearn_crfsuite")
+
+
+@pytest.fixture(scope="module")
+def crf():
+    return CRF().fit(X, Y)
+
+
+def loss(estimator):
+    return estimator.training_log_.last_iteration["loss"]
+
+
+def penalised_loss(estimator, c1, c2):
+    """CRFsuite's objective at the estimator's weights."""
+    weights = np.array(
+        [*estimator.state_features_.values(), *estimator.transition_features_.values()]
+    )
+    likelihood = sum(map(estimator.model_.log_probability, X, Y))
+    return c1 * np.abs(weights).sum() + c2 * weights @ weights - likelihood
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"c2": 0.01},
+        {"algorithm": "lbfgs", "c1": 0.1, "c2": 0.1, "all_possible_transitions": True},
+        {"c1": 0.5, "c2": 0},
+        {"c1": 0.3},
+        {"all_possible_states": True},
+        {"all_possible_states": True, "all_possible_transitions": True, "min_freq": -1e6},
+        {"min_freq": 3},
+        {"min_freq": 2, "all_possible_states": True, "all_possible_transitions": True},
+    ],
+    ids=str,
+)
+def test_the_same_parameters_mean_the_same_problem(peer, parameters):
+    ours, theirs = CRF(**parameters).fit(X, Y), peer.CRF(**parameters).fit(X, Y)
+    assert loss(ours) == pytest.approx(loss(theirs), rel=1e-3)
+    c1, c2 = parameters.get("c1", 0), parameters.get("c2", 1)
+    assert penalised_loss(ours, c1, c2) == pytest.approx(loss(ours), rel=1e-4)
+    assert ours.classes_ == theirs.classes_
+    if not c1:
+        assert ours.state_features_.keys() == theirs.state_features_.keys()
+        assert ours.transition_features_.keys() == theirs.transition_features_.keys()
+        assert sorted(ours.attributes_) == sorted(theirs.attributes_)
+        assert ours.num_attributes_ == theirs.num_attributes_
+
+
+def test_weights_and_predictions_match(peer):
+    ours, theirs = CRF(delta=1e-7).fit(X, Y), peer.CRF(delta=1e-9).fit(X, Y)
+    assert ours.state_features_ == pytest.approx(theirs.state_features_, abs=0.01)
+    assert ours.transition_features_ == pytest.approx(theirs.transition_features_, abs=0.01)
+    assert ours.score(TEST_X, TEST_Y) == theirs.score(TEST_X, TEST_Y)
+    for data in (TEST_X, TEST_X[:1], [], [[]]):
+        found, wanted = ours.predict(data), theirs.predict(data)
+        assert (found.shape, found.dtype, found.tolist()) == (wanted.shape, object, wanted.tolist())
+        found, wanted = ours.predict_marginals(data), theirs.predict_marginals(data)
+        assert found.shape == wanted.shape
+        for tokens, others in zip(found, wanted, strict=True):
+            assert list(tokens) == [pytest.approx(token, abs=0.005) for token in others]
+
+
+def test_single_forms_and_nbest(crf):
+    assert [crf.predict_single(x) for x in TEST_X] == crf.predict(TEST_X).tolist()
+    wanted = [pytest.approx(token, abs=1e-6) for token in crf.predict_marginals(TEST_X)[3]]
+    assert crf.predict_marginals_single(TEST_X[3]) == wanted
+    for tokens, ranking in zip(TEST_X, crf.predict_nbest(TEST_X, 7), strict=True):
+        labellings, probabilities = zip(*ranking, strict=True)
+        assert len(ranking) == min(7, 5 ** len(tokens))
+        assert labellings[0] == crf.predict_single(tokens)
+        assert list(labellings) == [labels for labels, _ in crf.predict_nbest_single(tokens, 7)]
+        logs = [crf.model_.log_probability(tokens, labels) for labels in labellings]
+        np.testing.assert_allclose(probabilities, np.exp(logs), atol=1e-5)
+
+
+def test_other_algorithms(peer):
+    assert loss(CRF("l2sgd", c2=0.5).fit(X, Y)) <= 1.001 * loss(peer.CRF("l2sgd", c2=0.5).fit(X, Y))
+    ours, theirs = (kind("ap").fit(X, Y).score(TEST_X, TEST_Y) for kind in (CRF, peer.CRF))
+    assert ours >= theirs - 0.03
+
+
+def test_no_penalty_at_all(peer):
+    ours, theirs = (kind(c1=0, c2=0).fit(X, Y) for kind in (CRF, peer.CRF))
+    assert loss(ours) <= 1.001 * loss(theirs)
+
+
+def test_an_iteration_budget_is_silent(capsys, recwarn):
+    assert len(CRF(max_iterations=2).fit(X, Y).training_log_.iterations) == 2
+    assert not recwarn.list
+    assert capsys.readouterr() == ("", "")
+
+
+def test_verbose_with_a_dev_set(capsys):
+    fitted = CRF(verbose=True).fit(X, Y, X_dev=TEST_X, y_dev=TEST_Y)
+    lines, log = capsys.readouterr().out.splitlines(), fitted.training_log_
+    accuracy = fitted.score(TEST_X, TEST_Y)
+    assert len(lines) == len(log.iterations)
+    assert log.last_iteration["item_accuracy_float"] == pytest.approx(accuracy)
+    assert lines[-1].endswith(f"dev_accuracy={accuracy:.4f}")
+    with pytest.raises(OptionError, match="both X_dev and y_dev"):
+        CRF().fit(X, Y, X_dev=TEST_X)
+
+
+def test_a_sample_weight_is_a_number_of_copies(crf):
+    weights = [number % 3 for number in range(len(X))]
+    copies = [
+        [item for item, n in zip(data, weights, strict=True) for _ in range(n)] for data in (X, Y)
+    ]
+    weighted, repeated = CRF().fit(X, Y, sample_weight=weights), CRF().fit(*copies)
+    assert loss(weighted) == pytest.approx(loss(repeated), rel=3e-4)
+    assert weighted.state_features_.keys() == repeated.state_features_.keys()
+    assert crf.score(X, Y, sample_weight=weights) == pytest.approx(crf.score(*copies))
+
+
+def test_warm_start(crf):
+    resumed = pickle.loads(pickle.dumps(crf)).set_params(max_iterations=1, warm_start=True)
+    assert loss(resumed.fit(X, Y)) <= 1.01 * loss(crf)
+    assert loss(clone(resumed).fit(X, Y)) > 1.05 * loss(crf)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"algorithm": "arow"}, "algorithm must be one of lbfgs, l2sgd, ap"),
+        ({"algorithm": "pa"}, "algorithm must be one of"),
+        ({"algorithm": "ap", "c2": 1}, "'ap' does not take c2"),
+        ({"algorithm": "l2sgd", "c1": 1}, "'l2sgd' does not take c1"),
+        ({"c1": -1}, "c1 must be at least 0"),
+        ({"c2": "1"}, "c2 must be a finite number"),
+        ({"num_memories": 20}, "num_memories=20 cannot be honoured"),
+        ({"keep_tempfiles": True}, "cannot be honoured"),
+        ({"c3": 1}, "no parameter 'c3'"),
+        ({"n_jobs": 0}, "n_jobs must be"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(parameters, message):
+    with pytest.raises(OptionError, match=message):
+        CRF(**parameters).fit(X, Y)
+
+
+def test_the_peers_own_parameters_are_accepted(peer, crf):
+    assert loss(CRF(**peer.CRF(epsilon=1e-5).get_params()).fit(X, Y)) == loss(crf)
+
+
+def test_before_fit():
+    assert not hasattr(CRF(), "classes_")
+    assert repr(CRF(c1=0.5)) == "CRF(c1=0.5)"
+    with pytest.raises(NotFittedError):
+        CRF().predict(X)
+
+
+def test_model_filename(peer, crf, tmp_path):
+    path = str(tmp_path / "old.crfsuite")
+    theirs = peer.CRF(model_filename=path).fit(X, Y)
+    old = CRF(model_filename=path)
+    assert old.predict(TEST_X).tolist() == theirs.predict(TEST_X).tolist()
+    assert old.state_features_ == pytest.approx(theirs.state_features_, abs=1e-6)
+    CRF(model_filename=tmp_path / "new").fit(X, Y)
+    assert CRF(model_filename=tmp_path / "new").state_features_ == crf.state_features_
+    assert crf.size_ == (tmp_path / "new").stat().st_size
+
+
+def test_pickling_and_no_temporary_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    fitted = CRF(n_jobs=2).fit(iter(X), iter(Y))
+    size, wanted = len(pickle.dumps(fitted)), fitted.predict(TEST_X).tolist()
+    assert fitted.state_features_
+    assert len(pickle.dumps(fitted)) == size
+    assert not list(tmp_path.iterdir())
+    joblib.dump(fitted, tmp_path / "crf")
+    for mode in (None, "r"):
+        assert joblib.load(tmp_path / "crf", mmap_mode=mode).predict(TEST_X).tolist() == wanted
+
+
+def test_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(FunctionTransformer(list), CRF(max_iterations=100))
+    scorer = make_scorer(metrics.flat_f1_score, average="weighted", labels=["L0", "L1", "L2"])
+    search = GridSearchCV(
+        pipeline, {"crf__c2": [1e4, 0.1]}, scoring=scorer, cv=3, error_score="raise"
+    )
+    with joblib.parallel_config("threading", n_jobs=2):
+        search.fit(X, Y)
+    assert search.best_params_ == {"crf__c2": 0.1}
+    assert search.predict(TEST_X).tolist() == CRF(c2=0.1).fit(X, Y).predict(TEST_X).tolist()
+
+
+def test_cross_validation_of_lists_and_of_a_stacked_matrix():
+    predicted = cross_val_predict(CRF(), X, np.array(Y, dtype=object), cv=2)
+    scores = cross_val_score(CRF(), X, Y, cv=2, scoring=scorers.sequence_accuracy)
+    assert scores.mean() == pytest.approx(metrics.sequence_accuracy_score(Y, predicted))
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    data = Stacked(rows, [10] * 40), Stacked(np.where(rows[:, 1] > 0, "up", "down"), [10] * 40)
+    assert cross_val_score(CRF(), *data, cv=2).min() > 0.9
+
+
+def test_a_template():
+    corpus = make_corpus()
+    rows = [[row[:-1] for row in sequence] for sequence in corpus]
+    labels = [[row[-1] for row in sequence] for sequence in corpus]
+    everything = {"all_possible_states": True, "all_possible_transitions": True}
+    fitted = clone(CRF(template=Template(TEMPLATE), c2=0.5, **everything)).fit(rows, labels)
+    model = train(Template(TEMPLATE), corpus, c=1)
+    assert loss(fitted) == pytest.approx(model.training["objective"], rel=1e-4)
+    assert fitted.predict(rows).tolist() == model.tag_many(rows)
+    assert len(fitted.transition_features_) == 9
+    assert ("U0:w1", "L1") in fitted.state_features_
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("flat_accuracy_score", {}),
+        ("flat_precision_score", {"average": "macro"}),
+        ("flat_recall_score", {"average": "weighted"}),
+        ("flat_f1_score", {"average": "micro", "labels": ["L1", "L2"]}),
+        ("flat_fbeta_score", {"beta": 2, "average": "macro"}),
+        ("flat_classification_report", {"labels": ["L2", "L1"], "digits": 3}),
+        ("sequence_accuracy_score", {}),
+    ],
+)
+def test_metrics(peer, crf, name, options):
+    theirs = getattr(pytest.importorskip("sklearn_crfsuite.metrics"), name)
+    ours, predicted = getattr(metrics, name), crf.predict(TEST_X)
+    assert ours(TEST_Y, predicted, **options) == theirs(TEST_Y, predicted, **options)
+    with pytest.raises(DataError, match=r"sequence 0 has \d+ tokens but \d+ labels"):
+        ours(TEST_Y[::-1], predicted, **options)
+
+
+def test_crfsuite_is_not_imported():
+    code = "import sys, pycrfpp.sklearn; sys.exit('pycrfsuite' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

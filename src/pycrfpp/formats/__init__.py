@@ -35,19 +35,26 @@ def read(path: Path, encoding: str | None = None) -> Parameters:
     """Read a model. `encoding` is that of its text, where the file does not record one."""
     encoding = for_cells(encoding)
     with file_errors("read the model", os.fspath(path)), open(path, "rb") as file:
-        mappable = os.fstat(file.fileno()).st_size > 0 and file.seekable()
-        data = memoryview(
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
-        )
+        if os.fstat(file.fileno()).st_size and file.seekable():
+            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        else:  # a pipe may never end, so the rest is read only if it starts as a model does
+            head = file.read(_HEAD_BYTES)
+            data = memoryview(head + file.read() if _format_of(head) else head)
+    parameters = parse(data, os.fspath(path))
+    if encoding and not parameters.encoding:
+        parameters = replace(parameters, encoding=encoding)
+    return parameters
+
+
+def parse(data: memoryview, source: str) -> Parameters:
+    """Read a model from the bytes of its file, which it may keep and which must not change."""
     name = _format_of(bytes(data[:_HEAD_BYTES]))
     if name is None:
-        raise ModelError(f"{path}: not a model. The known formats are {', '.join(READERS)}")
+        raise ModelError(f"{source}: not a model. The known formats are {', '.join(READERS)}")
     try:
         parameters: Parameters = _module(name).read(data)
     except (ModelError, TemplateError, LimitError, OptionError) as error:
-        raise ModelError(f"{path}: cannot read this {name} model: {error}") from None
-    if encoding and not parameters.encoding:
-        parameters = replace(parameters, encoding=encoding)
+        raise ModelError(f"{source}: cannot read this {name} model: {error}") from None
     return parameters
 
 

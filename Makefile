@@ -53,7 +53,7 @@ sanitize: build/sanitized/built $(VENV)/dev  ## run the tests under AddressSanit
 	fuzz/sanitized $(BIN)/python -m pytest --capture=sys -m 'not memory' $(ARGS)
 
 fuzz: build/sanitized/built $(VENV)/dev  ## fuzz every parser under the sanitizers
-	fuzz/sanitized $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(ARGS)
+	LARGEST_MEGABYTES=512 fuzz/sanitized $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(ARGS)
 
 clean:  ## remove what was built, and the environments
 	rm -rf build dist src/*.egg-info $(VENV) $(ORACLE)

@@ -1,0 +1,149 @@
+"""What is fuzzed. A target has good inputs, and a function that parses one and uses the result.
+
+The function may raise the package's own errors. Anything else is a fault.
+"""
+
+import contextlib
+import functools
+import gzip
+import io
+import re
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+import pycrfpp
+from pycrfpp import formats
+from pycrfpp.tagging import Report, TableTagger
+from pycrfpp.text.dialect import Dialect
+
+FIXTURES = Path(__file__).parents[1] / "tests/fixtures"
+ROWS = [
+    [["2", "CD", "B-AMOUNT"], ["Crèmes", "NNS", "B-NAME"], ["brûlées", "JJ", "I-NAME"]],
+    [["盐", "NN", "B-NAME"], ['a,"b"', ",", "O"]],
+    [["cups", "NNS", "O"]],
+]
+BYTE_ROWS = [[[cell.encode() for cell in row] for row in rows] for rows in ROWS]
+BYTE_ROWS.append([[b"\xff\xc3", b"", b"O"], [b"\xf0\x9f\x99", b"x" * 70, b"O"]])
+PLAIN = "U0:%x[0,0]\nU1:%x[-1,0]/%x[0,1]\nB1:%x[0,1]\nB\n"
+RICH = (
+    "# title\nu:%X[@1,0] %lower[0,0] # note\n*:%Prefix[0,0,2]%suffix[1,0,3]\n"
+    'U:%shape[0,0,4]%type[-2,1]\nU:%t[0,0,"^\\u.*s?$"]/%M[0,0,"\\a*é"]\nb\n'
+)
+DIALECTS = [
+    {},
+    {"delimiter": "tab"},
+    {"delimiter": "comma", "header": True},
+    {"conllu": "upos"},
+    {"encoding": "utf-16"},
+    {"encoding": "gbk", "delimiter": "semicolon"},
+]
+
+
+def train(template, data=ROWS, **options):
+    return pycrfpp.train(pycrfpp.Template(template), data, max_iterations=2, threads=1, **options)
+
+
+@functools.cache
+def rich_model():
+    return train(RICH)
+
+
+def column_seeds(folder):
+    """The first byte of an input chooses the dialect."""
+
+    def text(row):
+        return "".join("".join(row.format(*cells) for cells in rows) + "\n" for rows in ROWS)
+
+    plain, quoted = text("{} {} {}\n"), text("{};{};{}\n").replace('a,"b"', '"a,""b"""')
+    files = [
+        plain.encode(),
+        text("{}\t{}\t{}\r\n").encode(),
+        ("a,b,c\n" + quoted.replace(";,;", ';",";').replace(";", ",")).encode(),
+        ("# id\n1-2\tx\n" + text("1\t{}\t{}\t{}" + "\t_" * 6 + "\n")).encode(),
+        plain.encode("utf-16"),
+        quoted.encode("gbk", "replace"),
+        gzip.compress(plain.encode(), mtime=0),
+    ]
+    return [bytes([number]) + file for number, file in enumerate(files)]
+
+
+def use_columns(data, folder):
+    choice, path = int.from_bytes(data[:1]), folder / "columns"
+    path.write_bytes(data[1:])
+    options = DIALECTS[choice % len(DIALECTS)]
+    dialect = Dialect(**options)
+    with contextlib.suppress(pycrfpp.Error):
+        for block in dialect.blocks([path], size=7):  # so that lines straddle reads
+            dialect.table(block)
+    report = Report() if dialect.conllu else Report(nbest=len(data) % 3, verbose=len(data) % 4)
+    with contextlib.suppress(pycrfpp.Error):
+        list(TableTagger(rich_model(), report).files([path], dialect, 1))
+    train(PLAIN, path, **options)
+
+
+def use_template(data, folder):
+    template = pycrfpp.Template(data)
+    assert pycrfpp.Template.of_model(map(bytes, template.lines)) == template
+    encoding = [None, "shift_jis", "gb18030", "latin-1"][len(data) % 4]
+    train(data, BYTE_ROWS, encoding=encoding).tag_many(BYTE_ROWS, threads=1)
+
+
+def saved(model, folder, name):
+    model.save(folder / "seed", name)
+    return (folder / "seed").read_bytes()
+
+
+def native_seeds(folder):
+    fixtures = [path.read_bytes() for path in sorted(FIXTURES.glob("*.crf"))]
+    return [*fixtures, saved(rich_model(), folder, "pycrfpp")]
+
+
+def crfsuite_seeds(folder):
+    import pycrfsuite
+
+    trainer = pycrfsuite.Trainer(verbose=False)
+    for rows in ROWS:
+        trainer.append([row[:2] for row in rows], [row[2] for row in rows])
+    trainer.train(str(folder / "seed"))
+    return [(folder / "seed").read_bytes()]
+
+
+def use_model(data, folder):
+    # A copy on the heap has red zones around it, which a mapped file lacks.
+    parameters = formats.parse(np.frombuffer(data, np.uint8).copy().data, "input")
+    model = pycrfpp.Model(parameters)
+    for rows in BYTE_ROWS[::3]:
+        if not model.template:
+            rows = [[*row, b"length", b"word:" + row[0]] for row in rows]
+        assert len(model.tag(rows)) == len(rows)
+        assert np.abs(model.marginals(rows).sum(axis=1) - 1).max() < 1e-3
+        assert all(0 <= probability <= 1 for _, probability in model.nbest(rows, 3))
+    writer = formats.writer(list(formats.WRITERS)[zlib.crc32(data) % len(formats.WRITERS)])
+    with contextlib.suppress(pycrfpp.ModelError):
+        writer.refuse_unfit(parameters)
+        writer.write(parameters, io.BytesIO())
+
+
+def use_native(data, folder):
+    """Mend the header's size and the checksum, so that the damage reaches the parser."""
+    data = bytearray(data)
+    if len(data) >= 20:
+        if (end := re.match(rb"[ -~]*}", data[20:])) and len(data) % 8:
+            struct.pack_into("<I", data, 16, end.end())
+            arrays = data[20 + end.end() :].lstrip(b"\0")
+            data[20 + end.end() :] = bytes(-(20 + end.end()) % 64) + arrays
+        struct.pack_into("<I", data, 12, zlib.crc32(data[20:]))
+    use_model(data, folder)
+
+
+TARGETS = {
+    "columns": (column_seeds, use_columns),
+    "templates": (lambda folder: [PLAIN.encode(), RICH.encode()], use_template),
+    "pycrfpp": (native_seeds, use_native),
+    "crfpp": (lambda folder: [saved(train(PLAIN), folder, "crfpp")], use_model),
+    "crfpp-text": (lambda folder: [saved(train(PLAIN), folder, "crfpp-text")], use_model),
+    "crfsuite": (crfsuite_seeds, use_model),
+}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pycrfpp.analysis.pruning import prune
     from pycrfpp.analysis.scores import Counts, Scores
     from pycrfpp.analysis.spans import Span, spans
+    from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
     from pycrfpp.merging import merge
     from pycrfpp.model import Model, load
@@ -41,6 +42,7 @@ _HOMES = {
     "Progress": "training.fitting",
     "Scores": "analysis.scores",
     "Span": "analysis.spans",
+    "Stacked": "features.matrices",
     "Template": "features.template",
     "Trial": "training.tuning",
     "Tuning": "training.tuning",
@@ -78,6 +80,7 @@ __all__ = [
     "Progress",
     "Scores",
     "Span",
+    "Stacked",
     "Template",
     "TemplateError",
     "Trial",

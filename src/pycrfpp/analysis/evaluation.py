@@ -115,11 +115,12 @@ def _read_tagged(table: Table) -> _Part:
         counted = np.repeat(best, lengths)
         counted[firsts] = False
         lengths = lengths[best] - 1
-    sample = table.row(1 if headed else 0)
+    first = 1 if headed else 0
+    sample = table.row(first)
     marginals = sum(bool(headed and _MARGINAL.search(cell)) for cell in sample)
     back = max(marginals, 1)  # from the end of a row to the predicted label
     if len(sample) <= back:
-        raise table.refusal(bool(headed), "a gold and a predicted label are needed", back + 1)
+        raise table.refusal(first, "a gold and a predicted label are needed", back + 1)
     for token in np.flatnonzero(counted & (np.diff(table.rows) != len(sample)))[:1].tolist():
         raise table.refusal(token, f"the other rows have {len(sample)}", len(sample))
     ends = table.rows[1:][counted]

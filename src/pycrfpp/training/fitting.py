@@ -129,7 +129,7 @@ class Fit:
         if not self.options.patience:
             self.kept = step.values, len(self.objectives)
         if self.dev:
-            accuracy = self.dev.accuracy(self._parameters(step.values))
+            accuracy = self.dev.accuracy(self.parameters(step.values))
             if self.options.patience and accuracy > max(self.accuracies, default=-1):
                 self.kept = step.values.copy(), len(self.objectives)
             self.accuracies.append(accuracy)
@@ -156,14 +156,15 @@ class Fit:
             details=step.details,
         )
 
-    def _parameters(self, values: Floats) -> Parameters:
+    def parameters(self, values: Floats) -> Parameters:
+        """Return a model with every feature, even those whose weights are zero."""
         weights = self.dataset.layout.with_values(values)
         return self.dataset.vocabulary.parameters(weights, self.permitted)
 
     def _finished(self, ending: str) -> Parameters:
         assert self.kept
         values, iteration = self.kept
-        parameters = self._parameters(values)
+        parameters = self.parameters(values)
         if self.options.l1_ratio or self.options.algorithm != "crf":
             parameters = parameters.without_zeros()
         options = {

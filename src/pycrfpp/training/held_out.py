@@ -1,37 +1,46 @@
 """Score weights on a dev set while training goes on."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from pycrfpp.errors import DataError
-from pycrfpp.features.corpus import Batch
+from pycrfpp.arrays import Bools, Ints
+from pycrfpp.errors import DataError, OptionError
+from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
+from pycrfpp.features.sources import Featurizer
 from pycrfpp.labels import Markers
 from pycrfpp.parameters import Parameters
 from pycrfpp.predictor import Predictor
+from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
+from pycrfpp.threads import Workers
 
 
 class HeldOut:
     """Labelled data, encoded once for all models that have the features of the first one scored."""
 
     def __init__(self, batches: Iterable[Batch], markers: Markers) -> None:
-        self._batches, self._markers = list(batches), markers
-        if not any(batch.tokens for batch in self._batches):
+        self._batches, self._markers = [batch for batch in batches if batch.tokens], markers
+        if not self._batches:
             raise DataError("the dev set is empty")
         self._predictor: Predictor | None = None
+        self._parts: list[tuple[Corpus, Bools, Ints]] = []  # with [cells, labels], [tokens] cells
+        self._scored = 0
 
     def _encode(self, parameters: Parameters) -> Predictor:
-        predictor, self._parts = Predictor(parameters), []
+        predictor, names = Predictor(parameters), np.array(parameters.label_names)
         for batch in self._batches:
             assert batch.labels is not None
             cells, numbers = distinct(batch.labels)
             choices = [self._markers.choices(to_text(cell, parameters.encoding)) for cell in cells]
-            right = np.array([np.isin(parameters.label_names, some or []) for some in choices])
-            scored = np.array([some is not None for some in choices], bool)[numbers]
-            self._parts.append((predictor.encode(batch), right, numbers, int(scored.sum())))
+            right = np.array([np.isin(names, some or []) for some in choices])
+            self._scored += int(np.array([some is not None for some in choices])[numbers].sum())
+            self._parts.append((predictor.encode(batch), right, numbers))
         self._batches.clear()
+        if not self._scored:
+            raise DataError("every label of the dev set is unknown")
         return predictor
 
     def accuracy(self, parameters: Parameters) -> float:
@@ -40,7 +49,21 @@ class HeldOut:
         predictor = self._predictor.with_weights(parameters.weights)
         hits = sum(
             int(right[numbers, predictor.decode(corpus).labels[0]].sum())
-            for corpus, right, numbers, scored in self._parts
-            if scored
+            for corpus, right, numbers in self._parts
         )
-        return hits / max(1, sum(part[3] for part in self._parts))
+        return hits / self._scored
+
+
+def read_dev(
+    featurizer: Featurizer,
+    dev: Any,
+    labels: Any,
+    dialect: Dialect,
+    markers: Markers,
+    workers: Workers,
+) -> HeldOut | None:
+    if dev is not None:
+        return HeldOut(featurizer.labelled(dev, labels, dialect, workers), markers)
+    if labels is not None:
+        raise OptionError("dev_labels are the labels of dev, which is missing")
+    return None

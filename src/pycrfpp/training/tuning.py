@@ -18,7 +18,7 @@ from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import Dataset, read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import count_right, folds_of
-from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for
 
@@ -64,6 +64,8 @@ def tune(
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
+    if not isinstance(candidates, Iterable):
+        raise OptionError(f"candidates is a list of values for C, not {candidates!r}")
     path = sorted({replace(settings, c=c) for c in candidates}, key=lambda step: step.c)
     if not path:
         raise OptionError("there are no candidates for C")
@@ -75,9 +77,7 @@ def tune(
             raise OptionError("give either a dev set or a number of folds")
     featurizer, report = featurizer_for(template, dialect), progress or (lambda _: None)
     with Workers(settings.threads) as workers:
-        held_out = None
-        if dev is not None:
-            held_out = HeldOut(featurizer.labelled(dev, dev_labels, dialect, workers), settings)
+        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
         if held_out:
             tuning = _on_dev(dataset, path, held_out, workers, report)
@@ -107,11 +107,10 @@ def _on_dev(
     report: Callable[[Trial], object],
 ) -> Tuning:
     accuracies: dict[float, float] = {}
-    for fit, _ in _fits(dataset, path, workers, dev):
-        c, model = fit.options.c, fit.model()
-        accuracy = dev.accuracy(model.parameters)
+    for fit, values in _fits(dataset, path, workers, dev):
+        c, accuracy = fit.options.c, dev.accuracy(fit.parameters(values))
         if accuracy > max(accuracies.values(), default=-1):
-            best = Tuning(c, accuracies, model)
+            best = Tuning(c, accuracies, fit.model())
         accuracies[c] = accuracy
         report(Trial(c, None, accuracy))
     return best

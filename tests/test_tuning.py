@@ -1,0 +1,110 @@
+import json
+
+import numpy as np
+import pytest
+
+import pycrfpp
+from pycrfpp import Template
+from tests.helpers import TEMPLATE, as_text, make_corpus, run
+
+CORPUS, DEV = make_corpus(150, noise=0.4), make_corpus(100, seed=1)
+PATH = [0.001, 0.3, 300]
+EDGES = Template(TEMPLATE + "B1:%x[0,1]\n")
+
+
+def accuracy(data, held, **options):
+    return pycrfpp.evaluate(pycrfpp.train(EDGES, data, **options), held).token_accuracy
+
+
+def test_on_a_dev_set_it_agrees_with_separate_runs():
+    trials = []
+    tuning = pycrfpp.tune(
+        EDGES, iter(CORPUS), dev=DEV, candidates=PATH[::-1], progress=trials.append
+    )
+    assert tuning.accuracies == pytest.approx(
+        {c: accuracy(CORPUS, DEV, c=c) for c in PATH}, abs=0.01
+    )
+    assert trials == [pycrfpp.Trial(c, None, tuning.accuracies[c]) for c in PATH]
+    assert tuning.c == tuning.model.training["options"]["c"] == 0.3
+    assert pycrfpp.evaluate(tuning.model, DEV).token_accuracy == tuning.accuracies[0.3]
+
+
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 0.5}], ids=str)
+def test_cross_validation_agrees_with_separate_runs(options):
+    weights = np.resize([1, 3, 0.2], 150)
+    trials = []
+    tuning = pycrfpp.tune(
+        EDGES, CORPUS, folds=3, candidates=[0.3, 3], weights=weights, progress=trials.append,
+        tolerance=1e-6, **options,
+    )  # fmt: skip
+    assert [(t.fold, t.c) for t in trials] == [(f, c) for f in (1, 2, 3) for c in (0.3, 3)]
+    right = dict.fromkeys(tuning.accuracies, 0)
+    for trial in trials:
+        start, stop = 50 * trial.fold - 50, 50 * trial.fold
+        rest, held = CORPUS[:start] + CORPUS[stop:], CORPUS[start:stop]
+        kept = np.delete(weights, slice(start, stop))
+        expected = accuracy(rest, held, c=trial.c, weights=kept, tolerance=1e-6, **options)
+        assert trial.accuracy == pytest.approx(expected, abs=0.005)
+        right[trial.c] += trial.accuracy * sum(map(len, held)) / sum(map(len, CORPUS))
+    assert tuning.accuracies == pytest.approx(right)
+    assert tuning.model.training["sequences"] == 150
+    assert tuning.model.training["options"]["c"] == max(right, key=right.get)
+
+
+def test_dicts_vectors_and_partial_labels():
+    generator = np.random.default_rng(0)
+    points = generator.normal(size=(60, 4, 2))
+    sequences = [[{"point": point, "bias": 0.5} for point in rows] for rows in points]
+    labels = [["AB"[int(x > y)] for x, y in rows[:2]] + ["?", "A|B"] for rows in points]
+    trials = []
+    tuning = pycrfpp.tune(
+        None, sequences, labels, candidates=[10], unknown="?", either="|", progress=trials.append
+    )
+    assert tuning.accuracies[10] > 0.9
+    assert [trial.accuracy * 24 for trial in trials] == pytest.approx(
+        [round(trial.accuracy * 24) for trial in trials]
+    )  # each fold has 24 tokens whose label is not open
+
+
+@pytest.mark.parametrize("options", [{"algorithm": "mira"}, {"l1_ratio": 1}], ids=str)
+def test_models_that_keep_other_features_for_each_c(options):
+    tuning = pycrfpp.tune(EDGES, CORPUS, dev=DEV, candidates=[0.01, 0.3], **options)
+    assert tuning.accuracies[0.3] == pytest.approx(
+        accuracy(CORPUS, DEV, c=0.3, **options), abs=0.004
+    )
+
+
+def test_a_winner_at_the_edge_is_pointed_out():
+    with pytest.warns(pycrfpp.Notice, match="a larger one may win"):
+        pycrfpp.tune(EDGES, CORPUS, dev=DEV, candidates=[1e-4, 1e-3, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"candidates": []}, "no candidates"),
+        ({"candidates": [0]}, "c must be"),
+        ({"candidates": 3}, "candidates"),
+        ({"c": 1}, "unknown option: c"),
+        ({"folds": 1}, "2 or more"),
+        ({"folds": 151}, "too few for 151 folds"),
+        ({"folds": 2, "dev": DEV}, "either a dev set or"),
+        ({"algorithm": "perceptron"}, "no C to tune"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(pycrfpp.Error, match=message):
+        pycrfpp.tune(EDGES, CORPUS, **options)
+
+
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"t": str(EDGES), "data": as_text(CORPUS), "dev": as_text(DEV)}.items():
+        (tmp_path / name).write_text(text)
+    words = ["pycrfpp", "tune", "t", "data", "-c", "0.001,0.3,300"]
+    result = json.loads(run(*words, "--dev", "dev", "--json", "-o", "model").stdout)
+    assert result["c"] == 0.3
+    scores = pycrfpp.evaluate(pycrfpp.load("model"), DEV)
+    assert result["trials"][1] == {"c": 0.3, "accuracy": scores.token_accuracy}
+    assert run(*words, "--folds", 2).stdout.splitlines()[2].endswith(b"best")
+    assert b"is not a model" in run(*words, "-o", "data", check=False).stderr

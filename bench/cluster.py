@@ -1,24 +1,213 @@
+"""Measure a round of training on a cluster, and estimate from that a billion tokens.
+
+    python -m bench.cluster
+
+Worker processes on this machine train on a generated corpus. The first line printed is what was
+measured, as JSON, and a Markdown table of estimates follows. Bytes are those that cross Linux's
+loopback interface, so nothing else should be using that.
+
+A round is estimated as the sum of these, with no overlap:
+- Dask's overhead, as a line through the times of a tiny corpus on 2, 4 and 8 workers;
+- one shard's pass, on one thread;
+- the driver's step, in proportion to the weights;
+- the bytes on the longest path down and up the tree, at the measured cost or the link's speed.
+The number of features is a power of tokens / cut-off, fitted to the sample. The numbers of rounds
+and of passes are taken to be the sample's.
+"""
+
+import argparse
 import contextlib
+import json
 import logging
+import math
+import statistics
+import tempfile
+import time
+from dataclasses import asdict, dataclass, replace
 
 import dask
+import numpy as np
+import psutil
 from distributed import Client, LocalCluster
+
+from bench import large
+from bench.generate import LABELS, generate
+from pycrfpp.distributed.dataset import cluster_dataset
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.threads import Workers
+from pycrfpp.training.dataset import read_dataset
+from pycrfpp.training.fitting import Fit
+from pycrfpp.training.options import Options
+from pycrfpp.training.train import featurizer_for
+
+OPTIONS = Options(cutoff=3, threads=1)
+ROW_BYTES = 4 * LABELS
+LINK_BYTES = 10e9 / 8  # a second
 
 
 @contextlib.contextmanager
-def local_client(workers, threads=1):
+def local_client(workers, **options):
     """Start worker processes on loopback. Dask always opens HTTP ports; these get no routes."""
     no_pages = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
-    cluster_options = {
+    options = {
         "host": "127.0.0.1",
+        "threads_per_worker": 1,
         "dashboard_address": None,
+        "worker_dashboard_address": None,
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         "memory_limit": 0,
         "silence_logs": logging.CRITICAL,
+        **options,
     }
     with (
         dask.config.set(no_pages),
-        LocalCluster(n_workers=workers, threads_per_worker=threads, **cluster_options) as cluster,
+        LocalCluster(n_workers=workers, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+class TimedLoss:
+    """Records the seconds and the loopback bytes of each round."""
+
+    def __init__(self, loss):
+        self.loss, self.seconds, self.bytes = loss, [], []
+
+    def evaluate(self, *arguments, **keywords):
+        sent, began = _loopback_bytes(), time.perf_counter()
+        found = self.loss.evaluate(*arguments, **keywords)
+        self.seconds.append(time.perf_counter() - began)
+        self.bytes.append(_loopback_bytes() - sent)
+        return found
+
+    def median_round(self, layout):
+        weights = layout.with_values(np.zeros(len(layout.values), np.float32))
+        for _ in range(15):
+            self.evaluate(weights, np.empty_like(weights.values))
+        return statistics.median(self.seconds[-12:])
+
+
+def _loopback_bytes():
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def _spread(client, template, corpus):
+    featurizer = featurizer_for(template, Dialect())
+    dataset = cluster_dataset(client, featurizer, corpus, None, None, Dialect(), OPTIONS)
+    return replace(dataset, loss=TimedLoss(dataset.loss))
+
+
+def _overhead(workers, tiny):
+    with local_client(workers) as client:
+        dataset = _spread(client, *tiny)
+        return dataset.loss.median_round(dataset.layout)
+
+
+@dataclass
+class Measured:
+    tokens: int
+    rows: int
+    growth: float  # rows ~ (tokens / cut-off) ** growth
+    overheads: dict  # the seconds of a round on a tiny corpus, by the number of workers
+    rounds: int  # these four on two workers
+    round_seconds: float
+    round_bytes: int
+    round_payload_bytes: int  # expected of weights and gradients, which cross loopback twice
+    seconds_per_byte: float  # of payload
+    pass_seconds_per_token: float
+    step_seconds_per_row: float
+    indexing_seconds_per_token: float
+    local_seconds_per_token: float  # all of training with the default solver, on one thread
+    objective_ratio: float  # of the cluster to one machine
+
+
+def used_share(counts, share):
+    """Return the share of the features that fire in a random share of the corpus."""
+    return float(np.mean(-np.expm1(counts * math.log1p(-share))))
+
+
+def path_bytes(rows, counts, workers):
+    """Down and up: both halves pass the driver's link, and then one branch at each level."""
+    levels = [used_share(counts, 0.5**level) for level in range(1, int(math.log2(workers)) + 1)]
+    return 2 * rows * ROW_BYTES * (levels[0] + sum(levels))
+
+
+def measure(tokens, folder):
+    tiny, sample = generate(folder, 2000), generate(folder, tokens)
+    overheads = {workers: _overhead(workers, tiny) for workers in (2, 4, 8)}
+    local = large.train(*sample, asdict(OPTIONS))
+    with Workers(1) as workers:
+        featurizer = featurizer_for(sample[0], Dialect())
+        dataset = read_dataset(featurizer, sample[1], None, None, Dialect(), OPTIONS, workers)
+        pass_seconds = TimedLoss(dataset.loss).median_round(dataset.layout)
+        with local_client(2) as client:
+            dataset = _spread(client, *sample)
+            began = time.perf_counter()
+            objective = Fit(dataset, OPTIONS).run(None, workers).training["objective"]
+            driver_seconds = time.perf_counter() - began - sum(dataset.loss.seconds)
+    counts, rounds = dataset.vocabulary.states.counts, len(dataset.loss.seconds)
+    round_seconds, payload = (
+        statistics.median(dataset.loss.seconds),
+        path_bytes(len(counts), counts, 2),
+    )
+    return counts, Measured(
+        tokens=tokens,
+        rows=len(counts),
+        growth=math.log10(np.sum(counts >= 10) / np.sum(counts >= 100)),
+        overheads=overheads,
+        rounds=rounds,
+        round_seconds=round_seconds,
+        round_bytes=int(statistics.median(dataset.loss.bytes)),
+        round_payload_bytes=int(payload),
+        seconds_per_byte=max(0, round_seconds - overheads[2] - pass_seconds / 2) / payload,
+        pass_seconds_per_token=pass_seconds / tokens,
+        step_seconds_per_row=driver_seconds / rounds / len(counts),
+        indexing_seconds_per_token=local["indexing_seconds_per_token"],
+        local_seconds_per_token=local["seconds"] / tokens,
+        objective_ratio=objective / local["objective"],
+    )
+
+
+def estimate(measured, counts, tokens, cutoff, workers):
+    """Return the rows, the bytes on a round's longest path, its seconds, and the total seconds."""
+    scale = cutoff / OPTIONS.cutoff
+    rows = measured.rows * (tokens / measured.tokens / scale) ** measured.growth
+    sent = path_bytes(rows, counts * scale, workers)
+    line = statistics.linear_regression(*zip(*measured.overheads.items(), strict=True))
+    seconds = (
+        line.intercept
+        + line.slope * workers
+        + measured.pass_seconds_per_token * tokens / workers
+        + measured.step_seconds_per_row * rows
+        + max(measured.seconds_per_byte, 1 / LINK_BYTES) * sent
+    )
+    # Shards are read twice. Merging their counts is taken to cost the driver a third of one read.
+    indexing = measured.indexing_seconds_per_token * tokens * (2 / workers + 1 / 3)
+    return rows, sent, seconds, indexing + measured.rounds * seconds
+
+
+def table(measured, counts, tokens=1e9):
+    yield "| `-f` | Weights | Workers | Bytes a round | Round | Total | One thread | Pays from |"
+    yield "|---" * 8 + "|"
+    for cutoff, workers in ((3, 8), (3, 64), (300, 8), (300, 64)):
+        rows, sent, seconds, total = estimate(measured, counts, tokens, cutoff, workers)
+        paying = (
+            f"{size:,} M tokens"
+            for size in (1, 3, 10, 30, 100, 300, 1000, 3000, 10000)
+            if estimate(measured, counts, size * 1e6, cutoff, workers)[-1]
+            < measured.local_seconds_per_token * size * 1e6
+        )
+        yield (
+            f"| {cutoff} | {rows * LABELS / 1e6:,.0f} M | {workers} | {sent / 1e9:.2g} GB "
+            f"| {seconds:.1f} s | {total / 60:,.0f} min "
+            f"| {measured.local_seconds_per_token * tokens / 60:,.0f} min "
+            f"| {next(paying, 'not by 10,000 M')} |"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--tokens", type=int, default=2_000_000, help="in the sample")
+    with tempfile.TemporaryDirectory() as folder:
+        counts, measured = measure(parser.parse_args().tokens, folder)
+    print(json.dumps(asdict(measured)), *table(measured, counts), sep="\n")

@@ -17,32 +17,36 @@ import time
 import warnings
 from pathlib import Path
 
-import pycrfpp
 from bench.generate import generate
+from pycrfpp import ConvergenceWarning
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.threads import Workers
+from pycrfpp.training.dataset import read_dataset
+from pycrfpp.training.fitting import Fit
+from pycrfpp.training.options import Options
+from pycrfpp.training.train import featurizer_for
 
 
 def train(template, corpus, options):
-    """Run in the child. Everything before the solver starts counts as indexing."""
-    warnings.simplefilter("ignore", pycrfpp.ConvergenceWarning)
-    steps, began = [], time.perf_counter()
-    model = pycrfpp.train(
-        template,
-        corpus,
-        progress=lambda step: steps.append((time.perf_counter() - began, step)),
-        **options,
-    )
-    seconds, (elapsed, last) = time.perf_counter() - began, steps[-1]
+    """Time the two halves of `pycrfpp.train`. A progress callback would add a Viterbi pass."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    options, dialect, began = Options(**options), Dialect(), time.perf_counter()
+    with Workers(options.threads) as workers:
+        featurizer = featurizer_for(template, dialect)
+        dataset = read_dataset(featurizer, corpus, None, None, dialect, options, workers)
+        indexed = time.perf_counter()
+        record = Fit(dataset, options).run(None, workers).training
+    ended, tokens, iterations = time.perf_counter(), dataset.tokens, record["iterations"]
     return {
-        "tokens": last.tokens,
-        "features": len(model.parameters.states),
-        "weights": last.weights,
-        "iterations": last.iteration,
-        "ending": model.training["ending"],
-        "objective": round(last.objective, 1),
-        "training_accuracy": round(1 - last.token_error, 4),
-        "seconds": round(seconds, 2),
-        "indexing_seconds_per_token": float(f"{(elapsed - last.seconds) / last.tokens:.3g}"),
-        "pass_seconds_per_token": float(f"{last.seconds / last.iteration / last.tokens:.3g}"),
+        "tokens": tokens,
+        "features": len(dataset.vocabulary.states.names),
+        "weights": dataset.model_weights,
+        "passes": iterations,
+        "ending": record["ending"],
+        "objective": round(record["objective"], 1),
+        "seconds": round(ended - began, 2),
+        "indexing_seconds_per_token": float(f"{(indexed - began) / tokens:.3g}"),
+        "pass_seconds_per_token": float(f"{(ended - indexed) / iterations / tokens:.3g}"),
     }
 
 

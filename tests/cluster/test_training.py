@@ -152,6 +152,12 @@ def test_a_warm_start_resumes(client, path):
     assert resumed.training["objectives"][0] <= local.training["objective"] * (1 + 1e-6)
 
 
+def kill_worker(client, number):
+    address, process = sorted(client.run(os.getpid).items())[number]
+    os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+    return address
+
+
 @pytest.mark.parametrize("victim", [0, 2])
 def test_a_killed_worker_costs_only_time(client, path, victim):
     client.wait_for_workers(3, timeout=120)
@@ -159,15 +165,25 @@ def test_a_killed_worker_costs_only_time(client, path, victim):
 
     def kill(progress):
         if progress.iteration == 1:
-            address, process = sorted(client.run(os.getpid).items())[victim]
-            os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
-            killed.append(address)
+            killed.append(kill_worker(client, victim))
 
     unharmed = first_steps(path, client=client)
     model = first_steps(path, client=client, progress=kill)
     assert killed[0] not in client.nthreads()
     values = [each.parameters.weights.values for each in (model, unharmed)]
     np.testing.assert_array_equal(*values)
+    client.wait_for_workers(3, timeout=120)
+
+
+def test_a_shard_is_not_rebuilt_from_a_changed_file(client, path, tmp_path):
+    (tmp_path / "data").write_text(path.read_text())
+
+    def change_and_kill(_):
+        (tmp_path / "data").write_text(path.read_text().replace("w1", "v1"))
+        kill_worker(client, 1)
+
+    with pytest.raises(DataError, match="the training data changed"):
+        train(tmp_path / "data", client=client, progress=change_and_kill)
     client.wait_for_workers(3, timeout=120)
 
 

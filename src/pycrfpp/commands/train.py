@@ -20,7 +20,11 @@ from pycrfpp.training.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("template", metavar="TEMPLATE", help="a file of feature templates")
+    parser.add_argument(
+        "template",
+        metavar="TEMPLATE",
+        help="a file of templates, or the built-in 'words' or 'characters'",
+    )
     parser.add_argument(
         "data", nargs="+", metavar="DATA", help="may be gzipped; - is standard input"
     )

@@ -14,10 +14,10 @@ from typing import Any
 from pycrfpp.errors import Error, OptionError
 
 try:
-    import dask.delayed
     import distributed
+    from dask.delayed import Delayed
 except ImportError as error:
-    raise OptionError(f"a cluster needs pycrfpp's extra 'dask': {error}") from None
+    raise OptionError(f"a cluster needs the extra 'dask' of pycrfpp: {error}") from None
 
 Future = Any  # Dask's has no annotations
 
@@ -36,22 +36,17 @@ def connect(address: str) -> Iterator[Any]:
 
 def are_partitions(data: object) -> bool:
     """Say whether `data` is a list of things that the cluster computes."""
-    return (
-        isinstance(data, list | tuple)
-        and bool(data)
-        and all(
-            isinstance(item, distributed.Future) or dask.is_dask_collection(item) for item in data
-        )
-    )
+    items = data if isinstance(data, list | tuple) else []
+    return bool(items) and all(isinstance(item, distributed.Future | Delayed) for item in items)
 
 
 class Cluster:
     """There is a shard for each worker of the moment, and each shard has a home."""
 
     def __init__(self, client: Any) -> None:
+        self._client: Any = client
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise OptionError(f"client must be a blocking distributed.Client, not {client!r:.60}")
-        self._client: Any = client
         threads = self._client.nthreads()
         if not threads:
             raise OptionError("the cluster has no workers. Start them, or wait for them, first")

@@ -54,6 +54,20 @@ class _Merger:
         return Census(self._namer.finish(), self._counts, self._signatures)
 
 
+class _Groups:
+    """Features of one group fire together, so a shard that has one of them has their leader."""
+
+    def __init__(self, census: Census, selection: Selection) -> None:
+        self._mapping = selection.mapping()
+        self._keys = hash_strings(census.names.take(selection.leaders))
+
+    def used_by(self, features: Ints) -> tuple[Ints, Keys]:
+        """Return the rising groups of some features, and the keys of their leaders."""
+        groups = self._mapping[features]
+        groups = np.sort(groups[groups >= 0])
+        return groups, self._keys[groups]
+
+
 def cluster_dataset(
     client: Any,
     featurizer: Featurizer,
@@ -90,18 +104,20 @@ def cluster_dataset(
     refuse_empty(tokens, data)
     cells, states, edges = label_namer.finish(), mergers[0].finish(), mergers[1].finish()
     vocabulary = Vocabulary.of(template, encoding, cells, states, edges, options)
-    keys = hash_strings(states.names), hash_strings(edges.names)
+    state_table, edge_table = _Groups(states, vocabulary.states), _Groups(edges, vocabulary.edges)
     del count, mergers, states, edges
 
-    shards = {}
+    shards, sparse = {}, not options.all_pairs
     for number, (part, own) in enumerate(zip(parts, _shared_out(weights, parts), strict=True)):
         if part.tokens:
-            state_groups, state_keys = _used(part.states, vocabulary.states, keys[0])
-            edge_groups, edge_keys = _used(part.edges, vocabulary.edges, keys[1])
+            state_groups, state_keys = state_table.used_by(part.states)
+            edge_groups, edge_keys = edge_table.used_by(part.edges)
             share = Share(state_keys, edge_keys, cells, vocabulary.labelling, own, part.checksum)
             shape = len(vocabulary.edges.sizes), len(vocabulary.labels)
             shards[number] = (
-                cluster.submit(number, tasks.encode, reader, number, share, *sources[number]),
+                cluster.submit(
+                    number, tasks.encode, reader, number, share, sparse, *sources[number]
+                ),
                 weight_rows(state_groups, edge_groups, *shape),
             )
     layout = layout_of(vocabulary, lambda: _seen(cluster, shards, len(vocabulary.labels)), options)
@@ -134,13 +150,6 @@ def _shared_out(weights: Iterable[float] | None, parts: list[_Part]) -> list[Flo
         return [None] * len(parts)
     offsets = offsets_of([part.given for part in parts])
     return list(np.split(checked_weights(weights, offsets[-1]), offsets[1:-1]))
-
-
-def _used(numbers: Ints, selection: Selection, keys: Keys) -> tuple[Ints, Keys]:
-    """Return the rising groups that a shard's features are in, and the key that stands for each."""
-    kept = numbers[selection.mapping[numbers] >= 0]
-    kept = kept[np.argsort(selection.mapping[kept])]
-    return selection.mapping[kept], keys[kept]
 
 
 def _seen(cluster: Cluster, shards: dict[int, tuple[Future, Longs]], labels: int) -> Pairs:

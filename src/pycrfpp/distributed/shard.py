@@ -27,7 +27,7 @@ from pycrfpp.text.table import Table
 from pycrfpp.threads import Workers
 from pycrfpp.training.draft import Census, Draft, collect
 from pycrfpp.training.labelling import Labelling
-from pycrfpp.training.layout import Pairs, seen_pairs
+from pycrfpp.training.layout import Pairs, drop_zeros, seen_pairs
 from pycrfpp.training.problem import Evaluation, LocalLoss
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import renumber
@@ -116,6 +116,7 @@ class Shard:
     corpus: Corpus
     labels: int
     threads: int
+    pairs: Pairs | None  # that occur in it, if the weights are sparse
 
     def __sizeof__(self) -> int:
         """Dask weighs this before it moves a shard, or spills it to disk."""
@@ -131,18 +132,20 @@ def count(reader: Reader, number: int, *sources: Source) -> Count:
     return Count(draft.labels, draft.states, draft.edges, *sizes, _checksum(draft))
 
 
-def encode(reader: Reader, number: int, share: Share, *sources: Source) -> Shard:
+def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources: Source) -> Shard:
     draft = reader.draft(number, sources, share.sequence_weights)
     if _checksum(draft) != share.checksum:
         raise DataError("the training data changed while the cluster was training on it")
     states, edges = _places(draft.states, share.states), _places(draft.edges, share.edges)
     labelling = share.labelling.take(Index.of(share.cells).find_names(draft.labels))
     corpus = renumber(draft.corpus, states, edges, len(share.edges), labelling)
-    return Shard(corpus, len(labelling.labels), reader.threads)
+    pairs = seen_pairs(corpus, len(labelling.labels)) if with_pairs else None
+    drop_zeros(corpus.states)
+    return Shard(corpus, len(labelling.labels), reader.threads, pairs)
 
 
-def pairs_of(shard: Shard) -> Pairs:
-    return seen_pairs(shard.corpus, shard.labels)
+def pairs_of(shard: Shard) -> Pairs | None:
+    return shard.pairs
 
 
 def evaluate(

@@ -13,7 +13,7 @@ from pycrfpp.parameters import shared_edges
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.threads import Workers
 from pycrfpp.training.draft import collect
-from pycrfpp.training.layout import Pairs, dense_layout, seen_pairs, sparse_layout
+from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss, Loss
 from pycrfpp.training.storage import Storage
@@ -74,5 +74,6 @@ def read_dataset(
     corpus = vocabulary.renumber(draft.corpus)
     del draft
     layout = layout_of(vocabulary, lambda: seen_pairs(corpus, len(vocabulary.labels)), options)
+    drop_zeros(corpus.states)
     loss = LocalLoss(corpus, layout, workers)
     return Dataset(vocabulary, layout, loss, corpus, len(corpus.sequences) - 1, corpus.tokens)

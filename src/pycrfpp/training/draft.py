@@ -44,7 +44,8 @@ class Namer:
 
     def __init__(self, storage: Storage) -> None:
         self._index = Index()
-        self._text, self._lengths = storage.spool(np.uint8), storage.spool(np.int32)
+        self._text, self._offsets = storage.spool(np.uint8), storage.spool(np.int64)
+        self._offsets.append([0])
 
     def __len__(self) -> int:
         return self._index.size
@@ -53,8 +54,8 @@ class Namer:
         numbers, firsts = self._index.add(keys)
         if len(firsts):
             names = spell(firsts)
+            self._offsets.append(names.offsets[1:] + self._text.size)
             self._text.append(names.text)
-            self._lengths.append(names.lengths())
         return numbers
 
     def number_names(self, names: Strings) -> Ints:
@@ -62,7 +63,7 @@ class Namer:
 
     def finish(self) -> Strings:
         del self._index
-        return Strings(self._text.finish(), offsets_of(self._lengths.finish()))
+        return Strings(self._text.finish(), self._offsets.finish())
 
 
 class _Collector:
@@ -100,6 +101,31 @@ class _Collector:
         return firings, census
 
 
+class _Blocks:
+    """Gathers the batches' dense blocks, with no second copy if all have the same features."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._values = storage, storage.spool(np.float32)
+        self._parts: list[tuple[slice, Ints]] = []  # the tokens and the features of each
+
+    def add(self, start: int, features: Ints, block: Floats) -> None:
+        self._values.append(block)
+        self._parts.append((slice(start, start + len(block)), features))
+
+    def finish(self, tokens: int) -> tuple[Ints, Floats]:
+        """Return the features, and their values as [tokens, features]."""
+        values, parts = self._values.finish(), [features for _, features in self._parts]
+        rows = np.array(sorted({row for part in parts for row in part.tolist()}), np.int32)
+        if len(values) == tokens * len(rows) and all(np.array_equal(p, rows) for p in parts):
+            return rows, values.reshape(tokens, len(rows))
+        vectors = self._storage.zeros((tokens, len(rows)), np.float32)
+        for span, features in self._parts:
+            shape = span.stop - span.start, len(features)
+            block, values = np.split(values, [shape[0] * shape[1]])
+            vectors[span, np.searchsorted(rows, features)] = block.reshape(shape)
+        return rows, vectors
+
+
 def collect(
     batches: Iterable[Batch],
     shared_edges: Strings,
@@ -110,15 +136,13 @@ def collect(
     """`salt` must differ, by more than their tokens, between the parts of one corpus."""
     states, edges, label_namer = _Collector(storage), _Collector(storage), Namer(storage)
     labels, lengths = storage.spool(np.int32), storage.spool(np.int64)
-    blocks: list[tuple[int, Ints, Floats]] = []
+    blocks = _Blocks(storage)
     shared = edges.namer.number_names(shared_edges)
     edges_read_input = False
     for batch in batches:
         assert batch.labels is not None
         if batch.vectors is not None and batch.vector_names is not None:
-            blocks.append(
-                (labels.size, states.namer.number_names(batch.vector_names), batch.vectors)
-            )
+            blocks.add(labels.size, states.namer.number_names(batch.vector_names), batch.vectors)
         states.add(batch.states)
         if batch.edges:
             edges.add(batch.edges)
@@ -127,7 +151,7 @@ def collect(
         lengths.append(np.diff(batch.sequences))
     given = lengths.finish()
     sequences, tokens = offsets_of(given[given > 0]), labels.size
-    vector_rows, vectors = _join_blocks(blocks, tokens, storage)
+    vector_rows, vectors = blocks.finish(tokens)
     state_firings, state_census = states.finish(salt, vector_rows, tokens)
     edge_firings, edge_census = edges.finish(salt, shared, tokens - len(sequences) + 1)
     corpus = Corpus(sequences, state_firings, edge_firings if edges_read_input else None, shared)
@@ -137,19 +161,6 @@ def collect(
     if weights is not None:
         corpus.sequence_weights = checked_weights(weights, len(given))[given > 0]
     return Draft(corpus, label_namer.finish(), state_census, edge_census, len(given))
-
-
-def _join_blocks(
-    blocks: list[tuple[int, Ints, Floats]], tokens: int, storage: Storage
-) -> tuple[Ints, Floats]:
-    """Put the batches' dense blocks in one, freeing each as it is copied."""
-    rows = np.array(sorted({row for _, part, _ in blocks for row in part.tolist()}), np.int32)
-    vectors = storage.zeros((tokens, len(rows)), np.float32)
-    while blocks:
-        start, part, block = blocks.pop()
-        columns = slice(None) if np.array_equal(part, rows) else np.searchsorted(rows, part)
-        vectors[start : start + len(block), columns] = block
-    return rows, vectors
 
 
 def checked_weights(weights: Iterable[float], count: int) -> Floats:

@@ -1,6 +1,7 @@
 """The `train` function."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -37,7 +38,9 @@ def train(
 ) -> Model:
     """Train a model.
 
-    `template` is a Template, a path, or None if tokens are feature dicts or lists of names.
+    `template` is a Template, a path, the built-in "words" or "characters", or None if tokens are
+    feature dicts or lists of names.
+
     `data` is one or more paths, or sequences in memory. Each row's last column is its label,
     unless `labels` has a list of labels for each sequence. `dev` and `dev_labels` are a dev set
     in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
@@ -70,13 +73,13 @@ def train(
         fit = Fit(dataset, settings, held_out)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
-        start = old and dataset.vocabulary.start_from(old.parameters, dataset.layout)
+        start = dataset.vocabulary.start_from(old.parameters, dataset.layout) if old else None
         return fit.run(start, workers, progress)
 
 
 def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:
     if isinstance(template, str | os.PathLike):
-        if "%x[" in os.fspath(template) and not os.path.exists(template):
+        if re.search(r"%\w+\[", os.fspath(template)) and not os.path.exists(template):
             raise OptionError("the template is a path here. For its text, pass Template(text)")
         template = Template.read(template, dialect.encoding)
     elif not isinstance(template, Template | None):

@@ -5,12 +5,12 @@ as one group, whose weight u is their sum: its penalty is |u| and u^2 / k, which
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Bools, Floats, Ints, Longs
+from pycrfpp.arrays import Bools, Floats, Ints, Keys, Longs
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import Index
@@ -31,27 +31,49 @@ class Selection:
 
     names: Strings
     groups: Ints  # [names]
-    sizes: Longs  # [groups]
-    counts: Longs  # [groups]
-    mapping: Ints  # [census] the group, for one feature of each group; else -1
+    sizes: Ints  # [groups]
+    counts: Floats  # [groups]
+    leaders: Ints  # [groups] the number in the census of the feature that stands for the group
+    seen: int  # features in the census
 
     @classmethod
     def of(cls, census: Census, options: Options) -> Self:
-        kept = np.flatnonzero(census.counts >= max(options.cutoff, 1))
-        if options.algorithm == "crf":  # the other trainers have no penalty to adjust
-            # The shift keeps a signature from being the key that means "does not fire".
-            groups, firsts = Index(len(kept)).add(census.signatures[kept] >> np.uint64(1))
-        else:
-            groups, firsts = np.arange(len(kept), dtype=np.int32), np.arange(len(kept))
-        counts = census.counts[kept[firsts]]
+        kept = np.flatnonzero(census.counts >= max(options.cutoff, 1)).astype(np.int32)
+        if options.algorithm == "crf":
+            groups, leaders = _alike(census.signatures, kept)
+        else:  # the other trainers have no penalty to adjust
+            groups, leaders = np.arange(len(kept), dtype=np.int32), kept
+        counts = census.counts[leaders].astype(np.float32)
         # A sort of 16-bit keys takes linear time, and the order of the top few does not matter.
         order = np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16), kind="stable")
-        ranks = np.empty(len(order), np.int32)
-        ranks[order] = np.arange(len(order), dtype=np.int32)
-        mapping = np.full(len(census.counts), -1, np.int32)
-        mapping[kept[firsts]] = ranks
-        names = census.names if len(kept) == len(mapping) else census.names.take(kept)
-        return cls(names, ranks[groups], np.bincount(groups)[order], counts[order], mapping)
+        groups = _inverse(order, len(order))[groups]
+        sizes = np.bincount(groups).astype(np.int32)
+        seen = len(census.names)
+        # Names in scratch files are copied, or the model would keep those files.
+        whole = len(kept) == seen and not options.scratch
+        names = census.names if whole else census.names.take(kept)
+        return cls(names, groups, sizes, counts[order], leaders[order], seen)
+
+    def mapping(self) -> Ints:
+        """Return for each feature of the census the group that it stands for, or -1."""
+        return _inverse(self.leaders, self.seen)
+
+
+def _alike(signatures: Keys, kept: Ints) -> tuple[Ints, Ints]:
+    """Return the group of each kept feature, and the first feature of each group."""
+    index, groups, leaders = Index(len(kept)), np.empty_like(kept), [kept[:0]]
+    for start in range(0, len(kept), _STRIDE):
+        part = kept[start : start + _STRIDE]
+        # The shift keeps a signature from being the key that means "does not fire".
+        groups[start : start + _STRIDE], firsts = index.add(signatures[part] >> np.uint64(1))
+        leaders.append(part[firsts])
+    return groups, np.concatenate(leaders)
+
+
+def _inverse(numbers: Ints | Longs, size: int) -> Ints:
+    places = np.full(size, -1, np.int32)
+    places[numbers] = np.arange(len(numbers), dtype=np.int32)
+    return places
 
 
 @dataclass(eq=False)
@@ -108,14 +130,14 @@ class Vocabulary:
     def model_rows(self) -> int:
         return len(self.edges.names) * len(self.labels) + len(self.states.names)
 
-    def per_row(self, figure: str) -> Floats:
+    def per_row(self, figure: Literal["sizes", "counts"]) -> Floats:
         """Return the "sizes" or the "counts" of the groups, for each row."""
         edges = np.repeat(getattr(self.edges, figure), len(self.labels))
         return np.concatenate([edges, getattr(self.states, figure)], dtype=np.float32)
 
     def renumber(self, corpus: Corpus) -> Corpus:
         """Give a draft's corpus its final rows and labels, in place."""
-        mappings = self.states.mapping, self.edges.mapping
+        mappings = self.states.mapping(), self.edges.mapping()
         return renumber(corpus, *mappings, len(self.edges.sizes), self.labelling)
 
     def _group_rows(self) -> Longs:

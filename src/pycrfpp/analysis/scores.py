@@ -62,7 +62,7 @@ class Scores:
         }
         reader = SpanReader(names)
         # Part-of-speech tags and the like may have a stray S or I among them.
-        marks_spans = 2 * (reader.inside | (reader.prefixes == "O")).sum() > len(names)
+        marks_spans = 2 * (reader.inside.sum() + reader.prefixes.count("O")) > len(names)
         spans, types, words = None, dict[str, Counts](), None
         if marks_spans and reader.types:
             spans, types, words = _compare_spans(reader, gold, predicted, sequences)

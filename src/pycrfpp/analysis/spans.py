@@ -8,8 +8,7 @@ import numpy as np
 from pycrfpp.arrays import Ints, Longs
 from pycrfpp.labels import split_label
 
-_PREFIXES = list("BIMELSU")
-_OPENING, _CLOSING = list("BSU"), list("ELSU")
+_PREFIXES, _OPENING, _CLOSING = map(frozenset, ("BIMELSU", "BSU", "ELSU"))
 
 
 class Span(NamedTuple):
@@ -25,8 +24,11 @@ class SpanReader:
 
     def __init__(self, labels: Sequence[str]) -> None:
         parts = [split_label(label) for label in labels]
-        self.prefixes = np.array([prefix for prefix, _ in parts], str)
-        self.inside = np.isin(self.prefixes, _PREFIXES)
+        self.prefixes = [prefix for prefix, _ in parts]
+        self.inside, self._opens, self._closes = (
+            np.array([prefix in some for prefix in self.prefixes], bool)
+            for some in (_PREFIXES, _OPENING, _CLOSING)
+        )
         self.types = sorted({kind for prefix, kind in parts if prefix in _PREFIXES})
         numbers = {kind: number for number, kind in enumerate(self.types)}
         self._kinds = np.where(self.inside, [numbers.get(kind, -1) for _, kind in parts], -1)
@@ -36,8 +38,8 @@ class SpanReader:
         kinds = self._kinds[labels]
         breaks = np.zeros(len(labels) + 1, bool)  # no span runs from token t - 1 into token t
         breaks[1:-1] = kinds[1:] != kinds[:-1]
-        breaks[:-1] |= np.isin(self.prefixes, _OPENING)[labels]
-        breaks[1:] |= np.isin(self.prefixes, _CLOSING)[labels]
+        breaks[:-1] |= self._opens[labels]
+        breaks[1:] |= self._closes[labels]
         breaks[sequences] = True
         cuts = np.flatnonzero(breaks)
         starts, stops = cuts[:-1], cuts[1:]
@@ -54,5 +56,5 @@ def spans(labels: Iterable[str]) -> list[Span]:
     labels = list(labels)
     reader = SpanReader(labels)
     found = reader.find(np.arange(len(labels), dtype=np.int32), np.array([0, len(labels)]))
-    rows = np.transpose(found).tolist()
+    rows = zip(*(part.tolist() for part in found), strict=True)
     return [Span(reader.types[kind], start, stop) for kind, start, stop in rows]

@@ -54,7 +54,7 @@ def test_the_python_examples(client, corpus, folder):
 
 @contextlib.contextmanager
 def started(line, ready):
-    """Run a Dask command until the block ends, which begins once it has logged a line with `ready`."""
+    """Run a Dask command for as long as the block, and give its first log line with `ready`."""
     program, *words = line.split()
     with subprocess.Popen([command(program), *words], stderr=subprocess.PIPE, text=True) as process:
         try:

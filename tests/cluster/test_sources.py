@@ -1,5 +1,7 @@
 """Dividing files among shards."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +33,10 @@ def test_shards_hold_the_files_sequences_in_order(tmp_path_factory, texts, shard
     assert len(parts) == shards
     spans = [span for part in parts for span in part]
     assert sequences_in(spans, dialect) == sequences_in(files, dialect)
+    for before, span in pairwise(spans):
+        if span.start:
+            blocks = before.pieces(dialect, None)
+            assert before.count_lines() == sum(block.text.count(b"\n") for block in blocks)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import gzip
 import os
 import signal
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -137,6 +138,56 @@ def test_partitions_that_only_the_workers_compute(client, corpus):
     sequences, labels = zip(*map(load, range(0, 375, 75)), strict=True)  # the last one is empty
     spread = first_steps(sequences, labels, template=None, client=client)
     assert_same_steps(spread, first_steps(*as_dicts(corpus), template=None))
+
+
+def test_vectors(client):
+    generator = np.random.default_rng(0)
+    vectors = generator.normal(size=(3, 40, 5, 4))  # partitions, sequences, tokens, dimensions
+    sequences = [[[{"v": v, "bias": 1.0} for v in rows] for rows in part] for part in vectors]
+    labels = np.where(vectors[..., 0] > vectors[..., 1], "A", "B").tolist()
+    parts = [[client.submit(list, part) for part in parts] for parts in (sequences, labels)]
+    spread = first_steps(*parts, template=None, client=client)
+    local = first_steps(*(list(chain(*parts)) for parts in (sequences, labels)), template=None)
+    assert_same_steps(spread, local)
+    assert spread.training["vector_sizes"] == local.training["vector_sizes"]
+    parts[0][2] = client.submit(list, [[{"v": np.ones(3)}] * 5] * 40)
+    with pytest.raises(DataError, match="4 numbers in some of the data, and 3 in the rest"):
+        train(*parts, template=None, client=client)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_deep_tree(client, path, monkeypatch, sparse):
+    from pycrfpp.distributed import dataset
+
+    class Crowded(dataset.Cluster):
+        """Eleven shards of two threads, without as many processes."""
+
+        def __init__(self, client):
+            super().__init__(client)
+            self._homes, self.shards, self.threads = (self._homes * 11)[:11], 11, 2
+
+    monkeypatch.setattr(dataset, "Cluster", Crowded)
+    spread = first_steps(path, client=client, sparse=sparse)
+    assert_same_steps(spread, first_steps(path, sparse=sparse))
+
+
+def test_a_shard_gets_only_the_rows_that_it_uses(client, tmp_path):
+    from pycrfpp.distributed import shard
+
+    paths = [tmp_path / name for name in "abc"]
+    for path, words in zip(paths, ["pppq", "qrst", "uuuu"], strict=True):
+        path.write_text("".join(f"{word} {path.name}\n" for word in words))
+    sent, submit = {}, client.submit
+
+    def spy(function, *arguments, **keywords):
+        if function is shard.evaluate:
+            sent[keywords["workers"][0]] = client.gather(arguments[2]).shape
+        return submit(function, *arguments, **keywords)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(client, "submit", spy)
+        first_steps(paths, template=Template("U:%x[0,0]"), client=client)
+    assert [sent[worker] for worker in sorted(sent)] == [(2, 3), (4, 3), (1, 3)]
 
 
 def test_more_workers_than_sequences_and_a_shard_without_features(client, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pycrfpp.distributed.shard import Count, Reader, Share
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
 from pycrfpp.parameters import weight_rows
 from pycrfpp.text.dialect import Dialect
@@ -98,6 +100,7 @@ def cluster_dataset(
     while counts:  # one at a time and in order, so the error raised is the corpus's first
         count: Count = cluster.result(counts.pop(0))
         label_namer.number_names(count.labels)
+        _merge_sizes(featurizer.vector_sizes, count.vector_sizes)
         numbers = mergers[0].add(count.states), mergers[1].add(count.edges)
         parts.append(_Part(*numbers, count.given, count.sequences, count.tokens, count.checksum))
     tokens = sum(part.tokens for part in parts)
@@ -130,7 +133,7 @@ def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[li
     if labels is None and (paths := paths_in(data)):
         files, recoded = list(map(Span.of, paths)), bool(reader.dialect.recoding(reader.encoding))
         plan = cluster.submit(0, split_files, files, reader.dialect, recoded, cluster.shards)
-        return list(cluster.result(plan))
+        return _with_lines(cluster, cluster.result(plan))
     if not are_partitions(data):
         runs = dealt(list(chunks_of(data, labels)), cluster.shards)
         return [[cluster.hold(shard, Sequences(run))] for shard, run in enumerate(runs)]
@@ -145,11 +148,36 @@ def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[li
     return [[source(shard, number) for number in run] for shard, run in enumerate(runs)]
 
 
+def _with_lines(cluster: Cluster, shards: list[list[Span]]) -> list[list[Span]]:
+    """Give each span its first line's number, by counting the lines of the span before it."""
+    placed = [(shard, span) for shard, spans in enumerate(shards) for span in spans]
+    counts = [
+        cluster.submit(shard, Span.count_lines, before)
+        for (shard, before), (_, span) in pairwise(placed)
+        if span.start
+    ]
+    lines, line = iter(cluster.results(counts)), 1
+    numbered: list[list[Span]] = [[] for _ in shards]
+    for shard, span in placed:
+        line = line + next(lines) if span.start else 1
+        numbered[shard].append(replace(span, line=line))
+    return numbered
+
+
 def _shared_out(weights: Iterable[float] | None, parts: list[_Part]) -> list[Floats | None]:
     if weights is None:
         return [None] * len(parts)
     offsets = offsets_of([part.given for part in parts])
     return list(np.split(checked_weights(weights, offsets[-1]), offsets[1:-1]))
+
+
+def _merge_sizes(known: Sizes, found: Sizes) -> None:
+    for stem, size in found.items():
+        if known.setdefault(stem, size) != size:
+            raise DataError(
+                f"the vectors {stem!r} have {known[stem]} numbers in some of the data, "
+                f"and {size} in the rest"
+            )
 
 
 def _seen(cluster: Cluster, shards: dict[int, tuple[Future, Longs]], labels: int) -> Pairs:

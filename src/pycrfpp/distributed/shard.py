@@ -4,19 +4,19 @@ A shard is read twice: once to count its features, and once to encode those that
 """
 
 import zlib
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 
 from pycrfpp.arrays import Floats, Ints, Keys
-from pycrfpp.distributed.sources import Source
-from pycrfpp.errors import DataError, Error
+from pycrfpp.distributed.sources import Source, naming
+from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import Index
+from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Chunk, Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
@@ -33,6 +33,8 @@ from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import renumber
 from pycrfpp.weights import Weights
 
+_TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
+
 Gradient = tuple[Evaluation, Floats | None]  # the array is None if nobody asked for it
 
 
@@ -48,40 +50,42 @@ class Reader:
     threads: int
     width: int = 0  # of the corpus's first row, which all others must have
 
-    def draft(self, number: int, sources: tuple[Source, ...], weights: Floats | None) -> Draft:
+    def draft(
+        self, number: int, sources: tuple[Source, ...], weights: Floats | None = None
+    ) -> tuple[Draft, Sizes]:
         featurizer = Featurizer(self.template, self.encoding)
+
+        def batches() -> Iterator[Batch]:
+            for source in sources:
+                with naming(source):
+                    pieces = source.pieces(self.dialect, self.encoding)
+                    yield from self._batches(pieces, featurizer, workers)
+
         with Workers(self.threads) as workers:
-            batches = (b for source in sources for b in self._read(source, featurizer, workers))
             edges, storage = shared_edges(self.template), Storage(self.scratch)
-            return collect(batches, edges, storage, weights, salt=number << 44)
+            draft = collect(batches(), edges, storage, weights, salt=number << _TOKEN_BITS)
+        return draft, featurizer.vector_sizes
 
-    def _read(self, source: Source, featurizer: Featurizer, workers: Workers) -> Iterator[Batch]:
-        def batches(source: Source) -> Iterator[Batch]:
-            pieces = source.pieces(self.dialect, self.encoding)
-            if self.labels_apart:
-                chunks = (piece for piece in pieces if isinstance(piece, Chunk))
-                return workers.stream(featurizer.of_chunk, chunks)
-            # The first row that is read sets the width, so a row of the right one goes ahead.
-            ahead = [Chunk([[[b"_"] * self.width]])] if self.width else []
-            found = featurizer.of_pieces(chain(ahead, pieces), self.dialect, workers)
-            return islice(found, len(ahead), None)
-
-        try:
-            yield from batches(source)
-        except Error as error:
-            source.explain(error, self.dialect, lambda again: deque(batches(again), 0))
+    def _batches(
+        self, pieces: Iterable[Block | Chunk | None], featurizer: Featurizer, workers: Workers
+    ) -> Iterator[Batch]:
+        if self.labels_apart:
+            return workers.stream(featurizer.of_chunk, (p for p in pieces if isinstance(p, Chunk)))
+        # The first row that is read sets the width, so a row of the right one goes ahead.
+        ahead = [Chunk([[[b"_"] * self.width]])] if self.width else []
+        batches = featurizer.of_pieces(chain(ahead, pieces), self.dialect, workers)
+        return islice(batches, len(ahead), None)
 
     def first_width(self, *sources: Source) -> int:
         """Check the first rows as local training does, and return their width; 0 if none."""
         featurizer = Featurizer(self.template, self.encoding)
         for source in sources:
-            batches = self._read(source, featurizer, Workers(1))
-            for batch, piece in zip(
-                batches, source.pieces(self.dialect, self.encoding), strict=True
-            ):
-                if batch.tokens and isinstance(piece, Block):
-                    return self.dialect.table(piece).uniform_width()
-                if batch.tokens and isinstance(piece, Chunk):
+            with naming(source):
+                for piece in filter(None, source.pieces(self.dialect, self.encoding)):
+                    if not next(self._batches([piece], featurizer, Workers(1))).tokens:
+                        continue
+                    if isinstance(piece, Block):
+                        return self.dialect.table(piece).uniform_width()
                     return Table.of(piece.sequences, self.encoding).uniform_width()
         return 0
 
@@ -93,6 +97,7 @@ class Count:
     labels: Strings
     states: Census
     edges: Census
+    vector_sizes: Sizes
     given: int  # sequences, with the empty ones
     sequences: int
     tokens: int
@@ -127,13 +132,13 @@ class Shard:
 
 
 def count(reader: Reader, number: int, *sources: Source) -> Count:
-    draft = reader.draft(number, sources, None)
+    draft, vector_sizes = reader.draft(number, sources)
     sizes = draft.given, len(draft.corpus.sequences) - 1, draft.corpus.tokens
-    return Count(draft.labels, draft.states, draft.edges, *sizes, _checksum(draft))
+    return Count(draft.labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
 
 
 def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources: Source) -> Shard:
-    draft = reader.draft(number, sources, share.sequence_weights)
+    draft, _ = reader.draft(number, sources, share.sequence_weights)
     if _checksum(draft) != share.checksum:
         raise DataError("the training data changed while the cluster was training on it")
     states, edges = _places(draft.states, share.states), _places(draft.edges, share.edges)

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import IO, Any, NoReturn, Self
+from typing import IO, Any, Self
 
-from pycrfpp.errors import DataError, Error, OptionError, file_errors
+from pycrfpp.errors import Error, OptionError, file_errors
 from pycrfpp.features.sources import Chunk, chunks_of
-from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, cut_blocks
+from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, cut_blocks, unix_lines
 from pycrfpp.text.dialect import Dialect
 
 _GZIP = b"\x1f\x8b"
@@ -23,7 +24,7 @@ class Span:
     path: str  # absolute, since a worker has a working folder of its own
     start: int = 0
     stop: int | None = None
-    line: int = 2  # of `start`, if that is not 0. It is counted only for an error's message
+    line: int = 1  # the number of the line at `start`
 
     @classmethod
     def of(cls, path: Path) -> Self:
@@ -40,15 +41,17 @@ class Span:
         with file_errors("read", self.path), open(self.path, "rb") as file:
             file.seek(self.start)
             sizes = (min(BLOCK_BYTES, stop - at) for at in range(self.start, stop, BLOCK_BYTES))
-            line = self.line if self.start else 1
-            yield from cut_blocks(map(file.read, sizes), self.path, dialect.filler, None, line)
+            yield from cut_blocks(map(file.read, sizes), self.path, dialect.filler, None, self.line)
 
-    def explain(self, error: Error, dialect: Dialect, read: Callable[[Self], object]) -> NoReturn:
-        """Raise the error that `read` met again, with its true line number."""
-        if self.start:
-            before = replace(self, start=0)._blocks(self.start, dialect)
-            read(replace(self, line=1 + sum(block.text.count(b"\n") for block in before if block)))
-        raise error
+    def count_lines(self) -> int:
+        assert self.stop is not None
+        lines = 0
+        with file_errors("read", self.path), open(self.path, "rb") as file:
+            file.seek(self.start)
+            while piece := file.read(min(BLOCK_BYTES, self.stop - file.tell())):
+                piece += file.readline(self.stop - file.tell())  # so no line end is cut in two
+                lines += unix_lines(piece).count(b"\n")
+        return lines
 
 
 @dataclass(frozen=True)
@@ -60,21 +63,29 @@ class Sequences:
 
     @classmethod
     def of_partition(cls, number: int, sequences: Any, labels: Any) -> Self:
-        try:
+        with _in_partition(number):
             return cls(list(chunks_of(sequences, labels)), number)
-        except DataError as error:
-            raise DataError(f"partition {number}: {error}") from None
 
     def pieces(self, dialect: Dialect, encoding: str | None) -> Iterator[Block | Chunk | None]:
         return iter(self.chunks)
 
-    def explain(self, error: Error, dialect: Dialect, read: Callable[[Self], object]) -> NoReturn:
-        if self.partition is None:
-            raise error
-        raise type(error)(f"partition {self.partition}: {error}") from None
-
 
 Source = Span | Sequences
+
+
+def naming(source: Source) -> AbstractContextManager[None]:
+    """Make the errors of reading a source say which it is. Those of a file do already."""
+    if isinstance(source, Sequences) and source.partition is not None:
+        return _in_partition(source.partition)
+    return nullcontext()
+
+
+@contextmanager
+def _in_partition(number: int) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"partition {number}: {error}") from None
 
 
 def dealt(items: list[Any], shards: int) -> list[list[Any]]:

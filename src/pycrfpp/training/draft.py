@@ -97,7 +97,8 @@ class _Collector:
         _table.tally(firings.offsets, firings.rows, values, salt, totals)
         census = Census(names, totals[:, 0].view(np.int64), totals[:, 1])
         np.add.at(census.counts, everywhere, counts)
-        census.signatures[everywhere] += hash_strings(names.take(everywhere))
+        # A signature's lowest bit is not compared, and names such as v0 and v1 differ only there.
+        census.signatures[everywhere] += hash_strings(names.take(everywhere)) << np.uint64(1)
         return firings, census
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from pycrfpp import formats
@@ -18,7 +19,7 @@ from pycrfpp.text.encodings import for_cells
 from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit, Progress
-from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.held_out import read_dev
 from pycrfpp.training.options import Options
 
 
@@ -61,9 +62,7 @@ def train(
         check_writable(settings.checkpoint)
     old = load(warm_start) if isinstance(warm_start, str | os.PathLike) else warm_start
     with Workers(settings.threads) as workers:
-        held_out = None
-        if dev is not None:
-            held_out = HeldOut(featurizer.labelled(dev, dev_labels, dialect, workers), settings)
+        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
         else:
@@ -74,7 +73,11 @@ def train(
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         start = dataset.vocabulary.start_from(old.parameters, dataset.layout) if old else None
-        return fit.run(start, workers, progress)
+        model = fit.run(start, workers, progress)
+    if not featurizer.vector_sizes:
+        return model
+    record = {**model.training, "vector_sizes": featurizer.vector_sizes}  # tagging holds to them
+    return Model(replace(model.parameters, training=record))
 
 
 def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:

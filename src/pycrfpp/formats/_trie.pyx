@@ -5,7 +5,7 @@ b. Either has check == b. A child's `base` is the next node; an end's is -1 - th
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -31,8 +31,8 @@ cdef struct Unit:
 
 cdef struct Name:
     uint64_t word  # the eight bytes around the current depth, so that sorting stays in the cache
-    int32_t index
-    int32_t length
+    uint32_t start  # in the builder's text, where a NUL ends each name
+    int32_t id
 
 cdef struct Branch:  # names [first, last) share `depth` bytes, and hang from `unit`
     int32_t first
@@ -43,9 +43,7 @@ cdef struct Branch:  # names [first, last) share `depth` bytes, and hang from `u
 
 @cython.final
 cdef class Builder:
-    cdef const uint8_t[::1] text
-    cdef const int64_t[::1] offsets
-    cdef const int32_t[::1] ids
+    cdef uint8_t* text
     cdef Unit* units
     cdef uint8_t* taken  # by base
     cdef Name* names
@@ -77,17 +75,17 @@ cdef class Builder:
 
     cdef bint add_tail(self, const Name* name, int64_t depth, int64_t unit) noexcept nogil:
         """Add the rest of a name that shares no more bytes with any other."""
-        cdef const uint8_t* text = &self.text[self.offsets[name.index]]
-        cdef uint16_t code
+        cdef const uint8_t* text = self.text + name.start + depth
+        cdef uint16_t code = 1
         cdef int64_t base
-        for depth in range(depth, name.length + 1):
-            code = text[depth] + 1 if depth < name.length else 0
+        while code:
+            code, text = text[0] + (text[0] > 0), text + 1
             base = self.place(&code, 1)
             if not base:
                 return False
             self.units[unit].base = <int32_t>base
             unit = base + code
-        self.units[unit].base = -1 - self.ids[name.index]
+        self.units[unit].base = -1 - name.id
         return True
 
     cdef void sort(self, Branch branch) noexcept nogil:
@@ -99,11 +97,7 @@ cdef class Builder:
         cdef bint in_order = True
         if depth % 8 == 0:
             for i in range(count):
-                j = self.offsets[names[i].index] + depth
-                if j + 8 <= self.text.shape[0]:
-                    memcpy(&names[i].word, &self.text[j], 8)
-                else:
-                    memcpy(&names[i].word, &self.text[0] + j, names[i].length - depth)
+                memcpy(&names[i].word, self.text + names[i].start + depth, 8)
         for i in range(1, count):
             if code_of(names + i, depth) < code_of(names + i - 1, depth):
                 in_order = False
@@ -148,14 +142,18 @@ cdef class Builder:
                                                   <int32_t>(base + codes[i]))
                 self.pending += 1
             else:
-                self.units[base].base = -1 - self.ids[self.names[starts[i]].index]
+                self.units[base].base = -1 - self.names[starts[i]].id
         return base > 0
+
+    cdef void load(self, const uint8_t[::1] text, const int64_t[::1] offsets,
+                   const int32_t[::1] ids) noexcept nogil:
+        cdef int64_t i
+        for i in range(ids.shape[0]):
+            memcpy(self.text + offsets[i] + i, &text[offsets[i]], offsets[i + 1] - offsets[i])
+            self.names[i] = Name(0, <uint32_t>(offsets[i] + i), ids[i])
 
     cdef bint build(self, int32_t count) noexcept nogil:
         cdef Branch branch
-        cdef int32_t i
-        for i in range(count):
-            self.names[i] = Name(0, i, <int32_t>(self.offsets[i + 1] - self.offsets[i]))
         self.cursor, self.units[0].base = CODES, 1
         self.stack[0], self.pending = Branch(0, count, 0, 0), count > 0
         while self.pending:
@@ -168,17 +166,18 @@ cdef class Builder:
 
 
 cdef inline uint16_t code_of(const Name* name, int64_t depth) noexcept nogil:
-    return (<const uint8_t*>&name.word)[depth % 8] + 1 if depth < name.length else 0
+    cdef uint8_t byte = (<const uint8_t*>&name.word)[depth & 7]
+    return byte + (byte > 0)
 
 
 def build(names, ids):
-    """Return int32[units, 2] for distinct names, with the spare units that CRF++ reads into."""
+    """Return int32[units, 2], with spare units for CRF++. Names are distinct and hold no NUL."""
     return built(names, ids)[0]
 
 
 def sorted_order(names):
     """Return the indices of distinct names in bytewise order, which building a trie finds."""
-    return built(names, np.zeros(len(names), np.int32))[1].copy()
+    return built(names, np.arange(len(names), dtype=np.int32))[1].copy()
 
 
 cdef tuple built(names, const int32_t[::1] ids):
@@ -188,12 +187,14 @@ cdef tuple built(names, const int32_t[::1] ids):
     cdef int32_t[:, ::1] units
     cdef uint8_t[::1] taken
     cdef uint64_t[:, :, ::1] work = np.empty((3, count + 1, 2), np.uint64)
-    builder.text, builder.offsets, builder.ids = names.text, names.offsets, ids
+    cdef uint8_t[::1] text = np.zeros(len(names.text) + count + 8, np.uint8)
+    builder.text = &text[0]
     builder.names, builder.spare = <Name*>&work[0, 0, 0], <Name*>&work[1, 0, 0]
     builder.stack = <Branch*>&work[2, 0, 0]
+    builder.load(names.text, names.offsets, ids)
     builder.capacity = (len(names.text) + count) // 2 + 4 * CODES
     while not fits:  # untouched pages cost nothing, so the first size is nearly always enough
-        if builder.capacity == MOST_UNITS:
+        if builder.capacity == MOST_UNITS or text.shape[0] > UINT32_MAX:
             raise ModelError("the feature names are too many for CRF++'s 32-bit trie")
         builder.capacity = min(3 * builder.capacity, <int64_t>MOST_UNITS)
         units = np.zeros((builder.capacity + 2 * CODES, 2), np.int32)
@@ -201,7 +202,7 @@ cdef tuple built(names, const int32_t[::1] ids):
         builder.units, builder.taken = <Unit*>&units[0, 0], &taken[0]
         with nogil:
             fits = builder.build(count)
-    order = np.asarray(work).view(np.int32)[0, :count, 2]
+    order = np.asarray(work).view(np.int32)[0, :count, 3]
     return np.asarray(units)[:builder.top + 2 * CODES], order
 
 

@@ -12,9 +12,8 @@ from pycrfpp import limits
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.model import Model as _Model
 from pycrfpp.tagging import Report, TableTagger
-from pycrfpp.text._cells import Lines
-from pycrfpp.text.blocks import Block, unix_lines
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text._cells import Lines, split
+from pycrfpp.text.blocks import unix_lines
 from pycrfpp.text.encodings import to_bytes, to_text
 from pycrfpp.text.table import Table
 
@@ -59,7 +58,7 @@ class Tagger:
         """Take this model and its options, and keep the rows that were added."""
         rows = self._rows(self._table()) if hasattr(self, "_lines") else []
         self._use(model._model, model._report)
-        return all([self.add(row) for row in rows])
+        return sum(map(self.add, rows)) == len(rows)
 
     def vlevel(self) -> int:
         return self._report.verbose
@@ -91,8 +90,11 @@ class Tagger:
 
     def add(self, line: str | bytes) -> bool:
         """Add a token's columns. A row with too few is not added, and gives False."""
-        if self._lines.add(line):
-            return True
+        try:
+            if self._lines.add(line):
+                return True
+        except UnicodeError as error:
+            raise DataError(f"token {self.size()}: {error}") from None
         self._what = f"the row {line!r:.60} was not added: the model needs {self._columns} columns"
         if line and line not in ("\n", "\r\n"):  # most callers do not look at the answer
             warnings.warn(self._what, Notice, stacklevel=2)
@@ -157,7 +159,8 @@ class Tagger:
         """The tagger is left with the text's first sequence, at the last rank printed."""
         self.clear()
         data = unix_lines(to_bytes(text, self._encoding)) + b"\n"
-        table = Dialect().table(Block(data, "the text", 1))
+        codes = np.frombuffer(data, np.uint8)
+        table = Table(codes, *split(codes)[:3])
         try:
             table.require_columns(self._columns)
         except DataError as error:

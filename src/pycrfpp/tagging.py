@@ -17,7 +17,7 @@ from pycrfpp.text import conllu
 from pycrfpp.text._output import format_tagged
 from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.text.encodings import to_text
+from pycrfpp.text.encodings import for_cells, to_bytes, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 from pycrfpp.threads import Workers
@@ -68,8 +68,16 @@ class TableTagger:
         if dialect.conllu and (report.nbest or report.verbose):
             raise OptionError("CoNLL-U output has no place for probabilities or an n-best list")
 
+        template, encoding = self.model.template, self.model.parameters.encoding
+        columns = max(template.columns, 1) if template and not self.choice.pinned else 0
+        wanted = for_cells(dialect.encoding)
+
+        def recoded(block: Block) -> Any:
+            return to_bytes(to_text(bytes(answer(block)), encoding), wanted)
+
         def answer(block: Block) -> Any:
-            table = dialect.table(block)
+            table = dialect.table(block, columns)
+            table.has_text = dialect.encoding is not None and not block.text.isascii()
             if not dialect.conllu:
                 return self.text(table)
             assert table.lines is not None
@@ -79,8 +87,9 @@ class TableTagger:
         growth = max(report.nbest, 1) * (len(self._names) if report.verbose > 1 else 1)
         size = BLOCK_BYTES * 8 // max(growth, 8) + 1
         with Workers(threads) as workers:
-            encoding = self.model.parameters.encoding
-            yield from workers.stream(answer, dialect.blocks(paths, encoding, size))
+            blocks = dialect.blocks(paths, encoding, size)
+            same = not encoding or wanted in (None, encoding)
+            yield from workers.stream(answer if same else recoded, blocks)
 
     def text(self, table: Table, corpus: Corpus | None = None) -> Any:
         """Return the tagged table as an array of bytes."""

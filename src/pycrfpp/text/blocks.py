@@ -17,6 +17,7 @@ from pycrfpp.text._cells import count_lines, last_break
 
 Path = str | os.PathLike[str]
 BLOCK_BYTES = 1 << 18  # what is made from a block this size stays in the CPU's caches
+_MOST_HELD = 1 << 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,9 @@ def cut_blocks(
                 limits.check(len(pending) - line_start, limits.LINE_BYTES, f"{where}: line bytes")
             if b"\n" not in piece:
                 continue
-            if end := last_break(pending, line_start, filler):
+            end = last_break(pending, line_start, filler)
+            # A file's first block keeps its first row, which may be a header.
+            if end and (line > 1 or end > BLOCK_BYTES or pending[:end].strip(filler + b"\n")):
                 block = Block(bytes(pending[:end]), source, line)
                 del pending[:end]
                 line += count_lines(block.text)
@@ -125,12 +128,12 @@ def _lines_before(error: UnicodeError) -> int:
 
 
 def _unix_lines(pieces: Iterator[bytes | None]) -> Iterator[bytes | None]:
-    held = b""  # what a carriage return means depends on the byte after it
+    held = b""  # what a carriage return means depends on the bytes after it
     for piece in pieces:
         if piece is not None:
             text = held + piece
-            piece = text.rstrip(b"\r")
-            held = text[len(piece) :][:2]
+            end = text.find(b"\r", max(len(text.rstrip(b"\r\t")), len(text) - _MOST_HELD))
+            piece, held = (text, b"") if end < 0 else (text[:end], text[end:])
             piece = unix_lines(piece)
         yield piece
 
@@ -139,4 +142,4 @@ def unix_lines(text: bytes) -> bytes:
     """Make each line end a line feed. A carriage return between pasted columns is left alone."""
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
-    return re.sub(rb"\r(?!\t)", b"\n", text) if b"\r" in text else text
+    return re.sub(rb"\r(?!\t++[^\r])", b"\n", text) if b"\r" in text else text

@@ -5,29 +5,38 @@ multiword tokens and empty nodes are not words.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from pycrfpp.errors import DataError
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.encodings import shown
+from pycrfpp.text.table import Table
 
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NOT_A_WORD = re.compile(rb"#|\d+[-.]\d+\t")
 
 
-def rows(block: Block, field: str) -> Iterator[tuple[int, list[bytes]]]:
+def table(block: Block, field: str) -> Table:
     label = FIELDS.index(field)
+    sentences: list[list[list[bytes]]] = [[]]
+    lines = []
     for number, line in enumerate(block.text.split(b"\n")):
         identifier, *fields = line.strip().split(b"\t")
         if len(fields) == len(FIELDS) and identifier.isdigit():
-            yield number, [*fields, fields[label]]
+            sentences[-1].append([*fields, fields[label]])
+            lines.append(number)
         elif not identifier:
-            yield number, []
-        elif not _NOT_A_WORD.match(line):
+            sentences.append([])
+        elif not _NOT_A_WORD.match(line.lstrip()):
             raise DataError(
                 f"{block.source}:{block.line + number}: {shown(line)} is not CoNLL-U. "
                 "A word has a number and nine more fields, with tabs between them"
             )
+    words = Table.of(filter(None, sentences))
+    return replace(words, source=block.source, start=block.line, lines=np.array(lines, np.int32))
 
 
 def relabel(block: Block, field: str, numbers: Sequence[int], labels: Sequence[bytes]) -> bytes:

@@ -1,7 +1,5 @@
 """The one reader of column files: how a file is laid out, and the table that a block holds."""
 
-import csv
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -9,14 +7,12 @@ import numpy as np
 
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.settings import Settings, option
-from pycrfpp.text import _cells, conllu, encodings
+from pycrfpp.text import _cells, _delimited, conllu, encodings
 from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, read_blocks
+from pycrfpp.text.encodings import shown
 from pycrfpp.text.table import Table
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
-_QUOTED = re.compile(rb'"((?:[^"]|"")+)"')
-
-NumberedRows = Iterator[tuple[int, list[bytes]]]  # an empty row ends a sequence
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,7 @@ class Dialect(Settings):
         None, "split columns at this and not at white space, and read quoted cells",
         choices=tuple(DELIMITERS)
     )  # fmt: skip
-    header: bool = option(False, "skip the first line of each file")
+    header: bool = option(False, "skip the first row of each file")
     conllu: str | None = option(
         None, "read CoNLL-U, with this field as the label; the columns are the fields from "
         "FORM on", choices=conllu.FIELDS
@@ -60,58 +56,38 @@ class Dialect(Settings):
         for path in paths:
             yield from read_blocks(path, self.filler, self.recoding(model_encoding), size)
 
-    def table(self, block: Block) -> Table:
-        if self.header and block.line == 1:
-            block = replace(block, text=block.text[block.text.index(b"\n") :])
+    def table(self, block: Block, columns: int = 0) -> Table:
+        """`columns` is how many a model reads, if the rows need not end with a label."""
         if self.conllu:
-            return _table_of(conllu.rows(block, self.conllu), block)
-        if self.delimiter == "tab":
-            return _table_of(_tab_rows(block), block)
+            return conllu.table(block, self.conllu)
+        if block.line > 1:
+            return self._split(block, columns)
+        if self.delimiter and block.text.startswith(b"sep=%s\n" % self.filler):  # Excel's hint
+            block = _without_line(block, 0)
+        table = self._split(block, columns)
+        if not (self.header and table.tokens):
+            return table
+        assert table.lines is not None
+        if self.delimiter and table.is_title(0):
+            raise DataError(
+                f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
+                "not the header. Remove it"
+            )
+        return self._split(_without_line(block, int(table.lines[0])), columns)
+
+    def _split(self, block: Block, columns: int) -> Table:
         if self.delimiter:
-            return _table_of(_csv_rows(block, DELIMITERS[self.delimiter]), block)
-        text = np.frombuffer(block.text, np.uint8)
-        cells, rows, sequences, lines = _cells.split(text)
-        return Table(text, cells, rows, sequences, False, block.source, block.line, lines, True)
+            text, cells, rows, sequences, lines = _delimited.split(block, self.filler[0], columns)
+        else:
+            text = np.frombuffer(block.text, np.uint8)
+            cells, rows, sequences, lines = _cells.split(text)
+        return Table(
+            text, cells, rows, sequences, False, block.source, block.line, lines, not self.delimiter
+        )
 
 
-def _tab_rows(block: Block) -> NumberedRows:
-    """Split at each tab. Corpora hold bare quotes, so only a well-formed quoted cell loses them."""
-    for number, line in enumerate(block.text.split(b"\n")):
-        row = line.split(b"\t")
-        if b'"' in line:
-            matches = zip(row, map(_QUOTED.fullmatch, row), strict=True)
-            row = [match[1].replace(b'""', b'"') if match else cell for cell, match in matches]
-        yield number, row
-
-
-def _csv_rows(block: Block, delimiter: str) -> NumberedRows:
-    # Latin-1 maps bytes to characters one to one, so any encoding passes through.
-    reader = csv.reader(block.text.decode("latin-1").split("\n"), delimiter=delimiter, strict=True)
-    number = 0
-    try:
-        for row in reader:
-            if reader.line_num != number + 1 or any("\t" in cell for cell in row):
-                raise csv.Error("a cell holds a tab or a line break")
-            yield number, [cell.encode("latin-1") for cell in row]
-            number += 1
-    except csv.Error as error:
-        where = f"{block.source}:{block.line + number}"
-        raise DataError(f'{where}: {error}. Is a quote left open? The token " is """"') from None
-
-
-def _table_of(numbered: NumberedRows, block: Block) -> Table:
-    rows = list(numbered)
-    one_column = all(len(row) <= 1 for _, row in rows)  # only then is a line of spaces a token
-    sequences: list[list[list[bytes]]] = [[]]
-    lines = []
-    for number, row in rows:
-        content = b"".join(row)
-        if content if one_column else content.strip():
-            while not row[-1].strip(b" ") and len(row) > 1:
-                row.pop()
-            sequences[-1].append([cell.strip(b" \r") or cell for cell in row])
-            lines.append(number)
-        elif sequences[-1]:
-            sequences.append([])
-    table = Table.of(filter(None, sequences))
-    return replace(table, source=block.source, start=block.line, lines=np.array(lines, np.int32))
+def _without_line(block: Block, number: int) -> Block:
+    """Empty a line, so that the others keep their numbers."""
+    lines = block.text.split(b"\n", number + 1)
+    lines[number] = b""
+    return replace(block, text=b"\n".join(lines))

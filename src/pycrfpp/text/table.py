@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pycrfpp import limits
 from pycrfpp.arrays import Bytes, Ints, Longs
 from pycrfpp.errors import DataError
 from pycrfpp.text import _cells
@@ -24,6 +25,14 @@ class Table:
     start: int = 0  # the number of the first line in a file, or of the first sequence in memory
     lines: Ints | None = None  # [tokens] each token's line, counted from `start`
     split_at_spaces: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.rows) > limits.SEQUENCE_TOKENS:
+            lengths = np.diff(self.sequences)
+            where = self.where(int(self.sequences[lengths.argmax()]))
+            limits.check(
+                int(lengths.max()), limits.SEQUENCE_TOKENS, f"{where}: tokens in a sequence"
+            )
 
     @classmethod
     def of(cls, sequences: Iterable[Any], encoding: str | None = None, start: int = 0) -> Self:
@@ -63,33 +72,40 @@ class Table:
         if fewest < count:
             token = int(np.argmax(np.diff(self.rows) < count))
             raise self.refusal(token, f"the model needs {count}", most)
-        if not self.split_at_spaces or not self.tokens:
-            return
-        if fewest < most:  # an indented row that is short has lost a token that is a space
-            widths = np.diff(self.rows)
-            usual = int(np.bincount(widths).argmax())
-            for token in np.flatnonzero((widths < usual) & self._indented())[:1].tolist():
-                raise self.refusal(token, f"the other rows have {usual}", usual)
-        if fewest == 1 and self.tokens >= 3 and self._apparent_delimiter():
+        if self.split_at_spaces and fewest < most:  # a token that is a space leaves such a row
+            short = (np.diff(self.rows) < most) & self._indented()
+            for token in np.flatnonzero(short)[:1].tolist():
+                raise self.refusal(token, f"others have {most}", most)
+        at_start = self.source and self.start == 1  # later, it is only a list of numbers
+        if at_start and fewest == 1 and self.tokens >= 3 and self._apparent_delimiter():
             raise self.refusal(0, "it seems to hold several", most)
+
+    def is_title(self, token: int) -> bool:
+        """Tell whether a row has one column where the next has more."""
+        widths = np.diff(self.rows[token : token + 3]).tolist()
+        return bool(widths[0] == 1 < widths[-1])
 
     def refusal(self, token: int, expectation: str, usual: int) -> DataError:
         """Make the error for a row with the wrong number of columns, with its likely remedy."""
         row = self.row(token)
         found = f"{len(row)} column" + "s" * (len(row) != 1)
         message = f"{self.where(token)}: {shown(b' '.join(row))} has {found}, but {expectation}"
-        if not self.split_at_spaces:
+        if self.source is None:
             return DataError(message)
         if delimiter := self._apparent_delimiter():
             remedy = f"For a file with {delimiter}s between columns, use --delimiter {delimiter}"
-        elif row[0].startswith(b"#"):
-            remedy = "Remove the comment, or for a CoNLL-U file use --conllu FIELD"
-        elif len(row) < usual and self._indented()[token]:
+        elif self.split_at_spaces and len(row) < usual and self._indented()[token]:
             remedy = "If its token is a space, use --delimiter tab"
-        elif token == 0 and self.start == 1 and len(row) != usual:
-            remedy = "If it is a title, remove it or use --header"
-        else:
+        elif row[0].startswith(b"#") and len(row) != usual:
+            remedy = "If it is a comment, remove it; for a CoNLL-U file, use --conllu FIELD"
+        elif len(row) == usual:
+            remedy = "Add the missing columns"
+        elif token == 0 and self.start == 1:
+            remedy = "If it is a title, remove it"
+        elif self.split_at_spaces:
             remedy = "Mend the row, or use --delimiter tab if cells hold spaces or are empty"
+        else:
+            remedy = "Mend the row"
         return DataError(f"{message}. {remedy}")
 
     def _indented(self) -> Any:

@@ -139,6 +139,22 @@ def test_an_interruption_carries_the_last_whole_iteration():
     assert objective == pytest.approx(model.training["objective"], rel=1e-4)
 
 
+def test_a_checkpoint_that_fails_does_not_stop_training(tmp_path):
+    def obstruct(progress):
+        if progress.iteration == 1:
+            (tmp_path / "saved").unlink()
+            (tmp_path / "saved").mkdir()
+
+    with pytest.warns(pycrfpp.Notice, match="goes on without a checkpoint"):
+        model = train(checkpoint=tmp_path / "saved", checkpoint_seconds=0, progress=obstruct)
+    assert model.training["ending"] == "converged"
+
+
+def test_a_warm_start_that_matches_nothing_is_pointed_out():
+    with pytest.warns(pycrfpp.Notice, match="warm start is of no use"):
+        train(warm_start=train(template="U9:%x[0,0]"))
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -181,6 +197,17 @@ def test_ctrl_c_keeps_the_model_so_far_and_the_older_ones(folder, threads):
     assert (folder / "model.interrupted").read_text() == "from an earlier run"
     kept = pycrfpp.load("model.interrupted1")
     assert (len(kept.labels), kept.training["ending"]) == (12, "interrupted")
+
+
+def test_ctrl_c_while_saving_loses_nothing(folder, monkeypatch):
+    def interrupted_save(*_):
+        monkeypatch.setattr(pycrfpp.Model, "save", save)
+        raise KeyboardInterrupt
+
+    save = pycrfpp.Model.save
+    monkeypatch.setattr(pycrfpp.Model, "save", interrupted_save)
+    assert main(["train", "template", "small", "model"]) == 130
+    assert pycrfpp.load("model.interrupted").training["ending"] == "converged"
 
 
 @posix_only

@@ -28,14 +28,17 @@ def train_and_save(
     for path in targets:
         check_writable(path)
         refuse_overwriting(path, [template, *data])
+    model = None
     try:
         model = train(template, data, fit_for=targets.values(), **options)
-    except Interrupted as interruption:
-        path, name = next(iter(targets.items()))
-        names = (f"{path}.interrupted{number or ''}" for number in count())
-        path = next(candidate for candidate in names if not os.path.lexists(candidate))
-        interruption.model.save(path, name)
-        print(f"\nInterrupted. The model so far is in {path}", file=sys.stderr)
+        for path, name in targets.items():
+            model.save(path, name)
+    except KeyboardInterrupt as interruption:
+        model = interruption.model if isinstance(interruption, Interrupted) else model
+        if model:
+            path, name = next(iter(targets.items()))
+            names = (f"{path}.interrupted{number or ''}" for number in count())
+            path = next(candidate for candidate in names if not os.path.lexists(candidate))
+            model.save(path, name)
+            print(f"\nInterrupted. The model so far is in {path}", file=sys.stderr)
         raise
-    for path, name in targets.items():
-        model.save(path, name)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.arrays import Bools, Floats
-from pycrfpp.errors import ConvergenceWarning, Notice, OptionError
+from pycrfpp.errors import ConvergenceWarning, FileError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.labels import permitted_by
 from pycrfpp.model import Model
@@ -75,6 +75,9 @@ class Fit:
         workers: Workers,
         progress: Callable[[Progress], object] | None = None,
     ) -> Model:
+        if start is not None and not start.any():
+            message = "the warm start is of no use: it has none of these features and labels"
+            warnings.warn(message, Notice, stacklevel=3)
         try:
             self.iterate(start, workers, progress)
             return self.model()
@@ -112,7 +115,7 @@ class Fit:
             self._record(step)
             assert self.kept
             if options.checkpoint and time.monotonic() - saved >= options.checkpoint_seconds:
-                formats.write(self._finished("checkpoint"), options.checkpoint, "pycrfpp")
+                self._save_checkpoint(options.checkpoint)
                 saved = time.monotonic()
             if progress:
                 progress(self._progress(step, time.monotonic() - began))
@@ -123,6 +126,12 @@ class Fit:
             if len(self.objectives) >= options.iteration_limit:
                 break
         return "limit"
+
+    def _save_checkpoint(self, path: str) -> None:
+        try:
+            formats.write(self._finished("checkpoint"), path, "pycrfpp")
+        except FileError as error:  # to stop would lose the very work that it is meant to keep
+            warnings.warn(f"training goes on without a checkpoint: {error}", Notice, stacklevel=6)
 
     def _record(self, step: Step) -> None:
         self.objectives.append(step.evaluation.value)

@@ -7,6 +7,8 @@ CORPORA ?= $(if $(PYCRFPP_DATA),$(PYCRFPP_DATA)/corpora)
 FUZZ_SECONDS ?= 600
 
 BIN := $(VENV)/bin
+# For tools that run other tools.
+ACTIVATED := PATH="$(abspath $(BIN)):$$PATH"
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxi')
 HEADERS := $(shell find src -name '*.h')
@@ -31,7 +33,7 @@ test: $(VENV)/built $(VENV)/dev  ## run the tests; ARGS go to pytest
 lint: $(VENV)/built $(VENV)/dev  ## check style, types and stubs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(CYTHON)
+	$(ACTIVATED) cython-lint $(CYTHON)
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml --allowlist tools/unstubbed.txt $(EXTENSIONS)
 
@@ -39,7 +41,7 @@ dist: $(VENV)/release  ## build the sdist and, from it, a wheel, in dist/
 	rm -rf dist
 	$(BIN)/python -m build
 ifeq ($(shell uname),Linux)
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/auditwheel repair --strip -w dist dist/*-linux_*.whl
+	$(ACTIVATED) auditwheel repair --strip -w dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
 endif
 

@@ -2,22 +2,21 @@
 
     python -m bench.cluster
 
-Worker processes on this machine train on a generated corpus. The first line printed is what was
-measured, as JSON, and a Markdown table of estimates follows. Bytes are those that cross Linux's
-loopback interface, so nothing else should be using that.
+Worker processes on this machine train on a generated corpus. Two Markdown tables are printed:
+what was measured, and the estimates. Bytes are those that cross Linux's loopback interface, so
+nothing else should be using that.
 
 A round is estimated as the sum of these, with no overlap:
 - Dask's overhead, as a line through the times of a tiny corpus on 2, 4 and 8 workers;
 - one shard's pass, on one thread;
 - the driver's step, in proportion to the weights;
 - the bytes on the longest path down and up the tree, at the measured cost or the link's speed.
-The number of features is a power of tokens / cut-off, fitted to the sample. The numbers of rounds
-and of passes are taken to be the sample's.
+The features, and those that a shard uses, are expected from the generator's law; the output checks
+that on the sample. The rounds, and all times for each token, are taken to be the sample's.
 """
 
 import argparse
 import contextlib
-import json
 import logging
 import math
 import statistics
@@ -29,9 +28,10 @@ import dask
 import numpy as np
 import psutil
 from distributed import Client, LocalCluster
+from scipy.special import gammainc
 
 from bench import large
-from bench.generate import LABELS, generate
+from bench.generate import LABELS, feature_rates, generate
 from pycrfpp.distributed.dataset import cluster_dataset
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.threads import Workers
@@ -107,13 +107,11 @@ def _overhead(workers, tiny):
 class Measured:
     tokens: int
     rows: int
-    growth: float  # rows ~ (tokens / cut-off) ** growth
     overheads: dict  # the seconds of a round on a tiny corpus, by the number of workers
-    rounds: int  # these four on two workers
+    rounds: int  # these three on two workers
     round_seconds: float
     round_bytes: int
-    round_payload_bytes: int  # expected of weights and gradients, which cross loopback twice
-    seconds_per_byte: float  # of payload
+    seconds_per_byte: float  # of weights and gradients
     pass_seconds_per_token: float
     step_seconds_per_row: float
     indexing_seconds_per_token: float
@@ -121,15 +119,18 @@ class Measured:
     objective_ratio: float  # of the cluster to one machine
 
 
-def used_share(counts, share):
-    """Return the share of the features that fire in a random share of the corpus."""
-    return float(np.mean(-np.expm1(counts * math.log1p(-share))))
+def expected_rows(tokens, cutoff, share=1.0):
+    """Return how many features pass the cut-off, and fire in a given share of the corpus."""
+    rates, features = feature_rates()
+    mean = rates * tokens  # of a Poisson count; gammainc(n, mean) is its chance of reaching n
+    elsewhere_only = np.exp(-mean * share) * gammainc(cutoff, mean * (1 - share))
+    return float(features @ (gammainc(cutoff, mean) - elsewhere_only))
 
 
-def path_bytes(rows, counts, workers):
+def path_bytes(tokens, cutoff, workers):
     """Down and up: both halves pass the driver's link, and then one branch at each level."""
-    levels = [used_share(counts, 0.5**level) for level in range(1, int(math.log2(workers)) + 1)]
-    return 2 * rows * ROW_BYTES * (levels[0] + sum(levels))
+    shares = [0.5] + [0.5**level for level in range(1, int(math.log2(workers)) + 1)]
+    return 2 * ROW_BYTES * sum(expected_rows(tokens, cutoff, share) for share in shares)
 
 
 def measure(tokens, folder):
@@ -145,34 +146,29 @@ def measure(tokens, folder):
             began = time.perf_counter()
             objective = Fit(dataset, OPTIONS).run(None, workers).training["objective"]
             driver_seconds = time.perf_counter() - began - sum(dataset.loss.seconds)
-    counts, rounds = dataset.vocabulary.states.counts, len(dataset.loss.seconds)
-    round_seconds, payload = (
-        statistics.median(dataset.loss.seconds),
-        path_bytes(len(counts), counts, 2),
-    )
-    return counts, Measured(
+    rows, rounds = dataset.vocabulary.rows, len(dataset.loss.seconds)
+    round_seconds = statistics.median(dataset.loss.seconds)
+    round_bytes = statistics.median(dataset.loss.bytes)
+    payload = round_bytes / 2  # it crosses loopback twice, to the scheduler and on from there
+    return Measured(
         tokens=tokens,
-        rows=len(counts),
-        growth=math.log10(np.sum(counts >= 10) / np.sum(counts >= 100)),
+        rows=rows,
         overheads=overheads,
         rounds=rounds,
         round_seconds=round_seconds,
-        round_bytes=int(statistics.median(dataset.loss.bytes)),
-        round_payload_bytes=int(payload),
+        round_bytes=int(round_bytes),
         seconds_per_byte=max(0, round_seconds - overheads[2] - pass_seconds / 2) / payload,
         pass_seconds_per_token=pass_seconds / tokens,
-        step_seconds_per_row=driver_seconds / rounds / len(counts),
+        step_seconds_per_row=driver_seconds / rounds / rows,
         indexing_seconds_per_token=local["indexing_seconds_per_token"],
         local_seconds_per_token=local["seconds"] / tokens,
         objective_ratio=objective / local["objective"],
     )
 
 
-def estimate(measured, counts, tokens, cutoff, workers):
+def estimate(measured, tokens, cutoff, workers):
     """Return the rows, the bytes on a round's longest path, its seconds, and the total seconds."""
-    scale = cutoff / OPTIONS.cutoff
-    rows = measured.rows * (tokens / measured.tokens / scale) ** measured.growth
-    sent = path_bytes(rows, counts * scale, workers)
+    rows, sent = expected_rows(tokens, cutoff), path_bytes(tokens, cutoff, workers)
     line = statistics.linear_regression(*zip(*measured.overheads.items(), strict=True))
     seconds = (
         line.intercept
@@ -186,15 +182,37 @@ def estimate(measured, counts, tokens, cutoff, workers):
     return rows, sent, seconds, indexing + measured.rounds * seconds
 
 
-def table(measured, counts, tokens=1e9):
+def measurements(measured):
+    sample = measured.tokens, OPTIONS.cutoff
+    overheads = ", ".join(f"{1e3 * seconds:.0f}" for seconds in measured.overheads.values())
+    figures = {
+        "Rows of weights": f"{measured.rows:,} (expected: {expected_rows(*sample):,.0f})",
+        "Rounds": measured.rounds,
+        "Objective, over that of one machine": f"{measured.objective_ratio:.5f}",
+        "A round": f"{1e3 * measured.round_seconds:.0f} ms",
+        "Bytes a round, on both sides of the scheduler": (
+            f"{measured.round_bytes / 1e6:.1f} MB "
+            f"(expected: {2 * path_bytes(*sample, 2) / 1e6:.1f} MB)"
+        ),
+        "Moving a byte": f"{1e9 * measured.seconds_per_byte:.1f} ns",
+        "Overhead a round on 2, 4 and 8 workers": f"{overheads} ms",
+        "A pass, for each token": f"{1e9 * measured.pass_seconds_per_token:.0f} ns",
+        "The driver's step, for each row": f"{1e9 * measured.step_seconds_per_row:.0f} ns",
+    }
+    yield f"| {measured.tokens:,} tokens, `-f {OPTIONS.cutoff}`, two workers | Measured |"
+    yield "|---|---|"
+    yield from (f"| {name} | {figure} |" for name, figure in figures.items())
+
+
+def estimates(measured, tokens=1e9):
     yield "| `-f` | Weights | Workers | Bytes a round | Round | Total | One thread | Pays from |"
     yield "|---" * 8 + "|"
     for cutoff, workers in ((3, 8), (3, 64), (300, 8), (300, 64)):
-        rows, sent, seconds, total = estimate(measured, counts, tokens, cutoff, workers)
+        rows, sent, seconds, total = estimate(measured, tokens, cutoff, workers)
         paying = (
             f"{size:,} M tokens"
             for size in (1, 3, 10, 30, 100, 300, 1000, 3000, 10000)
-            if estimate(measured, counts, size * 1e6, cutoff, workers)[-1]
+            if estimate(measured, size * 1e6, cutoff, workers)[-1]
             < measured.local_seconds_per_token * size * 1e6
         )
         yield (
@@ -209,5 +227,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--tokens", type=int, default=2_000_000, help="in the sample")
     with tempfile.TemporaryDirectory() as folder:
-        counts, measured = measure(parser.parse_args().tokens, folder)
-    print(json.dumps(asdict(measured)), *table(measured, counts), sep="\n")
+        measured = measure(parser.parse_args().tokens, folder)
+    print(*measurements(measured), "", *estimates(measured), sep="\n")

@@ -62,6 +62,16 @@ def _batch(generator, rows, word_labels, tokens):
     return text[text != 0]
 
 
+def feature_rates():
+    """Return chances of firing at a token, and about how many features have each."""
+    bounds = np.unique(np.geomspace(1, WORDS + 1, 300).round())
+    words = np.diff(bounds)
+    rates = np.diff(np.log(bounds)) / np.log(WORDS + 1) / words
+    kinds = [(rates, 5 * words), (np.outer(rates, rates), 2 * np.outer(words, words))]
+    kinds += [([CLASSES**-length], [CLASSES**length]) for length in (1, 2, 3)]
+    return tuple(np.concatenate(column, axis=None) for column in zip(*kinds, strict=True))
+
+
 def generate(folder, tokens, seed=0):
     """Write the two files, and return their paths. All seeds share one language."""
     template, corpus = Path(folder, "template"), Path(folder, f"train-{tokens}-{seed}.txt")

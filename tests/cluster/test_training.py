@@ -140,6 +140,18 @@ def test_partitions_that_only_the_workers_compute(client, corpus):
     assert_same_steps(spread, first_steps(*as_dicts(corpus), template=None))
 
 
+def test_a_bag_of_labelled_sequences(client, corpus):
+    bag = pytest.importorskip("dask.bag").from_sequence(corpus, npartitions=5)
+    assert_same_steps(first_steps(bag, client=client), first_steps(corpus))
+
+
+def test_a_cluster_that_goes_away(path):
+    from bench.cluster import local_client
+
+    with local_client(1) as client, pytest.raises(pycrfpp.Error, match="the cluster failed"):
+        train(path, client=client, progress=lambda _: client.close())
+
+
 def test_vectors(client):
     generator = np.random.default_rng(0)
     vectors = generator.normal(size=(3, 40, 5, 4))  # partitions, sequences, tokens, dimensions

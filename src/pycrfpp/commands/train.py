@@ -81,7 +81,7 @@ def _read_weights(path: str) -> list[float]:
 
 def _describe(progress: Progress) -> str:
     text = f"iteration {progress.iteration}, objective {progress.objective:.2f}"
-    text += f", training accuracy {1 - progress.token_error:.2%}"
+    text += f", train {1 - progress.token_error:.2%}"
     return text + ("" if progress.dev_accuracy is None else f", dev {progress.dev_accuracy:.2%}")
 
 
@@ -94,11 +94,13 @@ def _reporter(arguments: Arguments) -> Iterator[Callable[[Progress], object] | N
         yield lambda progress: print(_describe(progress), file=sys.stderr)
     else:
         from tqdm import tqdm
+        from tqdm.contrib import DummyTqdmFile
 
-        with tqdm(total=1.0, desc="reading", bar_format="{bar:16} {elapsed} {desc}") as bar:
+        with tqdm(total=1.0, desc="reading", bar_format="{bar:10} {elapsed} {desc}") as bar:
 
             def show(progress: Progress) -> None:
                 bar.n = max(bar.n, progress.fraction)
                 bar.set_description_str(_describe(progress))
 
-            yield show
+            with contextlib.redirect_stderr(DummyTqdmFile(sys.stderr)):  # messages go above it
+                yield show

@@ -16,6 +16,7 @@ from pycrfpp.errors import Error, OptionError
 try:
     import distributed
     from dask.delayed import Delayed
+    from distributed.comm.core import CommClosedError
 except ImportError as error:
     raise OptionError(f"a cluster needs the extra 'dask' of pycrfpp: {error}") from None
 
@@ -34,10 +35,12 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def are_partitions(data: object) -> bool:
-    """Say whether `data` is a list of things that the cluster computes."""
-    items = data if isinstance(data, list | tuple) else []
-    return bool(items) and all(isinstance(item, distributed.Future | Delayed) for item in items)
+def partitions_of(data: Any) -> list[object] | None:
+    """Return the pieces of `data` if the cluster computes them, or None if it is here."""
+    items = data.to_delayed() if hasattr(data, "to_delayed") else data
+    if not (isinstance(items, list | tuple) and items):
+        return None
+    return list(items) if all(isinstance(i, distributed.Future | Delayed) for i in items) else None
 
 
 class Cluster:
@@ -47,16 +50,32 @@ class Cluster:
         self._client: Any = client
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise OptionError(f"client must be a blocking distributed.Client, not {client!r:.60}")
-        threads = self._client.nthreads()
+        threads = self._threads()
         if not threads:
             raise OptionError("the cluster has no workers. Start them, or wait for them, first")
         self._homes = sorted(threads)
         self.shards = len(threads)
         self.threads = min(threads.values())  # the same everywhere, so sums keep their order
 
+    def _threads(self) -> dict[str, int]:
+        with self._watched():
+            return dict(self._client.nthreads())
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """Report the cluster's own failures as ours. A task's error passes as it is."""
+        try:
+            yield
+        except (distributed.KilledWorker, CancelledError, CommClosedError) as error:
+            raise Error(f"the cluster failed: {error}") from None
+        except Exception as error:
+            if self._client.status == "running":
+                raise
+            raise Error(f"the cluster failed: its client is {self._client.status}") from error
+
     def settle(self) -> None:
         """Give new homes to the shards of lost workers, and work to the workers that came since."""
-        loads = Counter(dict.fromkeys(sorted(self._client.nthreads()), 0))
+        loads = Counter(dict.fromkeys(sorted(self._threads()), 0))
         loads.update(home for home in self._homes if home in loads)
         for shard, home in enumerate(self._homes if loads else ()):
             idlest = min(loads, key=loads.__getitem__)
@@ -67,7 +86,7 @@ class Cluster:
                 self._homes[shard] = idlest
 
     def submit(self, shard: int, function: Callable[..., object], *arguments: object) -> Future:
-        with warnings.catch_warnings():
+        with self._watched(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # it advises scattering
             return self._client.submit(
                 function,
@@ -85,10 +104,8 @@ class Cluster:
         return self._client.compute(partition)
 
     def results(self, futures: list[Future]) -> list[Any]:
-        try:
+        with self._watched():
             return list(self._client.gather(futures))
-        except (distributed.KilledWorker, CancelledError) as error:
-            raise Error(f"the cluster gave up a task: {error}") from None
 
     def result(self, future: Future) -> Any:
         return self.results([future])[0]

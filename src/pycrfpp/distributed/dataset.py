@@ -9,7 +9,7 @@ import numpy as np
 
 from pycrfpp.arrays import Floats, Ints, Keys, Longs, offsets_of
 from pycrfpp.distributed import shard as tasks
-from pycrfpp.distributed.cluster import Cluster, Future, are_partitions
+from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
 from pycrfpp.distributed.loss import ClusterLoss
 from pycrfpp.distributed.shard import Count, Reader, Share
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
@@ -134,17 +134,19 @@ def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[li
         files, recoded = list(map(Span.of, paths)), bool(reader.dialect.recoding(reader.encoding))
         plan = cluster.submit(0, split_files, files, reader.dialect, recoded, cluster.shards)
         return _with_lines(cluster, cluster.result(plan))
-    if not are_partitions(data):
+    if not (partitions := partitions_of(data)):
         runs = dealt(list(chunks_of(data, labels)), cluster.shards)
         return [[cluster.hold(shard, Sequences(run))] for shard, run in enumerate(runs)]
-    if labels is not None and not (are_partitions(labels) and len(labels) == len(data)):
-        raise DataError(f"the data has {len(data)} partitions, so the labels must have as many")
+    label_partitions = partitions_of(labels) or []
+    if labels is not None and len(label_partitions) != len(partitions):
+        raise DataError(f"the data has {len(partitions)} partitions, so the labels must have too")
 
     def source(shard: int, number: int) -> Future:
-        own = cluster.computed(data[number]), labels and cluster.computed(labels[number])
+        own_labels = cluster.computed(label_partitions[number]) if label_partitions else None
+        own = cluster.computed(partitions[number]), own_labels
         return cluster.submit(shard, Sequences.of_partition, number, *own)
 
-    runs = dealt(list(range(len(data))), cluster.shards)
+    runs = dealt(list(range(len(partitions))), cluster.shards)
     return [[source(shard, number) for number in run] for shard, run in enumerate(runs)]
 
 

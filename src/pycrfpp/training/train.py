@@ -49,7 +49,7 @@ def train(
     a model that one of them could not hold is refused before training starts.
 
     With `client`, a Dask `distributed.Client`, the cluster's workers read and hold the data.
-    `data` and `labels` may then also be lists of delayed values or futures, each of some sequences.
+    `data` and `labels` may then also be bags, or lists of delayed values or futures.
 
     The other options, such as `c`, `cutoff`, `threads` and `encoding`, are those of
     `pycrfpp train --help`, with underscores for hyphens.

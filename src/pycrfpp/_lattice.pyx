@@ -80,6 +80,8 @@ cdef class Lattice:
             self.dimensions = tokens.dimensions
         if size <= self.capacity and path_step == self.path_step:
             return 0
+        limits.check(size * (28 * width + 4 * path_step), limits.LATTICE_BYTES,
+                     "bytes of one sequence's lattice")
         self.capacity = 0
         self.chains = <Chain*>self.buffers.get("chains", size * sizeof(Chain))
         self.running = <int64_t*>self.buffers.get("running", size * sizeof(int64_t))

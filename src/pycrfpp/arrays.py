@@ -1,5 +1,7 @@
 """Names for the array types that the kernels take, and helpers for offset arrays."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,4 +32,4 @@ def split_evenly(offsets: Longs, size: int) -> list[tuple[int, int]]:
     """Group consecutive runs so that each group has about `size` elements."""
     cuts = np.searchsorted(offsets[:-1], np.arange(offsets[0] + size, offsets[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(offsets) - 1})
-    return list(zip(bounds[:-1], bounds[1:], strict=True))
+    return list(pairwise(bounds))

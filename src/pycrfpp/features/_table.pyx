@@ -25,7 +25,8 @@ cdef struct Slot:
 cdef uint64_t SILENT = <uint64_t>-1  # stands where a feature does not fire
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef enum:
-    AHEAD = 24  # probes in flight
+    AHEAD = 64  # probes in flight
+    GROUP = 512
 
 
 cdef inline uint64_t home(uint64_t key, uint64_t capacity) noexcept nogil:
@@ -46,19 +47,47 @@ cdef inline Slot* probe(Slot* slots, uint64_t capacity, uint64_t key) noexcept n
     return slots + i
 
 
+cdef inline void prefetch_home(const Slot* slots, uint64_t capacity, uint64_t key) noexcept nogil:
+    cdef const Slot* slot = slots + home(key, capacity)
+    prefetch(slot)
+    prefetch(<const char*>slot + 3 * sizeof(Slot) - 1)
+
+
 def find(const uint32_t[:, ::1] table, const uint64_t[::1] keys):
-    """Return each key's number, or -1."""
+    """Return each key's number, or -1.
+
+    How far a probe goes cannot be predicted, so a group of keys takes one step at a time, and
+    those that are not settled go on a list.
+    """
     numbers = np.empty(keys.shape[0], np.int32)
     cdef int32_t[::1] out = numbers
-    cdef Slot* slots = <Slot*>&table[0, 0]
-    cdef int64_t i, capacity = table.shape[0], count = keys.shape[0]
+    cdef const Slot* slots = <const Slot*>&table[0, 0]
+    cdef int64_t i, j, at, left, unsettled, start = 0
+    cdef int64_t capacity = table.shape[0], count = keys.shape[0]
+    cdef int64_t[GROUP] open_keys, open_slots
     with nogil:
-        for i in range(-AHEAD, count):
-            if i + AHEAD < count:
-                prefetch(slots + home(keys[i + AHEAD], capacity))
-            if i >= 0:
-                out[i] = <int32_t>probe(slots, capacity, keys[i]).number - 1
+        for i in range(min(count, <int64_t>AHEAD)):
+            prefetch_home(slots, capacity, keys[i])
+        while start < count:
+            left = 0
+            for i in range(start, min(start + GROUP, count)):
+                if i + AHEAD < count:
+                    prefetch_home(slots, capacity, keys[i + AHEAD])
+                open_keys[left], open_slots[left] = i, home(keys[i], capacity)
+                left += not settles(slots + open_slots[left], keys[i], &out[i])
+            while left:
+                unsettled, left = left, 0
+                for j in range(unsettled):
+                    i, at = open_keys[j], open_slots[j] + 1 if open_slots[j] + 1 < capacity else 0
+                    open_keys[left], open_slots[left] = i, at
+                    left += not settles(slots + at, keys[i], &out[i])
+            start += GROUP
     return numbers
+
+
+cdef inline bint settles(const Slot* slot, uint64_t key, int32_t* number) noexcept nogil:
+    number[0] = <int32_t>slot.number - 1
+    return (key_in(slot) == key) | (slot.number == 0)
 
 
 def insert(uint32_t[:, ::1] table, int64_t size, const uint64_t[::1] keys, int32_t[::1] out):
@@ -71,7 +100,7 @@ def insert(uint32_t[:, ::1] table, int64_t size, const uint64_t[::1] keys, int32
     with nogil:
         for i in range(count):
             if i + AHEAD < count:
-                prefetch(slots + home(keys[i + AHEAD], capacity))
+                prefetch_home(slots, capacity, keys[i + AHEAD])
             slot = probe(slots, capacity, keys[i])
             if not slot.number and keys[i] != SILENT:
                 new[added] = i

@@ -10,6 +10,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from pycrfpp import limits
+
 include "vectors.pxi"
 include "arrays.pxi"
 include "../_lattice.pyx"

@@ -72,14 +72,14 @@ cdef class Decoder:
         cdef double[:, ::1] score_view = scores
         cdef double[::1] log_z_view = log_z
         cdef float* marginal = <float*>floats_of(marginals)
-        self.prepare(&tokens, length + batch_size(labels))
+        self.prepare(&tokens, length + batch_size(&tokens, labels))
         if ranks > 1:
             lattice.reserve_ranks(length, ranks)
         with nogil:
             while stop < count:
                 first = stop
                 lattice.clear()
-                while stop < count and lattice.size < batch_size(labels):
+                while stop < count and lattice.size < batch_size(&tokens, labels):
                     if tokens.sequences[stop + 1] > tokens.sequences[stop]:
                         self.add(&tokens, stop)
                     stop += 1
@@ -146,9 +146,9 @@ cdef inline void add_to_tokens(float* node, const float* scores, int64_t count, 
         add_scaled(node + t * width, scores + t * labels, 1, labels)
 
 
-cdef inline int64_t batch_size(int64_t labels) noexcept nogil:
+cdef inline int64_t batch_size(const Tokens* tokens, int64_t labels) noexcept nogil:
     """Positions to put in a lattice at once. With many labels, more must share each product."""
-    return max(256, 2 * labels)
+    return 1 if tokens.edges.offsets else max(256, 2 * labels)
 
 
 cdef int64_t longest(const int64_t* sequences, int64_t first, int64_t last) noexcept nogil:

@@ -45,8 +45,8 @@ cdef class Likelihood:
         """
         cdef Lattice lattice = self.lattice
         cdef const Tokens* tokens = &self.tokens
-        cdef int64_t size = longest(tokens.sequences, first, last) + batch_size(lattice.labels)
-        cdef int64_t stop = first
+        cdef int64_t batch = batch_size(tokens, lattice.labels), stop = first
+        cdef int64_t size = longest(tokens.sequences, first, last) + batch
         self.weights = matrix_of(weights)
         self.target = Matrix(NULL, NULL, NULL, 0) if target is None else matrix_of(target)
         self.curvature = curvature
@@ -62,7 +62,7 @@ cdef class Likelihood:
             while stop < last:
                 first = stop
                 lattice.clear()
-                while stop < last and lattice.size < batch_size(lattice.labels):
+                while stop < last and lattice.size < batch:
                     self.chain_weights[lattice.count] = weight_of(tokens, stop)
                     lattice.add_chain(&self.weights, tokens, tokens.sequences[stop],
                                       tokens.sequences[stop + 1])

@@ -19,6 +19,7 @@ cdef extern from "products.h" nogil:
     vec v_exp(vec a)
     float v_sum(vec a)
     float v_largest(vec a)
+    void prefetch_span(const void* start, const void* stop)
     void product(float* out, const float* left, const float* right, const int64_t* at,
                  int64_t rows, int64_t inner, int64_t width, int64_t row_step,
                  int64_t inner_step, bint add)

@@ -6,6 +6,7 @@ small tables of inner products, so an iteration reads the history twice, in fuse
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,16 @@ VECTORS = 2 * PAIRS + 7  # of the weights' size
 _TRIALS = 25
 
 
+def _in_slices(problem: Problem, kernel: Any, *arguments: Any) -> list[Any]:
+    return problem.workers.over_slices(partial(kernel, *arguments), len(problem.layout.values))
+
+
 class _History:
     """The last few moves s and changes of gradient y, and the direction that they give."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._kernels = problem, problem.kernels
-        self._size = size = len(problem.layout.values)
+        size = len(problem.layout.values)
         self._moves, self._changes = np.empty((2, PAIRS, size), np.float32)
         self._diagonal = np.empty(size, np.float32)
         self._sy, self._yy = np.zeros((2, PAIRS, PAIRS))  # s[i].y[j] and y[i].D y[j]
@@ -31,8 +36,7 @@ class _History:
         self.order: list[int] = []  # slots, oldest first
 
     def _sum(self, kernel: Any, *arguments: Any) -> Any:
-        parts = self._problem.workers.over_slices(lambda *at: kernel(*arguments, *at), self._size)
-        return np.sum(parts, axis=0)
+        return np.sum(_in_slices(self._problem, kernel, *arguments), axis=0)
 
     def _products(self, slope: Floats, change: Floats) -> Any:
         pairs = self._moves[: self._filled], self._changes[: self._filled]
@@ -43,19 +47,17 @@ class _History:
         problem.loss.evaluate(problem.layout.with_values(values), diagonal, curvature=True)
         diagonal += problem.layout.per_entry(problem.l2 + np.float32(problem.l1))
         np.reciprocal(np.sqrt(diagonal, out=diagonal), out=diagonal)
+        if problem.moments[1].max() > 1:  # the root undid only half of a large value's scale
+            diagonal /= problem.layout.per_entry(np.sqrt(np.maximum(problem.moments[1], 1)))
         for slot in self.order:
             self._yy[: self._filled, slot] = self._products(self._changes[slot], diagonal)[1]
 
     def remember(self, values: Floats, old: Floats, gradient: Floats, old_gradient: Floats) -> None:
         free = [slot for slot in range(PAIRS) if slot not in self.order]
         slot = free[0] if free else self.order.pop(0)
-        self._problem.workers.over_slices(
-            lambda *at: self._kernels.differences(
-                values, old, gradient, old_gradient, self._problem.l1 > 0,
-                self._moves[slot], self._changes[slot], *at,
-            ),
-            self._size,
-        )  # fmt: skip
+        pair = self._moves[slot], self._changes[slot]
+        vectors = values, old, gradient, old_gradient
+        _in_slices(self._problem, self._kernels.differences, *vectors, self._problem.l1 > 0, *pair)
         self._filled = max(self._filled, slot + 1)
         self.order.append(slot)
 
@@ -87,7 +89,7 @@ class _History:
 
 
 def minimise(problem: Problem, start: Floats) -> Steps:
-    history, size, l1 = _History(problem), len(start), problem.l1
+    history, l1 = _History(problem), problem.l1
     values = start.copy()
     trial, gradient, trial_gradient, direction, slope = (np.empty_like(start) for _ in range(5))
     current = problem.evaluate(values, gradient)
@@ -98,10 +100,7 @@ def minimise(problem: Problem, start: Floats) -> Steps:
             history.precondition(values)
             next_preconditioning = 3 * len(objectives)
         if l1:
-            problem.workers.over_slices(
-                lambda *at: problem.kernels.steepest(values, gradient, l1, slope, *at),
-                size,
-            )
+            _in_slices(problem, problem.kernels.steepest, values, gradient, l1, slope)
         derivative = history.direction(values, slope if l1 else gradient, direction)
         length = 1.0 if history.order or derivative >= 0 else min(1, 1 / math.sqrt(-derivative))
         found = _search(
@@ -144,11 +143,8 @@ def _search(
     for _ in range(_TRIALS):
         if not -derivative * length > 1e-9 * current.value:
             return None
-        problem.workers.over_slices(
-            lambda *at: problem.kernels.advance(
-                values, direction, length, problem.l1 > 0, trial, *at
-            ),
-            len(values),
+        _in_slices(
+            problem, problem.kernels.advance, values, direction, length, problem.l1 > 0, trial
         )
         found = problem.evaluate(trial, gradient)
         if found.value < current.value + 1e-4 * length * derivative:

@@ -87,6 +87,31 @@ def token_cost(corpus: Corpus, labels: int) -> float:
     return max(labels, 16) * (len(corpus.states.rows) / corpus.tokens + dimensions + edges * labels)
 
 
+def value_moments(corpus: Corpus | None, rows: int) -> tuple[Floats, Floats]:
+    """Return the mean and the mean square of each row's feature values."""
+    if corpus is None or (corpus.states.values is None and corpus.vectors is None):
+        ones = np.broadcast_to(np.float32(1), rows)
+        return ones, ones
+    means, squares = np.ones((2, rows), np.float32)
+    states = corpus.states
+    if states.values is not None:
+        counts = np.bincount(states.rows, minlength=rows)
+        for power, moment in enumerate((means, squares), 1):
+            np.divide(
+                np.bincount(states.rows, states.values**power, rows),
+                counts,
+                moment,
+                where=counts > 0,
+            )
+    if corpus.vectors is not None and corpus.vector_rows is not None:
+        vectors, kept = corpus.vectors, corpus.vector_rows >= 0
+        means[corpus.vector_rows[kept]] = vectors.mean(axis=0)[kept]
+        squares[corpus.vector_rows[kept]] = np.einsum("td,td->d", vectors, vectors)[kept] / len(
+            vectors
+        )
+    return means, np.maximum(squares, np.float32(1e-6))
+
+
 @dataclass(eq=False)
 class Problem:
     """Minimise loss(w) + l1 |w| + sum over rows of l2[row] |w[row]|^2 / 2."""
@@ -95,6 +120,7 @@ class Problem:
     layout: Weights
     l1: float
     l2: Floats  # [rows]
+    moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
     tolerance: float
     workers: Workers
     count_errors: bool = False

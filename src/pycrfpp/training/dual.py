@@ -1,0 +1,223 @@
+"""The default solver: stochastic dual coordinate ascent, around anchors that drift.
+
+Each block of tokens stores its residual, the marginals that it last settled on less its labels.
+With G the feature sums of the stored residuals, the weights are always the minimum of
+
+    G.w + l1 |w| + l2 w^2 / 2 + inertia (w - anchor)^2 / 2.
+
+A visit moves a block's residual towards what the model now predicts, by the step that is best for
+the dual objective, so there is no learning rate (Shalev-Shwartz and Zhang, 2013; for CRFs, Le
+Priol et al., 2018). Frequent features would make those steps tiny, so their rows get inertia. The
+anchors drift to the weights, which removes the last term in the end, as in a proximal point method.
+
+The duality gap has a part from stale residuals, which more inertia shrinks faster, and a part from
+the anchors' pull, which less does. The inertia is rescaled to keep the two in balance.
+"""
+
+import copy
+import math
+from collections.abc import Generator, Iterator
+from functools import partial
+
+import numpy as np
+
+from pycrfpp.arrays import Floats, Longs, offsets_of
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.training.blocks import Blocks
+from pycrfpp.training.problem import Problem, Step, fraction_done, token_cost
+from pycrfpp.training.storage import Storage
+
+VECTORS = 4  # of the weights' size
+_FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
+_COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
+_BATCH = 192  # tokens for each thread between two updates of the weights
+_REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
+_CLOSENESS = 0.7  # the objective is taken to be at least this share of the gap from its minimum
+_LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads share it
+
+
+def applies_to(problem: Problem, corpus: Corpus) -> bool:
+    """Partial labels have no concave dual, B macros would store L x L numbers for each token, and
+    the dual needs a penalty to speak of.
+    """
+    penalised = problem.l1 + problem.l2.max() > 1e-5
+    return corpus.label_sets is None and corpus.edges is None and bool(penalised)
+
+
+class _State:
+    """The arrays that the kernels work on."""
+
+    def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
+        layout, labels = problem.layout, problem.layout.labels
+        self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
+        zeros = partial(np.zeros, dtype=np.float32)
+        self.weights = layout.with_values(zeros(len(layout.values)))
+        self.raw = layout.with_values(zeros(len(layout.values))) if self.l1 else self.weights
+        self.anchors = zeros(len(layout.values))
+        self.blocks = blocks = Blocks.of(corpus.sequences, labels)
+        self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
+        pairs = labels**2 * bool(len(corpus.shared_edges))
+        self.pair_residuals = storage.zeros((len(blocks), pairs), np.float32)
+        self.messages, self.new_messages = zeros((2, 2 * blocks.cuts.max() + 2, labels))
+        self.gaps = zeros(len(blocks))
+        self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
+
+        self.frequent_rows = int(np.count_nonzero(counts > _FREQUENT))
+        common_rows = int(np.count_nonzero(counts >= corpus.tokens * _COMMON))
+        assert corpus.labels is not None
+        for row in corpus.shared_edges:  # such a row works only after its own label
+            counts[row : row + labels] = 1 + 0.3 * np.bincount(corpus.labels, minlength=labels)
+        means, self._squares = problem.moments
+        shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
+        self.shares = np.append(np.minimum(shares, 1), np.float32(0))  # of tokens that have a row
+        curvature = self.l2 + np.float32(self.l1)
+        self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
+        self.softness = 1 / (curvature * np.maximum(self._squares, 1))
+        self.steps = 1 / (self.l2 + self.inertia)
+
+    @property
+    def vector_stiffness(self) -> tuple[float, float]:
+        """What the dense features of a usual token add to its own steps and to its shared ones."""
+        if self.corpus.vector_rows is None:
+            return 0, 0
+        rows = self.corpus.vector_rows[self.corpus.vector_rows >= 0]
+        steps = self.steps[rows] * self._squares[rows]
+        return float(steps @ (1 - self.shares[rows])), float(steps @ self.shares[rows])
+
+
+class _Team:
+    """Runs the kernels over blocks, with a result that depends only on the number of threads."""
+
+    def __init__(self, problem: Problem, state: _State) -> None:
+        self._problem, self._state = problem, state
+        cost = token_cost(state.corpus, state.weights.labels)
+        worthwhile = int(cost * state.corpus.tokens / 1e7)
+        size = max(1, min(problem.workers.count, _LARGEST_TEAM, worthwhile))
+        self._members = [problem.kernels.DualWorker(state) for _ in range(size)]
+        self._slice_tokens = 1e9 * size / cost  # a slice ends soon enough for Ctrl-C
+        self._lengths = np.diff(state.blocks.starts)
+        self._firings = np.diff(state.corpus.states.offsets[state.blocks.starts])
+
+    def sweep(self, order: Longs, drift: float) -> None:
+        """Visit these blocks, while the frequent rows' anchors go `drift` of the way."""
+        state, tokens = self._state, self._lengths[order].sum()
+        slices = min(len(order), max(1, round(4 * drift), math.ceil(tokens / self._slice_tokens)))
+        for part in np.array_split(order, slices):
+            if drift:
+                self._problem.kernels.drift(state, drift / slices, 1, 0, state.frequent_rows)
+            self._visit(part)
+            state.messages[:] = state.new_messages
+
+    def _visit(self, order: Longs) -> None:
+        members, offsets = self._members, offsets_of(self._lengths[order])
+        batch = max(_BATCH, self._state.weights.labels)
+        parts = np.flatnonzero(np.diff(offsets[:-1] // batch, prepend=-1))
+        parts = np.append(parts, [len(order)] * (1 + -len(parts) % len(members)))
+        blocks = np.diff(parts).max()
+        firings = np.diff(offsets_of(self._firings[order])[parts[:: len(members)]]).max()
+        for member in members:
+            member.prepare(members, np.diff(offsets[parts]).max() + blocks, blocks, firings)
+        barrier = self._problem.kernels.Barrier(len(members))
+        try:
+            self._problem.workers.map(
+                lambda rank: members[rank].run(rank, barrier, order, parts), range(len(members))
+            )
+        finally:
+            barrier.cancel()  # after Ctrl-C, nobody may be left waiting
+
+
+def _start_from(problem: Problem, state: _State, start: Floats) -> None:
+    """Set the residuals and anchors for which these are the weights."""
+    layout, values = problem.layout, state.weights.values
+    values[:] = start
+    # A pass with tiny steps into a spare array stores the residuals, and leaves G there.
+    probe, tiny = copy.copy(state), np.float32(2**-50)
+    probe.l1, probe.raw = 0, layout.with_values(np.zeros_like(start))
+    probe.steps = np.full_like(state.steps, tiny)
+    for _ in range(2 if state.blocks.cuts.max() >= 0 else 1):
+        _Team(problem, probe).sweep(np.arange(len(state.blocks)), 0)
+    sums = probe.raw.values / -tiny
+    # Residuals from another C or other data would fling the rare rows far. Keep the share of them
+    # that best explains those rows' weights.
+    slopes = layout.per_entry(state.l2) * values
+    rare = slice(layout.start_of(state.frequent_rows), None)
+    active = sums[rare] * (values[rare] != 0)
+    explained = -np.einsum("i,i", active, slopes[rare] + state.l1 * np.sign(values[rare]))
+    share = np.float32(np.clip(explained / (problem.kernels.squared_norm(active) + 1e-30), 0, 1))
+    for array in (sums, state.residuals, state.pair_residuals):
+        array *= share
+    slopes += sums
+    problem.kernels.steepest(values, slopes, state.l1, state.anchors, 0, len(values))
+    if state.l1:
+        state.raw.values[:] = values + (state.anchors - slopes) * layout.per_entry(state.steps)
+    state.anchors /= layout.per_entry(state.inertia)
+    state.anchors += values
+
+
+def _cycles(problem: Problem, state: _State) -> Iterator[float]:
+    """Make a pass and its revisits, again and again. Yield an estimate of the duality gap."""
+    team, random, count = _Team(problem, state), np.random.default_rng(0), len(state.blocks)
+    drift, frequent = partial(problem.kernels.drift, state), state.frequent_rows
+    rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the anchors to follow
+    while True:
+        team.sweep(random.permutation(count), rate)
+        state.threshold = 0.04 * state.gaps.mean(dtype=float) * count / state.corpus.tokens
+        for share in _REVISITS:
+            keys = random.exponential(size=count) / (state.gaps.astype(float) + 1e-30)
+            chosen = np.flatnonzero(
+                keys <= np.partition(keys, int(share * count))[int(share * count)]
+            )
+            team.sweep(random.permutation(chosen), 0.3 * rate)
+        stale, pull = float(state.gaps.sum(dtype=float)), drift(0, 1, 0, frequent) + rare_pull
+        yield stale + pull
+        growth = np.clip((1.5 * stale / (pull + 1e-30)) ** 0.35, 0.5, 2) if rate else 1
+        drift(0, growth, 0, frequent)
+        rare_rows = len(state.steps) - frequent
+        rare_pull = sum(
+            problem.workers.over_slices(
+                lambda start, stop, by=growth: drift(1, by, frequent + start, frequent + stop),
+                rare_rows,
+                state.weights.labels,
+            )
+        )
+        rate = 1.0
+
+
+def minimise(
+    problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
+) -> Generator[Step, None, Floats]:
+    """Yield the best weights so far. If progress stalls, return them for another solver.
+
+    An iteration lasts until the gap has fallen tenfold, since each ends with the exact objective.
+    """
+    state = _State(problem, corpus, counts, storage)
+    best = np.zeros_like(state.anchors) if start is None else start
+    lowest = None
+    if start is not None:
+        lowest = problem.evaluate(start)
+        _start_from(problem, state, start)
+    last_value, last_gap, last_cycle, closeness = math.inf, math.inf, 0, _CLOSENESS
+    halved_gap, halved_cycle, setbacks = math.inf, 0, 0
+    for cycle, gap in enumerate(_cycles(problem, state), 1):
+        if gap < halved_gap / 2:
+            halved_gap, halved_cycle = gap, cycle
+        if not math.isfinite(gap) or cycle > 30 + 2 * halved_cycle or setbacks > 5:
+            break
+        goal = 3 * problem.tolerance * last_value
+        if gap > max(last_gap / 10, goal / closeness) and cycle < 4 + 1.15 * last_cycle:
+            continue
+        found = problem.evaluate(state.weights.values)
+        # The gap is an estimate, so check it against what the objective really did.
+        change = abs(last_value - found.value) if last_cycle else 0
+        closeness = max(_CLOSENESS, change / (max(last_gap - gap, gap / 2) + 1e-30))
+        if lowest is None or not found.value >= lowest.value:
+            if not math.isfinite(found.value):
+                break
+            best[:], lowest, setbacks = state.weights.values, found, 0
+        else:
+            setbacks += 1
+        distance = closeness * gap / (found.value + 1e-30) / 3 if last_cycle else 1
+        converged = distance <= problem.tolerance
+        yield Step(best, lowest, fraction_done(distance, problem.tolerance), converged=converged)
+        last_value, last_gap, last_cycle = found.value, gap, cycle
+    return best

@@ -22,8 +22,8 @@ def learn(tmp_path, monkeypatch, capsysbinary):
     """Return a function that runs crf_learn in a folder with a template, data and a model."""
     monkeypatch.chdir(tmp_path)
 
-    def learn(words="template data model", template=TEMPLATE.encode(), data=DATA):
-        (tmp_path / "template").write_bytes(template)
+    def learn(words="template data model", template=TEMPLATE, data=DATA):
+        (tmp_path / "template").write_bytes(template.encode())
         (tmp_path / "data").write_bytes(data)
         try:
             status = crf_learn.main(words.split())
@@ -112,7 +112,7 @@ def test_version_and_help(program):
     ],
 )
 def test_a_template_as_people_type_it_gives_the_same_file(learn, template):
-    assert learn(template=template.encode()) == learn.usual
+    assert learn(template=template) == learn.usual
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_stray_template_line_is_skipped_with_a_notice(learn, tmp_path):
     ],
 )
 def test_refusals_come_before_training(learn, tmp_path, words, template, message):
-    assert learn(words, template.encode()) is None
+    assert learn(words, template) is None
     assert re.search(message, learn.errors)
     assert learn.log == ""
     assert (tmp_path / "model").read_bytes() == learn.usual
@@ -174,7 +174,7 @@ def test_refusals_come_before_training(learn, tmp_path, words, template, message
 
 def test_too_many_weights_for_32_bit_ids_are_refused_before_training(learn):
     data = "".join(f"w{number} L{number}\n" for number in range(1300)).encode()
-    assert learn(template=b"B:%x[0,0]", data=data) is None
+    assert learn(template="B:%x[0,0]", data=data) is None
     assert "over 2,147,483,647 weights" in learn.errors
 
 

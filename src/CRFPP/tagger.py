@@ -10,6 +10,7 @@ from CRFPP.opening import open_model
 from CRFPP.result import Result, Tables
 from pycrfpp import limits
 from pycrfpp.errors import DataError, Notice, OptionError
+from pycrfpp.features.corpus import Corpus
 from pycrfpp.model import Model as _Model
 from pycrfpp.tagging import Report, TableTagger
 from pycrfpp.text._cells import Lines, split
@@ -26,7 +27,7 @@ class Model:
 
     def createTagger(self) -> "Tagger":
         tagger = Tagger.__new__(Tagger)
-        tagger.set_model(self)
+        tagger._use(self._model, self._report)
         return tagger
 
     def getTemplate(self) -> str:
@@ -49,6 +50,7 @@ class Tagger:
         self._names, self._encoding = model.labels, model.parameters.encoding
         self._columns = model.template.columns
         self._lines = Lines(self._columns, self._encoding)
+        self._printer: TableTagger | None = None
         self._what = ""
         self.clear()
 
@@ -56,9 +58,9 @@ class Tagger:
 
     def set_model(self, model: Model) -> bool:
         """Take this model and its options, and keep the rows that were added."""
-        rows = self._rows(self._table()) if hasattr(self, "_lines") else []
+        old = self._table()
         self._use(model._model, model._report)
-        return sum(map(self.add, rows)) == len(rows)
+        return sum(self.add(b"\t".join(old.row(i))) for i in range(old.tokens)) == old.tokens
 
     def vlevel(self) -> int:
         return self._report.verbose
@@ -134,9 +136,8 @@ class Tagger:
     def _table(self) -> Table:
         return Table(*self._lines.packed())
 
-    @staticmethod
-    def _rows(table: Table, count: int | None = None) -> list[bytes]:
-        return [b"\t".join(table.row(i)) for i in range(table.tokens if count is None else count)]
+    def _encode(self, table: Table) -> Corpus:
+        return self._predictor.encode(self._predictor.featurizer.of_table(table))
 
     # Running
 
@@ -144,36 +145,40 @@ class Tagger:
         """Label the rows that were added or, given a text, return what crf_test prints for it."""
         if text is not None:
             return self._parse_text(text)
-        predictor = self._predictor
-        corpus = predictor.encode(predictor.featurizer.of_table(self._table()))
+        corpus = self._encode(self._table())
         if self._penalties:
             corpus.bonus = np.zeros((corpus.tokens, len(self._names)), np.float32)
             values = np.clip(list(self._penalties.values()), -limits.WEIGHT, limits.WEIGHT)
             corpus.bonus[tuple(zip(*self._penalties, strict=True))] = values
-        self._result = Result(predictor, corpus, self._report.cost_factor)
+        self._decode(corpus)
+        return True
+
+    def _decode(self, corpus: Corpus) -> None:
+        self._result = Result(self._predictor, corpus, self._report.cost_factor)
         self._labels = self._result.labels(0) or []
         self._rank = self._next_rank = 0
-        return True
 
     def _parse_text(self, text: str) -> str | None:
         """The tagger is left with the text's first sequence, at the last rank printed."""
         self.clear()
         data = unix_lines(to_bytes(text, self._encoding)) + b"\n"
         codes = np.frombuffer(data, np.uint8)
-        table = Table(codes, *split(codes)[:3])
+        table = Table(codes, *split(codes)[:3], len(text.encode(errors="ignore")) > len(text))
         try:
             table.require_columns(self._columns)
         except DataError as error:
             self._what = str(error)
             return None
-        table.has_text = len(text.encode(errors="ignore")) > len(text)
-        printed = TableTagger(self._model, self._report).text(table)
-        for row in self._rows(table, table.sequences[:2][-1]):
-            self._lines.add(row)
-        self.parse()
+        if not self._printer or self._printer.report is not self._report:
+            self._printer = TableTagger(self._model, self._report)
+        corpus = self._encode(table)
+        for line in data.lstrip(b" \t\r\n").split(b"\n"):
+            if not self._lines.add(line):
+                break
+        self._decode(corpus if len(table.sequences) == 2 else self._encode(self._table()))
         for _ in range(self._report.nbest):
             self.next()
-        return to_text(printed.tobytes(), self._encoding)
+        return to_text(self._printer.text(table, corpus).tobytes(), self._encoding)
 
     def next(self) -> bool:
         """Move to the next-best labelling. The first call after `parse` gives the best."""

@@ -286,7 +286,8 @@ cdef inline int list_name(const Unit* units, const int32_t* owners, int64_t size
         known, length = recent[node % RECENT].text, recent[node % RECENT].length
     elif not steps:
         return DAMAGED
-    cdef Listing* listing = listings + ((known[0] if known else trail[steps - 1] - node - 1) == c"B")
+    cdef bint on_edges = (known[0] if known else trail[steps - 1] - node - 1) == c"B"
+    cdef Listing* listing = listings + on_edges
     cdef int64_t offset = listing.offsets[listing.count]
     cdef uint8_t* out = listing.text + offset
     if offset + length + steps > room:

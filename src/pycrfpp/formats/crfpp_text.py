@@ -46,7 +46,7 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
 
 
 def read(data: memoryview) -> Parameters:
-    if data[:3] == codecs.BOM_UTF8:
+    if bytes(data[:3]) == codecs.BOM_UTF8:
         data = data[3:]
     if re.match(rb".*\r\n", data):  # saved on Windows; elsewhere a CR is part of a name
         data = memoryview(bytes(data).replace(b"\r\n", b"\n"))

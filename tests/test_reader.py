@@ -275,6 +275,11 @@ def test_faulty_tagging_input_is_refused(saved, data, message):
         tagged(saved(data))
 
 
+def test_a_title_over_the_header_is_not_tagged_around(saved):
+    with pytest.raises(DataError, match=r"data:1: 'Corpus' .* a title and not the header"):
+        tagged(saved(b"Corpus\t\n\t\nword\tclass\na\tx\n"), delimiter="tab", header=True)
+
+
 def test_commas_are_noticed_even_by_a_model_of_one_column(saved):
     model = random_model("U:%x[0,0]", CORPUS, 3)
     with pytest.raises(DataError, match="--delimiter comma"):

@@ -39,8 +39,8 @@ def split(block, uint8_t delimiter, int64_t columns):
                     at, stop = stop + 1, unquote(text, start, stop)
                 elif text[start] == c'"' and delimiter != c"\t":
                     with gil:
-                        raise refusal(block, line, 'a quote is left open. The token " is """", '
-                                      "and a cell cannot hold a line break")
+                        raise refusal(block, line, "a quote is left open, or the delimiter is "
+                                      'wrong. The token " is """"; a cell holds no line break')
                 else:
                     while text[at] != delimiter and text[at] != c"\n":
                         at += 1

@@ -64,7 +64,7 @@ class Dialect(Settings):
             return self._split(block, columns)
         if self.delimiter and block.text.startswith(b"sep=%s\n" % self.filler):  # Excel's hint
             block = _without_line(block, 0)
-        table = self._split(block, columns)
+        table = self._split(block, 0 if self.header else columns)
         if not (self.header and table.tokens):
             return table
         assert table.lines is not None

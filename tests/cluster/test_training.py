@@ -154,8 +154,10 @@ def test_a_cluster_that_goes_away(path):
 
 def test_vectors(client):
     generator = np.random.default_rng(0)
-    vectors = generator.normal(size=(3, 40, 5, 4))  # partitions, sequences, tokens, dimensions
-    sequences = [[[{"v": v, "bias": 1.0} for v in rows] for rows in part] for part in vectors]
+    vectors = generator.normal(0, 9, (3, 40, 5, 4))  # partition, sequence, token, dimension
+    sequences = [
+        [[{"v": v, "large": 99 * v[0]} for v in rows] for rows in part] for part in vectors
+    ]
     labels = np.where(vectors[..., 0] > vectors[..., 1], "A", "B").tolist()
     parts = [[client.submit(list, part) for part in parts] for parts in (sequences, labels)]
     spread = first_steps(*parts, template=None, client=client)

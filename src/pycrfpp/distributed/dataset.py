@@ -3,71 +3,24 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Ints, Keys, Longs, offsets_of
+from pycrfpp.arrays import Floats
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
-from pycrfpp.distributed.loss import ClusterLoss
-from pycrfpp.distributed.shard import Count, Reader, Share
+from pycrfpp.distributed.loss import ClusterLoss, Shards
+from pycrfpp.distributed.shard import Reader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
+from pycrfpp.distributed.survey import Survey
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.features._keys import hash_strings
-from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
-from pycrfpp.parameters import weight_rows
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.dataset import Dataset, layout_of, refuse_empty
-from pycrfpp.training.draft import Census, Namer, checked_weights
 from pycrfpp.training.layout import Pairs, summed
 from pycrfpp.training.options import Options
-from pycrfpp.training.storage import Storage
-from pycrfpp.training.vocabulary import Selection, Vocabulary
-
-
-class _Part(NamedTuple):
-    """What the driver keeps of a shard's count, once that is merged."""
-
-    states: Ints  # the numbers of its features in the merged census
-    edges: Ints
-    given: int
-    sequences: int
-    tokens: int
-    checksum: int
-
-
-class _Merger:
-    """Adds up censuses in the shards' order, so names come in the order of local training."""
-
-    def __init__(self, storage: Storage) -> None:
-        self._namer = Namer(storage)
-        self._counts, self._signatures = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-
-    def add(self, census: Census) -> Ints:
-        numbers = self._namer.number_names(census.names)
-        for totals, part in ((self._counts, census.counts), (self._signatures, census.signatures)):
-            totals.resize(len(self._namer), refcheck=False)
-            totals[numbers] += part
-        return numbers
-
-    def finish(self) -> Census:
-        return Census(self._namer.finish(), self._counts, self._signatures)
-
-
-class _Groups:
-    """Features of one group fire together, so a shard that has one of them has their leader."""
-
-    def __init__(self, census: Census, selection: Selection) -> None:
-        self._mapping = selection.mapping()
-        self._keys = hash_strings(census.names.take(selection.leaders))
-
-    def used_by(self, features: Ints) -> tuple[Ints, Keys]:
-        """Return the rising groups of some features, and the keys of their leaders."""
-        groups = self._mapping[features]
-        groups = np.sort(groups[groups >= 0])
-        return groups, self._keys[groups]
+from pycrfpp.training.problem import value_moments
 
 
 def cluster_dataset(
@@ -95,37 +48,23 @@ def cluster_dataset(
             break
 
     counts = [cluster.submit(n, tasks.count, reader, n, *some) for n, some in enumerate(sources)]
-    storage = Storage(options.scratch)
-    label_namer, mergers, parts = Namer(storage), (_Merger(storage), _Merger(storage)), []
+    survey = Survey(featurizer, options)
     while counts:  # one at a time and in order, so the error raised is the corpus's first
-        count: Count = cluster.result(counts.pop(0))
-        label_namer.number_names(count.labels)
-        _merge_sizes(featurizer.vector_sizes, count.vector_sizes)
-        numbers = mergers[0].add(count.states), mergers[1].add(count.edges)
-        parts.append(_Part(*numbers, count.given, count.sequences, count.tokens, count.checksum))
-    tokens = sum(part.tokens for part in parts)
-    refuse_empty(tokens, data)
-    cells, states, edges = label_namer.finish(), mergers[0].finish(), mergers[1].finish()
-    vocabulary = Vocabulary.of(template, encoding, cells, states, edges, options)
-    state_table, edge_table = _Groups(states, vocabulary.states), _Groups(edges, vocabulary.edges)
-    del count, mergers, states, edges
+        survey.add(cluster.result(counts.pop(0)))
+    refuse_empty(survey.tokens, data)
+    vocabulary, shares = survey.finish(weights)
 
-    shards, sparse = {}, not options.all_pairs
-    for number, (part, own) in enumerate(zip(parts, _shared_out(weights, parts), strict=True)):
-        if part.tokens:
-            state_groups, state_keys = state_table.used_by(part.states)
-            edge_groups, edge_keys = edge_table.used_by(part.edges)
-            share = Share(state_keys, edge_keys, cells, vocabulary.labelling, own, part.checksum)
-            shape = len(vocabulary.edges.sizes), len(vocabulary.labels)
-            shards[number] = (
-                cluster.submit(
-                    number, tasks.encode, reader, number, share, sparse, *sources[number]
-                ),
-                weight_rows(state_groups, edge_groups, *shape),
-            )
+    shards = {}
+    for number, share, rows in shares:
+        arguments = reader, number, share, not options.all_pairs, *sources[number]
+        shards[number] = cluster.submit(number, tasks.encode, *arguments), rows
     layout = layout_of(vocabulary, lambda: _seen(cluster, shards, len(vocabulary.labels)), options)
     loss = ClusterLoss(cluster, layout, shards)
-    return Dataset(vocabulary, layout, loss, None, sum(part.sequences for part in parts), tokens)
+    # The features of a template all have the value 1.
+    moments = (
+        value_moments(None, layout.rows) if template else _moments(cluster, shards, layout.rows)
+    )
+    return Dataset(vocabulary, layout, loss, None, survey.sequences, survey.tokens, moments)
 
 
 def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[list[Any]]:
@@ -166,26 +105,22 @@ def _with_lines(cluster: Cluster, shards: list[list[Span]]) -> list[list[Span]]:
     return numbered
 
 
-def _shared_out(weights: Iterable[float] | None, parts: list[_Part]) -> list[Floats | None]:
-    if weights is None:
-        return [None] * len(parts)
-    offsets = offsets_of([part.given for part in parts])
-    return list(np.split(checked_weights(weights, offsets[-1]), offsets[1:-1]))
-
-
-def _merge_sizes(known: Sizes, found: Sizes) -> None:
-    for stem, size in found.items():
-        if known.setdefault(stem, size) != size:
-            raise DataError(
-                f"the vectors {stem!r} have {known[stem]} numbers in some of the data, "
-                f"and {size} in the rest"
-            )
-
-
-def _seen(cluster: Cluster, shards: dict[int, tuple[Future, Longs]], labels: int) -> Pairs:
+def _seen(cluster: Cluster, shards: Shards, labels: int) -> Pairs:
     futures = [cluster.submit(n, tasks.pairs_of, shard) for n, (shard, _) in shards.items()]
     total: list[Pairs] = []
     for _, rows in shards.values():
         cells, sums = cluster.result(futures.pop(0))
         total = [summed([*total, (rows[cells // labels] * labels + cells % labels, sums)])]
     return total[0]
+
+
+def _moments(cluster: Cluster, shards: Shards, rows: int) -> tuple[Floats, Floats]:
+    futures = [
+        cluster.submit(number, tasks.sum_values, shard, len(own))
+        for number, (shard, own) in shards.items()
+    ]
+    sums = np.zeros((3, rows))
+    for _, own in shards.values():
+        sums[:, own] += cluster.result(futures.pop(0))
+    means, squares = np.divide(sums[1:], sums[0], np.ones((2, rows), np.float32), where=sums[0] > 0)
+    return means, squares

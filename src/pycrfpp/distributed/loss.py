@@ -17,6 +17,8 @@ from pycrfpp.distributed.shard import Gradient
 from pycrfpp.training.problem import Evaluation
 from pycrfpp.weights import Weights
 
+Shards = dict[int, tuple[Future, Longs]]  # by its number, each shard and its rising rows
+
 
 @dataclass(eq=False)
 class Leaf:
@@ -35,10 +37,7 @@ class Fork:
 class ClusterLoss:
     """A unit is what is sent or not as a whole: a row of dense weights, or one sparse weight."""
 
-    def __init__(
-        self, cluster: Cluster, layout: Weights, shards: dict[int, tuple[Future, Longs]]
-    ) -> None:
-        """`shards` has, by its number, each shard and the rising rows that it uses."""
+    def __init__(self, cluster: Cluster, layout: Weights, shards: Shards) -> None:
         self._cluster = cluster
         self._width = layout.labels if layout.offsets is None else 1
         leaves = [self._leaf(number, *found, layout) for number, found in shards.items()]

@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Ints, Keys
+from pycrfpp.arrays import Doubles, Floats, Ints, Keys
 from pycrfpp.distributed.sources import Source, naming
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
@@ -28,7 +28,7 @@ from pycrfpp.threads import Workers
 from pycrfpp.training.draft import Census, Draft, collect
 from pycrfpp.training.labelling import Labelling
 from pycrfpp.training.layout import Pairs, drop_zeros, seen_pairs
-from pycrfpp.training.problem import Evaluation, LocalLoss
+from pycrfpp.training.problem import Evaluation, LocalLoss, value_moments
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import renumber
 from pycrfpp.weights import Weights
@@ -151,6 +151,16 @@ def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources
 
 def pairs_of(shard: Shard) -> Pairs | None:
     return shard.pairs
+
+
+def sum_values(shard: Shard, rows: int) -> Doubles:
+    """Return [3, rows]: the sums of each row's feature values to the powers 0, 1 and 2."""
+    corpus = shard.corpus
+    counts = np.bincount(corpus.states.rows, minlength=rows).astype(np.float64)
+    if corpus.vector_rows is not None:
+        counts[corpus.vector_rows[corpus.vector_rows >= 0]] = corpus.tokens
+    means, squares = value_moments(corpus, rows)
+    return np.stack([counts, counts * means, counts * squares])
 
 
 def evaluate(

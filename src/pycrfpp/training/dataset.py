@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.arrays import Floats
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.sources import Featurizer, paths_in
@@ -15,7 +16,7 @@ from pycrfpp.threads import Workers
 from pycrfpp.training.draft import collect
 from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import LocalLoss, Loss
+from pycrfpp.training.problem import LocalLoss, Loss, value_moments
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import Vocabulary
 from pycrfpp.weights import Weights
@@ -29,6 +30,7 @@ class Dataset:
     corpus: Corpus | None  # None if other machines hold it
     sequences: int
     tokens: int
+    moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
 
     @property
     def model_weights(self) -> int:
@@ -76,4 +78,5 @@ def read_dataset(
     layout = layout_of(vocabulary, lambda: seen_pairs(corpus, len(vocabulary.labels)), options)
     drop_zeros(corpus.states)
     loss = LocalLoss(corpus, layout, workers)
-    return Dataset(vocabulary, layout, loss, corpus, len(corpus.sequences) - 1, corpus.tokens)
+    sizes = len(corpus.sequences) - 1, corpus.tokens
+    return Dataset(vocabulary, layout, loss, corpus, *sizes, value_moments(corpus, layout.rows))

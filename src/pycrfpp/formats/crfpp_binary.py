@@ -60,6 +60,16 @@ def read(data: memoryview) -> Parameters:
 
 def _list_trie(units: Ints) -> list[crfpp.Features]:
     """Return the node features and the edge features."""
+    return [
+        crfpp.Features(
+            Strings.joined([Strings(text, offsets) for text, offsets, _ in kind]),
+            np.concatenate([ids for *_, ids in kind]),
+        )
+        for kind in zip(*_list_parts(units), strict=True)
+    ]
+
+
+def _list_parts(units: Ints) -> list[list[tuple[Bytes, Longs, Ints]]]:
     owners = np.zeros(len(units), np.int32)
 
     def list_part(start: int, stop: int) -> list[tuple[Bytes, Longs, Ints]]:
@@ -71,11 +81,4 @@ def _list_trie(units: Ints) -> list[crfpp.Features]:
 
     with Workers(None) as workers:
         workers.over_slices(lambda *part: _trie.find_owners(units, owners, *part), len(units))
-        parts = workers.over_slices(list_part, len(units))
-    return [
-        crfpp.Features(
-            Strings.joined([Strings(text, offsets) for text, offsets, _ in kind]),
-            np.concatenate([ids for *_, ids in kind]),
-        )
-        for kind in zip(*parts, strict=True)
-    ]
+        return workers.over_slices(list_part, len(units))

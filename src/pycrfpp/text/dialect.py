@@ -68,7 +68,7 @@ class Dialect(Settings):
         if not (self.header and table.tokens):
             return table
         assert table.lines is not None
-        if self.delimiter and table.is_title(0):
+        if self.delimiter and len(table.row(0)) == 1 and self.filler in block.text:
             raise DataError(
                 f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
                 "not the header. Remove it"

@@ -80,11 +80,6 @@ class Table:
         if at_start and fewest == 1 and self.tokens >= 3 and self._apparent_delimiter():
             raise self.refusal(0, "it seems to hold several", most)
 
-    def is_title(self, token: int) -> bool:
-        """Tell whether a row has one column where the next has more."""
-        widths = np.diff(self.rows[token : token + 3]).tolist()
-        return bool(widths[0] == 1 < widths[-1])
-
     def refusal(self, token: int, expectation: str, usual: int) -> DataError:
         """Make the error for a row with the wrong number of columns, with its likely remedy."""
         row = self.row(token)

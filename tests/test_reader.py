@@ -280,6 +280,10 @@ def test_a_title_over_the_header_is_not_tagged_around(saved):
         tagged(saved(b"Corpus\t\n\t\nword\tclass\na\tx\n"), delimiter="tab", header=True)
 
 
+def test_the_header_of_one_column_is_no_title(saved):
+    assert read(saved(b'word\n","\n'), columns=1, delimiter=",", header=True) == [[[b","]]]
+
+
 def test_commas_are_noticed_even_by_a_model_of_one_column(saved):
     model = random_model("U:%x[0,0]", CORPUS, 3)
     with pytest.raises(DataError, match="--delimiter comma"):

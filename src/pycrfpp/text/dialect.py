@@ -68,12 +68,14 @@ class Dialect(Settings):
         if not (self.header and table.tokens):
             return table
         assert table.lines is not None
-        if self.delimiter and len(table.row(0)) == 1 and self.filler in block.text:
+        number = int(table.lines[0])
+        padded = block.text.split(b"\n", number + 1)[number].endswith(self.filler)
+        if self.delimiter and table.rows[1] == 1 and (padded or len(table.cells) > table.tokens):
             raise DataError(
                 f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
                 "not the header. Remove it"
             )
-        return self._split(_without_line(block, int(table.lines[0])), columns)
+        return self._split(_without_line(block, number), columns)
 
     def _split(self, block: Block, columns: int) -> Table:
         if self.delimiter:

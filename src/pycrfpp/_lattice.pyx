@@ -13,6 +13,9 @@
 # sum if no predicted value falls under FLOOR. A chain where one does is redone in log space.
 cdef float FLOOR = 1e-15
 
+cdef enum:
+    ROWS_AHEAD = 64  # rows of weights on their way from memory
+
 cdef struct Chain:
     int64_t start
     int64_t stop
@@ -128,8 +131,12 @@ cdef class Lattice:
         cdef const Firings* edges = &tokens.edges
         cdef float* node = self.node + self.size * width
         cdef float* row
+        cdef int64_t goal, fetched = states.offsets[first]
         for t in range(first, last):
             row, start = node + (t - first) * width, states.offsets[t]
+            goal = min(states.offsets[t + 1] + ROWS_AHEAD, states.offsets[last])
+            prefetch_rows(weights, states.rows + fetched, goal - fetched)
+            fetched = goal
             scale(row, self.blank, 1, width)
             gather(row, weights, states.rows + start,
                    states.values + start if states.values else NULL,

@@ -8,15 +8,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define prefetch __builtin_prefetch
-    #else
-    #define prefetch(address) ((void)0)
-    #endif
-    """
-    void prefetch(const void* address) nogil
+cdef extern from "prefetch.h" nogil:
+    void prefetch(const void* address)
 
 cdef struct Slot:
     uint32_t[2] key

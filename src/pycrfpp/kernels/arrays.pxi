@@ -86,6 +86,21 @@ cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
     return matrix.offsets[row] if matrix.offsets else row * matrix.labels
 
 
+cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
+                               int64_t count) noexcept nogil:
+    cdef int64_t k, labels = matrix.labels
+    if matrix.offsets:
+        for k in range(count):
+            prefetch(matrix.values + matrix.offsets[rows[k]])
+            prefetch(matrix.columns + matrix.offsets[rows[k]])
+    elif labels <= 4:
+        for k in range(count):
+            prefetch(matrix.values + rows[k] * labels)
+    else:
+        for k in range(count):
+            prefetch_span(matrix.values + rows[k] * labels, labels * sizeof(float))
+
+
 cdef inline void gather(float* out, const Matrix* matrix, const int32_t* rows, const float* values,
                         int64_t count, int64_t shift) noexcept nogil:
     """out += sum over k of values[k] * matrix[rows[k] + shift]."""

@@ -164,16 +164,20 @@ cdef class DualWorker:
         self.lattice.load_shared_path(&self.weights, &self.tokens)
         self.lattice.load_vector_weights(&self.weights, &self.tokens)
         self.lattice.clear()
+        self.prefetch_blocks(blocks, count)
         for k in range(count):
             self.block_chains[k] = self.lattice.count
             self.add_block(blocks[k])
         self.block_chains[count] = self.lattice.count
         self.lattice.forward()
+        self.prefetch_residuals(blocks[0])
         self.lattice.backward()
         proposal.token_count = proposal.block_count = 0
         proposal.slope = proposal.curvature = 0
         fill(proposal.pairs, 0, self.lattice.labels * width)
         for k in range(count):
+            if k + 1 < count:
+                self.prefetch_residuals(blocks[k + 1])
             self.propose_block(blocks[k], self.block_chains[k], self.block_chains[k + 1])
         if dimensions:
             for k in range(proposal.token_count):
@@ -182,6 +186,26 @@ cdef class DualWorker:
                        dimensions * sizeof(float))
             product(proposal.vectors, self.moving_vectors, proposal.nodes, NULL, dimensions,
                     proposal.token_count, width, 1, dimensions, False)
+
+    cdef void prefetch_blocks(self, const int64_t* blocks, int64_t count) noexcept nogil:
+        """Blocks come in random order, so ask for all their data before waiting for any."""
+        cdef const Firings* states = &self.tokens.states
+        cdef int64_t k, first, last
+        for k in range(count):
+            first, last = self.starts[blocks[k]], self.starts[blocks[k] + 1]
+            prefetch_span(states.offsets + first, (last + 1 - first) * sizeof(int64_t))
+            prefetch_span(self.tokens.labels + first, (last - first) * sizeof(int32_t))
+            prefetch(self.tokens.sequences + self.block_sequences[blocks[k]])
+            prefetch(self.cuts + blocks[k])
+        for k in range(count):
+            first = states.offsets[self.starts[blocks[k]]]
+            last = states.offsets[self.starts[blocks[k] + 1]]
+            prefetch_span(states.rows + first, (last - first) * sizeof(int32_t))
+
+    cdef inline void prefetch_residuals(self, int64_t block) noexcept nogil:
+        cdef int64_t first = self.starts[block], labels = self.lattice.labels
+        prefetch_span(self.residuals + first * labels,
+                      (self.starts[block + 1] - first) * labels * sizeof(float))
 
     # A block that begins inside a sequence also holds the token before the cut. That token's log
     # marginal is the sum of two messages: side 0 from the left of the cut, and 1 from the right.
@@ -194,8 +218,6 @@ cdef class DualWorker:
         cdef int64_t first = self.starts[block] - (self.cuts[block] >= 0), last
         cdef int64_t stop = self.starts[block + 1], width = self.lattice.width
         cdef float* head = self.lattice.node + self.lattice.size * width
-        prefetch_span(self.tokens.labels + first, self.tokens.labels + stop)
-        prefetch_span(self.residuals + first * labels, self.residuals + stop * labels)
         while first < stop:
             last = min(stop, self.tokens.sequences[sequence + 1])
             self.chain_weights[self.lattice.count] = weight_of(&self.tokens, sequence)
@@ -226,42 +248,31 @@ cdef class DualWorker:
         One length serves the whole block. Lengths that differ along a chain can diverge.
         """
         cdef Proposal* proposal = &self.proposal
-        cdef int64_t c, t, token, before = proposal.token_count
+        cdef int64_t n, before = proposal.token_count
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
-        cdef const Chain* chain
         cdef float* change
         cdef float* pairs = proposal.block_pairs + proposal.block_count * labels * width
-        cdef float gain, distance, length, gap = 0, slope = 0, rare = 0, common = 0
+        cdef float distance, length, rare = 0, common = 0
         cdef float[3] stiffness
+        cdef float slope = self.compare_tokens(block, first, last)
         if self.cuts[block] >= 0:
             self.send(block, 1, self.lattice.chains[first].start)
         if self.cuts[block + 1] >= 0:
             self.send(block + 1, 0, self.lattice.chains[last - 1].stop - 1)
-        fill(self.total, 0, width)
-        for c in range(first, last):
-            chain = self.lattice.chains + c
-            token = self.chain_tokens[c] - chain.start
-            self.measure_runs(chain, self.tokens.labels + token)
-            for t in range(chain.start + (c == first and self.cuts[block] >= 0), chain.stop):
-                change = proposal.nodes + proposal.token_count * width
-                gain = self.compare_token(change, token + t, t, self.chain_weights[c])
-                gain /= self.runs[t]
-                gap += gain
-                if gain > self.threshold:
-                    self.sum_steps(token + t, stiffness)
-                    distance = multiply_rows(self.lattice.scratch, change, change, width)
-                    slope += gain
-                    rare += distance * stiffness[0]
-                    common += distance * stiffness[1]
-                    add_scaled(self.total, change, sqrtf(stiffness[2]), width)
-                    proposal.tokens[proposal.token_count] = token + t
-                    proposal.token_count += 1
-        self.gaps[block] = gap / 2
         if proposal.token_count == before:
             return
-        common += multiply_rows(self.total, self.total, self.total, width)
+        self.prefetch_steps(before)
         if self.tokens.shared_edge_count:
             common += self.compare_pairs(pairs, block, first, last)
+        fill(self.total, 0, width)
+        for n in range(before, proposal.token_count):
+            change = proposal.nodes + n * width
+            self.sum_steps(proposal.tokens[n], stiffness)
+            distance = multiply_rows(self.lattice.scratch, change, change, width)
+            rare += distance * stiffness[0]
+            common += distance * stiffness[1]
+            add_scaled(self.total, change, sqrtf(stiffness[2]), width)
+        common += multiply_rows(self.total, self.total, self.total, width)
         length = slope / (slope + rare + common)
         proposal.slope += length * slope
         proposal.curvature += length * length * (slope + rare)
@@ -272,6 +283,34 @@ cdef class DualWorker:
             add_scaled(proposal.pairs, pairs, 1, labels * width)
             proposal.blocks[proposal.block_count] = block
             proposal.block_count += 1
+
+    cdef float compare_tokens(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+        """Set the block's gap, add the tokens that matter to the proposal, and return the slope."""
+        cdef Proposal* proposal = &self.proposal
+        cdef int64_t c, t, token, count = proposal.token_count, width = self.lattice.width
+        cdef const Chain* chain
+        cdef float gain, gap = 0, slope = 0
+        for c in range(first, last):
+            chain = self.lattice.chains + c
+            token = self.chain_tokens[c] - chain.start
+            self.measure_runs(chain, self.tokens.labels + token)
+            for t in range(chain.start + (c == first and self.cuts[block] >= 0), chain.stop):
+                gain = self.compare_token(proposal.nodes + count * width, token + t, t,
+                                          self.chain_weights[c]) / self.runs[t]
+                gap += gain
+                slope += gain * <float>(gain > self.threshold)
+                proposal.tokens[count] = token + t
+                count += gain > self.threshold
+        self.gaps[block], proposal.token_count = gap / 2, count
+        return slope
+
+    cdef inline void prefetch_steps(self, int64_t start) noexcept nogil:
+        cdef const Firings* states = &self.tokens.states
+        cdef int64_t n, k, token
+        for n in range(start, self.proposal.token_count):
+            token = self.proposal.tokens[n]
+            for k in range(states.offsets[token], states.offsets[token + 1]):
+                prefetch(self.steps + states.rows[k])
 
     cdef void measure_runs(self, const Chain* chain, const int32_t* gold) noexcept nogil:
         """runs[t] = the expected length of the run of wrong labels through t, if t is wrong.
@@ -343,7 +382,7 @@ cdef class DualWorker:
         cdef const float* stored = self.pair_residuals + block * labels * labels
         cdef const int32_t* gold
         cdef float total = 0
-        prefetch_span(stored, stored + min(labels * labels, <int64_t>1024))
+        prefetch_span(stored, labels * labels * sizeof(float))
         self.lattice.expect_pairs(out, first, last, self.chain_weights)
         for c in range(first, last):
             gold = self.tokens.labels + self.chain_tokens[c]

@@ -167,13 +167,6 @@ INLINE vec v_shift_23(vec a) {
 }
 #endif
 
-/* Start loading some memory that will be needed soon. */
-INLINE void prefetch_span(const void *start, const void *stop) {
-#ifdef __GNUC__
-    for (const char *p = (const char *)start; p < (const char *)stop; p += 64) __builtin_prefetch(p);
-#endif
-}
-
 /* exp(x) for x < 88, to two units in the last place; exactly 0 below -87.7 and for NaN.
  * x = n log 2 + r. Adding ROUNDER leaves n + 127 in the low bits, which shift into an exponent. */
 INLINE vec v_exp(vec x) {

@@ -1,5 +1,8 @@
 # Operations on rows of floats that are padded to whole vectors.
 
+cdef extern from "prefetch.h" nogil:
+    void prefetch(const void* address)
+
 cdef extern from "products.h" nogil:
     enum: LANES
     ctypedef struct vec:
@@ -19,7 +22,6 @@ cdef extern from "products.h" nogil:
     vec v_exp(vec a)
     float v_sum(vec a)
     float v_largest(vec a)
-    void prefetch_span(const void* start, const void* stop)
     void product(float* out, const float* left, const float* right, const int64_t* at,
                  int64_t rows, int64_t inner, int64_t width, int64_t row_step,
                  int64_t inner_step, bint add)
@@ -31,6 +33,16 @@ cdef extern from "products.h" nogil:
 
 cdef inline int64_t padded(int64_t count) noexcept nogil:
     return (count + LANES - 1) // LANES * LANES
+
+
+cdef inline void prefetch_span(const void* start, int64_t size) noexcept nogil:
+    """Start loading some bytes, or the first few cache lines of many."""
+    cdef int64_t offset = 0
+    size = min(size, <int64_t>4096)
+    while offset < size:
+        prefetch(<const char*>start + offset)
+        offset += 64
+    prefetch(<const char*>start + size - 1)
 
 
 cdef inline void fill(float* row, float value, int64_t width) noexcept nogil:

@@ -9,7 +9,7 @@ from pycrfpp.training import dual, lbfgs, margin
 from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.memory import require_memory
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import Problem, Steps, value_moments
+from pycrfpp.training.problem import Problem, Steps
 from pycrfpp.training.storage import Storage
 
 
@@ -29,9 +29,8 @@ def solve(
         return
     l1, counts = options.l1_ratio / options.c, vocabulary.per_row("counts")
     l2 = np.float32((1 - options.l1_ratio) / options.c) / vocabulary.per_row("sizes")
-    moments = value_moments(corpus, layout.rows)
     problem = Problem(
-        dataset.loss, layout, l1, l2, moments, options.tolerance, workers, count_errors
+        dataset.loss, layout, l1, l2, dataset.moments, options.tolerance, workers, count_errors
     )
     if options.solver == "auto" and corpus and dual.applies_to(problem, corpus):
         residuals = 0 if options.scratch else 2 * corpus.tokens * layout.labels

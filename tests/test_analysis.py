@@ -82,6 +82,11 @@ def test_feature_dicts_with_values_and_vectors():
     assert found.margin == pytest.approx(odds, abs=1e-4)
     assert "word:a" in dict(pycrfpp.inspect(model).strongest["A"])
     assert pycrfpp.prune(model).tag(tokens) == ["A", "B"]
+    longer = [{"v": np.ones(3)}]
+    with pytest.raises(pycrfpp.DataError, match="vector of 2"):
+        pycrfpp.explain(model, longer)
+    with pytest.raises(pycrfpp.DataError, match="vector of 2"):
+        pycrfpp.evaluate(model, [longer], [["A"]])
 
 
 def test_the_inspect_and_explain_commands(model, tmp_path):

@@ -14,7 +14,7 @@ from pycrfpp.errors import DataError, Notice
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
-from pycrfpp.features.sources import paths_in
+from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.model import Model
 from pycrfpp.settings import refuse_unknown
 from pycrfpp.text.blocks import Path
@@ -51,6 +51,9 @@ def evaluate(
     dialect = Dialect.take(options)
     refuse_unknown(options)
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
+    # Reading labelled data changes a featurizer, so the model's own will not do.
+    featurizer = Featurizer(model.template, model.parameters.encoding)
+    featurizer.vector_sizes.update(model.parameters.training.get("vector_sizes", {}))
 
     def tag(batch: Batch) -> _Part:
         assert batch.labels is not None
@@ -58,7 +61,7 @@ def evaluate(
         return _Part(batch.labels, names.take(predicted), np.diff(batch.sequences))
 
     with Workers(threads) as workers:
-        batches = predictor.featurizer.labelled(data, labels, dialect, workers)
+        batches = featurizer.labelled(data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding)
     if not any(scores.labels[label].gold for label in model.labels if label in scores.labels):
         message = "the model has none of the data's labels. Are they in the last column?"

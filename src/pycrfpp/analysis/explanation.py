@@ -42,7 +42,8 @@ class Explanation:
 
 def explain(model: Model, sequence: Any, top: int | None = 5) -> list[Explanation]:
     """Explain each token's label by its `top` features, or with None by all."""
-    explainer = Explainer(model, model.predictor.featurizer.of_chunk(Chunk([sequence])), top)
+    sizes = model.parameters.training.get("vector_sizes")
+    explainer = Explainer(model, model.predictor.featurizer.of_chunk(Chunk([sequence]), sizes), top)
     return [explainer.explain(token) for token in range(len(explainer.labels))]
 
 

@@ -79,12 +79,12 @@ def run(
     """Parse the arguments and act on them. Return the exit status."""
     arguments = parser.parse_intermixed_args(words)
 
-    def say(message: object, *_: object) -> None:
+    def say(message: object, *_: Any, **__: Any) -> None:
         print(f"{parser.prog}: {message}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = say  # type: ignore[assignment]
+            warnings.showwarning = say
             action(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has all it wants; keep Python's last flush quiet too

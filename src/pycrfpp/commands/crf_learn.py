@@ -24,7 +24,7 @@ _NAMES = {
     "threads": "thread",
     "shrinking": "shrinking-size",
 }
-_ALGORITHMS = {
+_ALGORITHMS: dict[str, dict[str, object]] = {
     "CRF": {},
     "CRF-L2": {},
     "CRF-L1": {"l1_ratio": 1.0},
@@ -58,7 +58,7 @@ def _act(arguments: Arguments) -> None:
         return
     began = time.monotonic()
     targets = {model: "crfpp"} | ({f"{model}.txt": "crfpp-text"} if arguments.textmodel else {})
-    options = values_for(arguments, Options, Dialect) | _ALGORITHMS[arguments.method]  # type: ignore[operator]
+    options = values_for(arguments, Options, Dialect) | _ALGORITHMS[arguments.method]
     train_and_save(inputs[0], inputs[1:], targets, progress=_Log(arguments), **options)
     _say(f"\nDone!{time.monotonic() - began:.2f} s\n")
 

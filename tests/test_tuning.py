@@ -61,6 +61,8 @@ def test_dicts_vectors_and_partial_labels():
         None, sequences, labels, candidates=[10], unknown="?", either="|", progress=trials.append
     )
     assert tuning.accuracies[10] > 0.9
+    with pytest.raises(pycrfpp.DataError, match="vector of 2"):
+        tuning.model.tag([{"point": np.ones(3)}])
     assert [trial.accuracy * 24 for trial in trials] == pytest.approx(
         [round(trial.accuracy * 24) for trial in trials]
     )  # each fold has 24 tokens whose label is not open

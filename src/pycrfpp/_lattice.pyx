@@ -43,7 +43,7 @@ cdef class Lattice:
     cdef int64_t* running  # the chains still running at one step, and their positions
     cdef int64_t* positions
     cdef float* blank  # [W] zero scores, with their padding
-    cdef float* scratch  # [3, W]
+    cdef float* scratch  # [2, W]
     cdef float* shared_path  # [L, W]
     cdef float* vector_weights  # [D, W]
     cdef float* node
@@ -67,7 +67,7 @@ cdef class Lattice:
         self.labels, self.width = labels, width
         self.buffers = Buffers()
         self.blank = self.buffers.floats("blank", width)
-        self.scratch = self.buffers.floats("scratch", 3 * width)
+        self.scratch = self.buffers.floats("scratch", 2 * width)
         self.shared_path = self.buffers.floats("shared_path", labels * width)
         self.factors = self.buffers.floats("factors", labels * width)
         self.factors_transposed = self.buffers.floats("factors_transposed", labels * width)
@@ -352,6 +352,18 @@ cdef class Lattice:
         weight *= self.marginal[(t - 1) * width + i]
         weight /= exponentiate(terms, terms, largest(terms, width), width)
         add_scaled(out, terms, weight, width)
+
+    cdef inline float pair_marginal(self, const Chain* chain, int64_t t, int64_t i,
+                                    int64_t j) noexcept nogil:
+        """P(label i at t - 1, label j at t)."""
+        cdef int64_t width = self.width
+        if not chain.in_log_space:
+            return (self.alpha[(t - 1) * width + i] * self.factors[i * width + j]
+                    * self.carry[t * width + j])
+        fill(self.scratch + width, 0, width)
+        if self.marginal[(t - 1) * width + i] > 0:
+            self.add_pair_marginals(self.scratch + width, t, i, 1)
+        return self.scratch[width + j]
 
     cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
                            const float* weights) noexcept nogil:

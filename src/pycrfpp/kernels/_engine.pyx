@@ -4,7 +4,7 @@ The parts are included, not cimported, because a cimport would call into one fix
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabsf, isfinite, log, logf, sqrtf
+from libc.math cimport INFINITY, fabsf, isfinite, log, logf
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy
 
@@ -19,4 +19,6 @@ include "decoding.pxi"
 include "gradient.pxi"
 include "algebra.pxi"
 include "margin.pxi"
+include "anchors.pxi"
+include "proposals.pxi"
 include "dual.pxi"

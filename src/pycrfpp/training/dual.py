@@ -26,8 +26,10 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.training.blocks import Blocks
 from pycrfpp.training.problem import Problem, Step, fraction_done, token_cost
 from pycrfpp.training.storage import Storage
+from pycrfpp.training.vocabulary import Vocabulary
 
 VECTORS = 4  # of the weights' size
+_EDGE_FLOATS = 1 << 28
 _FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 _BATCH = 192  # tokens for each thread between two updates of the weights
@@ -37,17 +39,28 @@ _LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads 
 
 
 def applies_to(problem: Problem, corpus: Corpus) -> bool:
-    """Partial labels have no concave dual, B macros would store L x L numbers for each token, and
-    the dual needs a penalty to speak of.
+    """Partial labels have no concave dual, and the dual needs a penalty to speak of.
+
+    With B macros the residuals are kept only if they are small, or smaller than L-BFGS's history.
     """
-    penalised = problem.l1 + problem.l2.max() > 1e-5
-    return corpus.label_sets is None and corpus.edges is None and bool(penalised)
+    affordable = max(_EDGE_FLOATS, 15 * len(problem.layout.values))
+    if corpus.edges and stored_floats(corpus, problem.layout.labels) > affordable:
+        return False
+    return corpus.label_sets is None and bool(problem.l1 + problem.l2.max() > 1e-5)
+
+
+def stored_floats(corpus: Corpus, labels: int) -> int:
+    """At most how many residuals are stored. B macros need a table of label pairs a token."""
+    return corpus.tokens * labels * (1 + (labels if corpus.edges else 1))
 
 
 class _State:
     """The arrays that the kernels work on."""
 
-    def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
+    def __init__(
+        self, problem: Problem, corpus: Corpus, vocabulary: Vocabulary, storage: Storage
+    ) -> None:
+        counts, edge_rows = vocabulary.per_row("counts"), vocabulary.first_state_row
         layout, labels = problem.layout, problem.layout.labels
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
         zeros = partial(np.zeros, dtype=np.float32)
@@ -56,23 +69,24 @@ class _State:
         self.anchors = zeros(len(layout.values))
         self.blocks = blocks = Blocks.of(corpus.sequences, labels)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
-        pairs = labels**2 * bool(len(corpus.shared_edges))
-        self.pair_residuals = storage.zeros((len(blocks), pairs), np.float32)
+        tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
+        self.pair_residuals = storage.zeros((tables, labels**2), np.float32)
         self.messages, self.new_messages = zeros((2, 2 * blocks.cuts.max() + 2, labels))
         self.gaps = zeros(len(blocks))
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
 
-        self.frequent_rows = int(np.count_nonzero(counts > _FREQUENT))
-        common_rows = int(np.count_nonzero(counts >= corpus.tokens * _COMMON))
+        self.frequent_rows = edge_rows + int(np.count_nonzero(counts[edge_rows:] > _FREQUENT))
+        common_rows = edge_rows + np.count_nonzero(counts[edge_rows:] >= corpus.tokens * _COMMON)
         assert corpus.labels is not None
-        for row in corpus.shared_edges:  # such a row works only after its own label
-            counts[row : row + labels] = 1 + 0.3 * np.bincount(corpus.labels, minlength=labels)
+        edge_counts = counts[:edge_rows].reshape(-1, labels)  # each works after one label only
+        edge_counts *= 0.3 * np.bincount(corpus.labels, minlength=labels) / corpus.tokens
+        edge_counts += 1
         means, self._squares = problem.moments
         shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
         self.shares = np.append(np.minimum(shares, 1), np.float32(0))  # of tokens that have a row
         curvature = self.l2 + np.float32(self.l1)
         self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
-        self.softness = 1 / (curvature * np.maximum(self._squares, 1))
+        self.softness = 1 / ((self.l2 + np.float32(0.3 * self.l1)) * np.maximum(self._squares, 1))
         self.steps = 1 / (self.l2 + self.inertia)
 
     @property
@@ -97,6 +111,8 @@ class _Team:
         self._slice_tokens = 1e9 * size / cost  # a slice ends soon enough for Ctrl-C
         self._lengths = np.diff(state.blocks.starts)
         self._firings = np.diff(state.corpus.states.offsets[state.blocks.starts])
+        if edges := state.corpus.edges:
+            self._firings += state.weights.labels * np.diff(edges.offsets[state.blocks.starts])
 
     def sweep(self, order: Longs, drift: float) -> None:
         """Visit these blocks, while the frequent rows' anchors go `drift` of the way."""
@@ -184,13 +200,13 @@ def _cycles(problem: Problem, state: _State) -> Iterator[float]:
 
 
 def minimise(
-    problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
+    problem: Problem, corpus: Corpus, vocabulary: Vocabulary, storage: Storage, start: Floats | None
 ) -> Generator[Step, None, Floats]:
     """Yield the best weights so far. If progress stalls, return them for another solver.
 
     An iteration lasts until the gap has fallen tenfold, since each ends with the exact objective.
     """
-    state = _State(problem, corpus, counts, storage)
+    state = _State(problem, corpus, vocabulary, storage)
     best = np.zeros_like(state.anchors) if start is None else start
     lowest = None
     if start is not None:

@@ -27,15 +27,16 @@ def solve(
         trainer = margin.mira if options.algorithm == "mira" else margin.perceptron
         yield from trainer(corpus, weights, options)
         return
-    l1, counts = options.l1_ratio / options.c, vocabulary.per_row("counts")
+    l1 = options.l1_ratio / options.c
     l2 = np.float32((1 - options.l1_ratio) / options.c) / vocabulary.per_row("sizes")
     problem = Problem(
         dataset.loss, layout, l1, l2, dataset.moments, options.tolerance, workers, count_errors
     )
     if options.solver == "auto" and corpus and dual.applies_to(problem, corpus):
-        residuals = 0 if options.scratch else 2 * corpus.tokens * layout.labels
-        _require(dual.VECTORS, residuals, dataset, options)
-        start = yield from dual.minimise(problem, corpus, counts, Storage(options.scratch), start)
+        stored = 0 if options.scratch else dual.stored_floats(corpus, layout.labels)
+        _require(dual.VECTORS, stored, dataset, options)
+        storage = Storage(options.scratch)
+        start = yield from dual.minimise(problem, corpus, vocabulary, storage, start)
     else:
         _require(lbfgs.VECTORS, 0, dataset, options)
     yield from lbfgs.minimise(problem, np.zeros_like(layout.values) if start is None else start)

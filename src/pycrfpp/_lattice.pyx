@@ -408,7 +408,7 @@ cdef class Lattice:
         for t in range(chain.start + 1, chain.stop):
             max_plus(self.best + t * width, self.best + (t - 1) * width, self.path_into(t),
                      self.node + t * width, self.labels, width)
-        self.backtrack(chain, out, last)
+        self.backtrack(chain, out, last, False)
         return self.best[last * width + out[last - chain.start]]
 
     cdef inline const float* onward(self, const Chain* chain, const int32_t* labels, int64_t t,
@@ -420,8 +420,12 @@ cdef class Lattice:
         step[0] = self.width
         return self.path_into(t + 1) + labels[t + 1 - chain.start]
 
-    cdef void backtrack(self, const Chain* chain, int32_t* labels, int64_t last) noexcept nogil:
-        """Fill positions up to `last` with the best way into the labels after it."""
+    cdef void backtrack(self, const Chain* chain, int32_t* labels, int64_t last,
+                        bint rejoins) noexcept nogil:
+        """Fill positions up to `last` with the best way into the labels after it.
+
+        With `rejoins` they hold a best way already, which is right from where the two meet.
+        """
         cdef int64_t t, i, step, winner
         cdef double value, top
         cdef const float* onward
@@ -431,6 +435,8 @@ cdef class Lattice:
                 value = self.best[t * self.width + i] + onward[i * step]
                 winner = i if value > top else winner
                 top = value if value > top else top
+            if rejoins and labels[t - chain.start] == winner:
+                break
             labels[t - chain.start] = <int32_t>winner
 
     cdef int reserve_ranks(self, int64_t length, int64_t ranks) except -1:
@@ -460,7 +466,7 @@ cdef class Lattice:
             memcpy(labels, out + detour.parent * rank_step,
                    (chain.stop - chain.start) * sizeof(int32_t))
             labels[last - chain.start] = detour.label
-            self.backtrack(chain, labels, last - 1)
+            self.backtrack(chain, labels, last - 1, True)
             scores[rank] = detour.score
 
     cdef inline void push_runner_up(self, const Chain* chain, const int32_t* labels, int64_t t,

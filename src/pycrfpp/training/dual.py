@@ -180,9 +180,7 @@ def _cycles(problem: Problem, state: _State) -> Iterator[float]:
         state.threshold = 0.04 * state.gaps.mean(dtype=float) * count / state.corpus.tokens
         for share in _REVISITS:
             keys = random.exponential(size=count) / (state.gaps.astype(float) + 1e-30)
-            chosen = np.flatnonzero(
-                keys <= np.partition(keys, int(share * count))[int(share * count)]
-            )
+            chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
             team.sweep(random.permutation(chosen), 0.3 * rate)
         stale, pull = float(state.gaps.sum(dtype=float)), drift(0, 1, 0, frequent) + rare_pull
         yield stale + pull

@@ -11,6 +11,7 @@ A round is estimated as the sum of these, with no overlap:
 - one shard's pass, on one thread;
 - the driver's step, in proportion to the weights;
 - the bytes on the longest path down and up the tree, at the measured cost or the link's speed.
+The total adds reading, and the training of each shard alone that gives the start.
 The features, and those that a shard uses, are expected from the generator's law; the output checks
 that on the sample. The rounds, and all times for each token, are taken to be the sample's.
 """
@@ -143,8 +144,9 @@ def measure(tokens, folder):
         pass_seconds = TimedLoss(dataset.loss).median_round(dataset.layout)
         with local_client(2) as client:
             dataset = _spread(client, *sample)
+            start = dataset.guess()
             began = time.perf_counter()
-            objective = Fit(dataset, OPTIONS).run(None, workers).training["objective"]
+            objective = Fit(dataset, OPTIONS).run(start, workers).training["objective"]
             driver_seconds = time.perf_counter() - began - sum(dataset.loss.seconds)
     rows, rounds = dataset.vocabulary.rows, len(dataset.loss.seconds)
     round_seconds = statistics.median(dataset.loss.seconds)
@@ -179,7 +181,8 @@ def estimate(measured, tokens, cutoff, workers):
     )
     # Shards are read twice. Merging their counts is taken to cost the driver a third of one read.
     indexing = measured.indexing_seconds_per_token * tokens * (2 / workers + 1 / 3)
-    return rows, sent, seconds, indexing + measured.rounds * seconds
+    alone = measured.local_seconds_per_token * tokens / workers  # at most, to make the start
+    return rows, sent, seconds, indexing + alone + (measured.rounds + 1) * seconds
 
 
 def measurements(measured):

@@ -17,6 +17,8 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 from bench.generate import generate
 from pycrfpp import ConvergenceWarning
 from pycrfpp.text.dialect import Dialect
@@ -25,6 +27,14 @@ from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for
+
+
+def _time_a_pass(dataset):
+    """One loss and gradient. An iteration of the stochastic solver makes several passes."""
+    values, gradient = np.full((2, len(dataset.layout.values)), 0, np.float32)
+    began = time.perf_counter()
+    dataset.loss.evaluate(dataset.layout.with_values(values), gradient)
+    return time.perf_counter() - began
 
 
 def train(template, corpus, options):
@@ -36,17 +46,20 @@ def train(template, corpus, options):
         dataset = read_dataset(featurizer, corpus, None, None, dialect, options, workers)
         indexed = time.perf_counter()
         record = Fit(dataset, options).run(None, workers).training
-    ended, tokens, iterations = time.perf_counter(), dataset.tokens, record["iterations"]
+        ended = time.perf_counter()
+        pass_seconds = _time_a_pass(dataset)
+    tokens, iterations = dataset.tokens, record["iterations"]
     return {
         "tokens": tokens,
         "features": len(dataset.vocabulary.states.names),
         "weights": dataset.model_weights,
-        "passes": iterations,
+        "iterations": iterations,
         "ending": record["ending"],
         "objective": round(record["objective"], 1),
         "seconds": round(ended - began, 2),
         "indexing_seconds_per_token": float(f"{(indexed - began) / tokens:.3g}"),
-        "pass_seconds_per_token": float(f"{(ended - indexed) / iterations / tokens:.3g}"),
+        "iteration_seconds_per_token": float(f"{(ended - indexed) / iterations / tokens:.3g}"),
+        "pass_seconds_per_token": float(f"{pass_seconds / tokens:.3g}"),
     }
 
 

@@ -54,6 +54,19 @@ def test_one_file_gives_the_local_model(client, corpus, path, options):
     assert model.training["objective"] == pytest.approx(objective, rel=1e-5)
 
 
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 1.0}], ids=str)
+def test_the_mean_of_the_shards_is_a_close_and_repeatable_start(client, path, options):
+    def after_one_iteration(**more):
+        with pytest.warns(pycrfpp.ConvergenceWarning):
+            return train(path, None, Template(TEMPLATE), max_iterations=1, **options, **more)
+
+    local = train(path, None, Template(TEMPLATE), **options)
+    starts = [after_one_iteration(client=client, solver=s) for s in ("auto", "auto", "lbfgs")]
+    gaps = [start.training["objective"] - local.training["objective"] for start in starts]
+    assert gaps[0] == gaps[1] < gaps[2] / 2
+    assert_alike(train(path, None, Template(TEMPLATE), client=client, **options), local)
+
+
 def first_steps(data, labels=None, **options):
     """Three iterations show any difference in the data, the loss, its gradient or its curvature."""
     with pytest.warns(pycrfpp.ConvergenceWarning):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from pycrfpp.arrays import Floats
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
+from pycrfpp.distributed.guess import mean_of_shards
 from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Reader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
@@ -64,7 +66,11 @@ def cluster_dataset(
     moments = (
         value_moments(None, layout.rows) if template else _moments(cluster, shards, layout.rows)
     )
-    return Dataset(vocabulary, layout, loss, None, survey.sequences, survey.tokens, moments)
+    sizes = survey.sequences, survey.tokens
+    dataset = Dataset(vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes)
+    if options.solver == "lbfgs":
+        return dataset
+    return replace(dataset, guess=partial(mean_of_shards, dataset, loss, shards, options))
 
 
 def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[list[Any]]:

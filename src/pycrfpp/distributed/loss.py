@@ -5,6 +5,7 @@ shard. So no link carries more than a few copies of the weights, however many wo
 The tree's shape fixes the order of every sum.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class ClusterLoss:
     """A unit is what is sent or not as a whole: a row of dense weights, or one sparse weight."""
 
     def __init__(self, cluster: Cluster, layout: Weights, shards: Shards) -> None:
-        self._cluster = cluster
+        self._cluster, self._size = cluster, len(layout.values)
         self._width = layout.labels if layout.offsets is None else 1
         leaves = [self._leaf(number, *found, layout) for number, found in shards.items()]
         self._top = self._halves(leaves)  # the driver is the root
@@ -81,6 +82,24 @@ class ClusterLoss:
         out = None if target is None else target.reshape(values.shape)
         return _sum_into(out, self._cluster.results(futures), [units for _, units in self._top])
 
+    def total(self, task: Callable[..., Gradient], arguments: Mapping[int, object]) -> Floats:
+        """Add up task(shard, layout, argument) over the shards, as gradients are."""
+
+        def submit(node: Leaf | Fork) -> Future:
+            if isinstance(node, Fork):
+                return self._join(node, [submit(branch) for branch, _ in node.branches])
+            own = node.shard, node.layout, arguments[node.home]
+            return self._cluster.submit(node.home, task, *own)
+
+        parts = self._cluster.results([submit(node) for node, _ in self._top])
+        out = np.empty(self._size, np.float32)
+        _sum_into(out.reshape(-1, self._width), parts, [units for _, units in self._top])
+        return out
+
+    def _join(self, fork: Fork, parts: list[Future]) -> Future:
+        places = [places for _, places in fork.branches]
+        return self._cluster.submit(fork.home, _add, fork.size, parts, places)
+
     def _submit(self, node: Leaf | Fork, values: Future, switches: tuple[bool, ...]) -> Future:
         submit = self._cluster.submit
         if isinstance(node, Leaf):
@@ -91,7 +110,7 @@ class ClusterLoss:
             self._submit(branch, submit(node.home, _take, values, places), switches)
             for branch, places in reversed(node.branches)  # the far one first, as it must travel
         ]
-        return submit(node.home, _add, node.size, parts[::-1], [p for _, p in node.branches])
+        return self._join(node, parts[::-1])
 
 
 def _take(values: Floats, places: Longs) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from pycrfpp.arrays import Floats
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.parameters import shared_edges
 from pycrfpp.text.dialect import Dialect
@@ -31,6 +32,8 @@ class Dataset:
     sequences: int
     tokens: int
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
+    vector_sizes: Sizes
+    guess: Callable[[], Floats] | None = None  # gives a better start than zeros
 
     @property
     def model_weights(self) -> int:
@@ -79,4 +82,5 @@ def read_dataset(
     drop_zeros(corpus.states)
     loss = LocalLoss(corpus, layout, workers)
     sizes = len(corpus.sequences) - 1, corpus.tokens
-    return Dataset(vocabulary, layout, loss, corpus, *sizes, value_moments(corpus, layout.rows))
+    moments = value_moments(corpus, layout.rows)
+    return Dataset(vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes)

@@ -190,6 +190,8 @@ class Fit:
             "objectives": self.objectives[:],
             "dev_accuracies": self.accuracies[:],
         }
+        if self.dataset.vector_sizes:  # tagging holds to them
+            record["vector_sizes"] = dict(self.dataset.vector_sizes)
         return replace(parameters, training=record)
 
 

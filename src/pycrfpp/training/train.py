@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 from pycrfpp import formats
@@ -72,12 +71,10 @@ def train(
         fit = Fit(dataset, settings, held_out)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
-        start = dataset.vocabulary.start_from(old.parameters, dataset.layout) if old else None
-        model = fit.run(start, workers, progress)
-    if not featurizer.vector_sizes:
-        return model
-    record = {**model.training, "vector_sizes": featurizer.vector_sizes}  # tagging holds to them
-    return Model(replace(model.parameters, training=record))
+        if old:
+            start = dataset.vocabulary.start_from(old.parameters, dataset.layout)
+            return fit.run(start, workers, progress)
+        return fit.run(dataset.guess() if dataset.guess else None, workers, progress)
 
 
 def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:

@@ -131,6 +131,7 @@ def test_weights_partial_labels_dev_set_and_scratch(client, corpus, tmp_path):
     for figure in ("dev_accuracy", "token_error", "sequence_error"):
         found, expected = (getattr(some[-1], figure) for some in reports)
         assert found == pytest.approx(expected, abs=0.004)
+    assert_alike(train(tmp_path / "data", client=client, **options), train(blurred, **options))
     assert os.listdir(tmp_path) == ["data"]
 
 

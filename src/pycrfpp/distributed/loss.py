@@ -5,7 +5,7 @@ shard. So no link carries more than a few copies of the weights, however many wo
 The tree's shape fixes the order of every sum.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,13 +82,15 @@ class ClusterLoss:
         out = None if target is None else target.reshape(values.shape)
         return _sum_into(out, self._cluster.results(futures), [units for _, units in self._top])
 
-    def total(self, task: Callable[..., Gradient], arguments: Mapping[int, object]) -> Floats:
-        """Add up task(shard, layout, argument) over the shards, as gradients are."""
+    def total(
+        self, task: Callable[..., Gradient], arguments: Mapping[int, Iterable[object]]
+    ) -> Floats:
+        """Add up task(shard, layout, *arguments) over the shards, as gradients are."""
 
         def submit(node: Leaf | Fork) -> Future:
             if isinstance(node, Fork):
                 return self._join(node, [submit(branch) for branch, _ in node.branches])
-            own = node.shard, node.layout, arguments[node.home]
+            own = node.shard, node.layout, *arguments[node.home]
             return self._cluster.submit(node.home, task, *own)
 
         parts = self._cluster.results([submit(node) for node, _ in self._top])

@@ -4,7 +4,7 @@ Features that fire at exactly the same tokens get equal weights at the optimum. 
 as one group, whose weight u is their sum: its penalty is |u| and u^2 / k, which is exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -53,6 +53,11 @@ class Selection:
         whole = len(kept) == seen and not options.scratch
         names = census.names if whole else census.names.take(kept)
         return cls(names, groups, sizes, counts[order], leaders[order], seen)
+
+    def part(self, groups: Longs) -> Self:
+        """Return the sizes and counts of some groups, without their features."""
+        none = self.groups[:0]
+        return type(self)(Strings.of([]), none, self.sizes[groups], self.counts[groups], none, 0)
 
     def mapping(self) -> Ints:
         """Return for each feature of the census the group that it stands for, or -1."""
@@ -134,6 +139,16 @@ class Vocabulary:
         """Return the "sizes" or the "counts" of the groups, for each row."""
         edges = np.repeat(getattr(self.edges, figure), len(self.labels))
         return np.concatenate([edges, getattr(self.states, figure)], dtype=np.float32)
+
+    def part(self, rows: Longs) -> Self:
+        """Return what a solver needs to train some rising rows alone, which are whole groups."""
+        edges, states = np.split(rows, [np.searchsorted(rows, self.first_state_row)])
+        return replace(
+            self,
+            template=None,
+            states=self.states.part(states - self.first_state_row),
+            edges=self.edges.part(edges[:: len(self.labels)] // len(self.labels)),
+        )
 
     def renumber(self, corpus: Corpus) -> Corpus:
         """Give a draft's corpus its final rows and labels, in place."""

@@ -59,6 +59,9 @@ cdef class Lattice:
     cdef float* alpha_scale  # [N] the factor applied to a row, or the log taken from it
     cdef float* beta_scale
     cdef double* best  # [N, W] Viterbi's table
+    cdef bint ranges_ready
+    cdef float* ranges  # [2, L] the highest and the lowest shared path score from each label
+    cdef int32_t* contenders  # [L]
     cdef Detour* heap
     cdef int64_t heap_size
 
@@ -71,6 +74,8 @@ cdef class Lattice:
         self.shared_path = self.buffers.floats("shared_path", labels * width)
         self.factors = self.buffers.floats("factors", labels * width)
         self.factors_transposed = self.buffers.floats("factors_transposed", labels * width)
+        self.ranges = self.buffers.floats("ranges", 2 * labels)
+        self.contenders = <int32_t*>self.buffers.get("contenders", labels * sizeof(int32_t))
         for j in range(labels, width):
             self.blank[j] = -INFINITY
 
@@ -110,7 +115,7 @@ cdef class Lattice:
             scale(self.shared_path + i * self.width, self.blank, 1, self.width)
             gather(self.shared_path + i * self.width, weights, tokens.shared_edges, NULL,
                    tokens.shared_edge_count, i)
-        self.factors_ready = False
+        self.factors_ready = self.ranges_ready = False
 
     cdef void load_vector_weights(self, const Matrix* weights, const Tokens* tokens) noexcept nogil:
         cdef int64_t d
@@ -403,13 +408,45 @@ cdef class Lattice:
         Write the best labelling and return its score. The lowest label wins a tie.
         """
         cdef int64_t t, j, width = self.width, last = chain.stop - 1
+        cdef bint prunes = self.labels > 3 * LANES and not self.path_step
+        cdef double* row
+        if prunes and not self.ranges_ready:
+            self.prepare_ranges()
         for j in range(self.labels):
             self.best[chain.start * width + j] = self.node[chain.start * width + j]
         for t in range(chain.start + 1, chain.stop):
-            max_plus(self.best + t * width, self.best + (t - 1) * width, self.path_into(t),
-                     self.node + t * width, self.labels, width)
+            row = self.best + t * width
+            if prunes:
+                max_plus(row, row - width, self.path, self.node + t * width, self.contenders,
+                         self.find_contenders(row - width), self.labels, width)
+            else:
+                max_plus(row, row - width, self.path_into(t), self.node + t * width, NULL,
+                         self.labels, self.labels, width)
         self.backtrack(chain, out, last, False)
         return self.best[last * width + out[last - chain.start]]
+
+    cdef void prepare_ranges(self) noexcept nogil:
+        cdef int64_t i
+        cdef const float* row
+        for i in range(self.labels):
+            row = self.path + i * self.width
+            self.ranges[i] = largest(row, self.width)
+            scale(self.scratch, row, -1, self.width)
+            memcpy(self.scratch + self.labels, self.blank + self.labels,
+                   (self.width - self.labels) * sizeof(float))
+            self.ranges[self.labels + i] = -largest(self.scratch, self.width)
+        self.ranges_ready = True
+
+    cdef inline int64_t find_contenders(self, const double* best) noexcept nogil:
+        """List the labels whose best step onward is no worse than another label's worst."""
+        cdef int64_t i, count = 0
+        cdef double floor = -INFINITY
+        for i in range(self.labels):
+            floor = max(floor, best[i] + self.ranges[self.labels + i])
+        for i in range(self.labels):
+            self.contenders[count] = <int32_t>i
+            count += best[i] + self.ranges[i] >= floor
+        return count
 
     cdef inline const float* onward(self, const Chain* chain, const int32_t* labels, int64_t t,
                                     int64_t* step) noexcept nogil:

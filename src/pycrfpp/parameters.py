@@ -88,7 +88,7 @@ class Parameters:
     def without_zeros(self) -> Self:
         """Return the same model without its weights, and features, that are exactly zero."""
         sparse = replace(self, weights=self.weights.without_zeros())
-        used = np.diff(sparse.weights.offsets) > 0  # type: ignore[arg-type]
+        used = sparse.weights.row_lengths() > 0
         edges = used[: self.first_state_row].reshape(-1, len(self.labels)).any(axis=1)
         return sparse.keep(np.flatnonzero(used[self.first_state_row :]), np.flatnonzero(edges))
 

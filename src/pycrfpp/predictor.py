@@ -66,7 +66,7 @@ class Predictor:
                 "Name its encoding, as in load(path, encoding='gbk'), or pass bytes"
             )
         states = _look_up(self.states, batch.states, 1, self._first_state_row)
-        edges = batch.edges and _look_up(self.edges, batch.edges, self._labels, 0)
+        edges = _look_up(self.edges, batch.edges, self._labels, 0) if batch.edges else None
         corpus = Corpus(batch.sequences, states, edges, self._shared_edges)
         if batch.vector_names is not None:
             rows = self.states.find_names(batch.vector_names)
@@ -80,10 +80,12 @@ class Predictor:
 
         A few may not: a script that cuts prefixes by the byte leaves half characters.
         """
-        failed, sample = [], []
+        failed: list[bytes] = []
+        sample: list[bytes] = []
         for names in (self.parameters.states, self.parameters.edges):
-            spots = np.flatnonzero(names.text[:: len(names.text) // 2**20 + 1] > 127)
-            spots = spots[:: len(spots) // 500 + 1] * (len(names.text) // 2**20 + 1)
+            stride = len(names.text) // 2**20 + 1
+            spots = np.flatnonzero(names.text[::stride] > 127) * stride
+            spots = spots[:: len(spots) // 500 + 1]
             sample += names.take(np.searchsorted(names.offsets, spots, "right") - 1)
         for name in sample:
             try:
@@ -128,7 +130,7 @@ class Predictor:
     def most_likely_labels(self, corpus: Corpus, marginals: Floats) -> Ints:
         """Return the labels whose marginals sum highest, of those that meet the constraints."""
         if self._bounds is None:
-            return marginals.argmax(axis=1).astype(np.int32)
+            return np.array(marginals.argmax(axis=1), np.int32)
         bonus = marginals
         if corpus.bonus is not None:
             bonus = marginals + as_scores(np.isfinite(corpus.bonus))
@@ -136,7 +138,7 @@ class Predictor:
         featureless = Firings(np.zeros(corpus.tokens + 1, np.int64), nothing, None)
         bare = Corpus(corpus.sequences, featureless, None, nothing, bonus=bonus)
         decoder = self._kernels.Decoder(self._weights, 1.0, self._bounds)
-        return Decoded(*decoder.decode(bare, 1, False, False)).labels[0]  # type: ignore[no-any-return]
+        return Decoded(*decoder.decode(bare, 1, False, False)).labels.reshape(-1)
 
 
 def _look_up(index: Index, mentions: Mentions, factor: int, base: int) -> Firings:

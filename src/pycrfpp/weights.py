@@ -44,6 +44,9 @@ class Weights:
             return np.repeat(per_row, self.labels)
         return np.repeat(per_row, np.diff(self.offsets[: len(per_row) + 1]))
 
+    def row_lengths(self) -> Longs:
+        return np.full(self.rows, self.labels) if self.offsets is None else np.diff(self.offsets)
+
     def rows_of(self, entries: Longs) -> Longs:
         if self.offsets is None:
             return entries // self.labels
@@ -53,7 +56,9 @@ class Weights:
         """Return row * labels + column for each entry."""
         if self.columns is None:
             return np.arange(len(self.values))
-        return self.per_entry(np.arange(self.rows) * self.labels) + self.columns
+        cells: Longs = self.per_entry(np.arange(self.rows) * self.labels)
+        cells += self.columns
+        return cells
 
     def matrix(self) -> Floats:
         """Return the weights as [rows, labels]; a view if they are dense."""

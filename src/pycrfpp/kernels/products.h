@@ -83,22 +83,24 @@ INLINE void sum_rows(float *out, const float *matrix, int64_t width, const int32
 }
 
 INLINE void max_plus_panel(const int vectors, double *out, const double *left, const float *right,
-                           const float *bias, int64_t inner, int64_t width) {
+                           const float *bias, const int32_t *rows, int64_t count, int64_t width) {
     wide best[4];
     for (int v = 0; v < vectors; v++) best[v] = w_splat(-INFINITY);
-    for (int64_t k = 0; k < inner; k++)
+    for (int64_t n = 0; n < count; n++) {
+        const int64_t k = rows ? rows[n] : n;
         for (int v = 0; v < vectors; v++) {
             const wide step = w_load_floats(right + k * width + v * WIDE_LANES);
             best[v] = w_max(w_add(w_splat(left[k]), step), best[v]);
         }
+    }
     for (int v = 0; v < vectors; v++)
         w_store(out + v * WIDE_LANES, w_add(best[v], w_load_floats(bias + v * WIDE_LANES)));
 }
 
-/* out[j] = bias[j] + max over k of (left[k] + right[k, j]), for j, k < count, in float64.
- * All rows are padded to `width`. */
+/* out[j] = bias[j] + max over k of (left[k] + right[k, j]) in float64, for j < labels and k in
+ * rows[:count], or k < count if `rows` is NULL. All rows are padded to `width`. */
 INLINE void max_plus(double *out, const double *left, const float *right, const float *bias,
-                     int64_t count, int64_t width) {
-    FOR_PANELS(count, WIDE_LANES, 4, max_plus_panel(vectors, out + column, left, right + column,
-                                                    bias + column, count, width))
+                     const int32_t *rows, int64_t count, int64_t labels, int64_t width) {
+    FOR_PANELS(labels, WIDE_LANES, 4, max_plus_panel(vectors, out + column, left, right + column,
+                                                     bias + column, rows, count, width))
 }

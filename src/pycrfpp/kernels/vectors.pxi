@@ -28,7 +28,7 @@ cdef extern from "products.h" nogil:
     void sum_rows(float* out, const float* matrix, int64_t width, const int32_t* rows,
                   const float* values, int64_t count)
     void max_plus(double* out, const double* left, const float* right, const float* bias,
-                  int64_t count, int64_t width)
+                  const int32_t* rows, int64_t count, int64_t labels, int64_t width)
 
 
 cdef inline int64_t padded(int64_t count) noexcept nogil:

@@ -17,14 +17,14 @@ the anchors' pull, which less does. The inertia is rescaled to keep the two in b
 import copy
 import math
 from collections.abc import Generator, Iterator
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pycrfpp.arrays import Floats, Longs, offsets_of
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.training.blocks import Blocks
-from pycrfpp.training.problem import Problem, Step, fraction_done, token_cost
+from pycrfpp.training.problem import Evaluation, Problem, Step, fraction_done, token_cost
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import Vocabulary
 
@@ -34,6 +34,8 @@ _FREQUENT = 10  # the anchors of rows that fire more often drift all through a p
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 _BATCH = 192  # tokens for each thread between two updates of the weights
 _REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
+_IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
+_TINY = 1e-30
 _CLOSENESS = 0.7  # the objective is taken to be at least this share of the gap from its minimum
 _LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads share it
 
@@ -63,16 +65,18 @@ class _State:
         counts, edge_rows = vocabulary.per_row("counts"), vocabulary.first_state_row
         layout, labels = problem.layout, problem.layout.labels
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
-        zeros = partial(np.zeros, dtype=np.float32)
-        self.weights = layout.with_values(zeros(len(layout.values)))
-        self.raw = layout.with_values(zeros(len(layout.values))) if self.l1 else self.weights
-        self.anchors = zeros(len(layout.values))
+        shape = layout.values.shape
+        self.weights = layout.with_values(np.zeros(shape, np.float32))
+        self.raw = layout.with_values(np.zeros(shape, np.float32)) if self.l1 else self.weights
+        self.anchors = np.zeros(shape, np.float32)
         self.blocks = blocks = Blocks.of(corpus.sequences, labels)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
         tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
         self.pair_residuals = storage.zeros((tables, labels**2), np.float32)
-        self.messages, self.new_messages = zeros((2, 2 * blocks.cuts.max() + 2, labels))
-        self.gaps = zeros(len(blocks))
+        self.messages, self.new_messages = np.zeros(
+            (2, 2 * blocks.cuts.max() + 2, labels), np.float32
+        )
+        self.gaps = np.zeros(len(blocks), np.float32)
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
 
         self.frequent_rows = edge_rows + int(np.count_nonzero(counts[edge_rows:] > _FREQUENT))
@@ -120,9 +124,20 @@ class _Team:
         slices = min(len(order), max(1, round(4 * drift), math.ceil(tokens / self._slice_tokens)))
         for part in np.array_split(order, slices):
             if drift:
-                self._problem.kernels.drift(state, drift / slices, 1, 0, state.frequent_rows)
+                self.drift(range(state.frequent_rows), drift / slices)
             self._visit(part)
             state.messages[:] = state.new_messages
+
+    def drift(self, rows: range, rate: float, growth: float = 1) -> float:
+        """Move some rows' anchors, scale their inertia, and return their part of the gap."""
+
+        def move(start: int, stop: int) -> Any:
+            kernel = self._problem.kernels.drift
+            return kernel(self._state, rate, growth, rows.start + start, rows.start + stop)
+
+        return float(
+            sum(self._problem.workers.over_slices(move, len(rows), self._state.weights.labels))
+        )
 
     def _visit(self, order: Longs) -> None:
         members, offsets = self._members, offsets_of(self._lengths[order])
@@ -173,28 +188,20 @@ def _start_from(problem: Problem, state: _State, start: Floats) -> None:
 def _cycles(problem: Problem, state: _State) -> Iterator[float]:
     """Make a pass and its revisits, again and again. Yield an estimate of the duality gap."""
     team, random, count = _Team(problem, state), np.random.default_rng(0), len(state.blocks)
-    drift, frequent = partial(problem.kernels.drift, state), state.frequent_rows
+    frequent, rare = range(state.frequent_rows), range(state.frequent_rows, len(state.steps))
     rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the anchors to follow
     while True:
         team.sweep(random.permutation(count), rate)
-        state.threshold = 0.04 * state.gaps.mean(dtype=float) * count / state.corpus.tokens
-        for share in _REVISITS:
-            keys = random.exponential(size=count) / (state.gaps.astype(float) + 1e-30)
+        state.threshold = _IGNORED * state.gaps.sum(dtype=float) / state.corpus.tokens
+        for share in _REVISITS:  # a draw without replacement, in proportion to the gaps
+            keys = random.exponential(size=count) / (state.gaps.astype(float) + _TINY)
             chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
-            team.sweep(random.permutation(chosen), 0.3 * rate)
-        stale, pull = float(state.gaps.sum(dtype=float)), drift(0, 1, 0, frequent) + rare_pull
+            team.sweep(random.permutation(chosen), 1.5 * share * rate)
+        stale, pull = float(state.gaps.sum(dtype=float)), team.drift(frequent, 0) + rare_pull
         yield stale + pull
-        growth = np.clip((1.5 * stale / (pull + 1e-30)) ** 0.35, 0.5, 2) if rate else 1
-        drift(0, growth, 0, frequent)
-        rare_rows = len(state.steps) - frequent
-        rare_pull = sum(
-            problem.workers.over_slices(
-                lambda start, stop, by=growth: drift(1, by, frequent + start, frequent + stop),
-                rare_rows,
-                state.weights.labels,
-            )
-        )
-        rate = 1.0
+        growth = min(max(0.5, (1.5 * stale / (pull + _TINY)) ** 0.35), 2) if rate else 1
+        team.drift(frequent, 0, growth)
+        rare_pull, rate = team.drift(rare, 1, growth), 1.0
 
 
 def minimise(
@@ -205,11 +212,11 @@ def minimise(
     An iteration lasts until the gap has fallen tenfold, since each ends with the exact objective.
     """
     state = _State(problem, corpus, vocabulary, storage)
-    best = np.zeros_like(state.anchors) if start is None else start
-    lowest = None
+    best, lowest = np.zeros_like(state.anchors), Evaluation(math.inf, 0, 0)
     if start is not None:
-        lowest = problem.evaluate(start)
+        best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
+    tolerance = 3 * problem.tolerance  # CRF++ too stops after three changes of `eta`
     last_value, last_gap, last_cycle, closeness = math.inf, math.inf, 0, _CLOSENESS
     halved_gap, halved_cycle, setbacks = math.inf, 0, 0
     for cycle, gap in enumerate(_cycles(problem, state), 1):
@@ -217,21 +224,22 @@ def minimise(
             halved_gap, halved_cycle = gap, cycle
         if not math.isfinite(gap) or cycle > 30 + 2 * halved_cycle or setbacks > 5:
             break
-        goal = 3 * problem.tolerance * last_value
-        if gap > max(last_gap / 10, goal / closeness) and cycle < 4 + 1.15 * last_cycle:
+        promising = gap <= last_gap / 10 or closeness * gap <= tolerance * lowest.value
+        if not promising and cycle < 4 + 1.15 * last_cycle:
             continue
         found = problem.evaluate(state.weights.values)
-        # The gap is an estimate, so check it against what the objective really did.
-        change = abs(last_value - found.value) if last_cycle else 0
-        closeness = max(_CLOSENESS, change / (max(last_gap - gap, gap / 2) + 1e-30))
-        if lowest is None or not found.value >= lowest.value:
-            if not math.isfinite(found.value):
-                break
-            best[:], lowest, setbacks = state.weights.values, found, 0
-        else:
-            setbacks += 1
-        distance = closeness * gap / (found.value + 1e-30) / 3 if last_cycle else 1
-        converged = distance <= problem.tolerance
-        yield Step(best, lowest, fraction_done(distance, problem.tolerance), converged=converged)
+        if not math.isfinite(found.value):
+            break
+        setbacks = 0 if found.value < lowest.value else setbacks + 1
+        if not setbacks:
+            best[:], lowest = state.weights.values, found
+        distance = 1.0
+        if last_cycle:  # the gap is an estimate, so hold it against what the objective really did
+            fall = max(last_gap - gap, gap / 2) + _TINY
+            closeness = max(_CLOSENESS, abs(last_value - found.value) / fall)
+            distance = max(closeness * gap, found.value - lowest.value) / (lowest.value + _TINY)
+        yield Step(
+            best, lowest, fraction_done(distance, tolerance), converged=distance <= tolerance
+        )
         last_value, last_gap, last_cycle = found.value, gap, cycle
     return best

@@ -1,6 +1,6 @@
 """Train or tag with python-crfsuite from a CRF++ template and a column file.
 
-python -m bench.crfsuite_peer train TEMPLATE DATA MODEL [MAX_PASSES]
+python -m bench.crfsuite_peer train TEMPLATE DATA MODEL
 python -m bench.crfsuite_peer accuracy TEMPLATE DATA MODEL
 """
 
@@ -47,10 +47,8 @@ class Trainer(pycrfsuite.Trainer):
             print(f"obj={message.split()[1]}", flush=True)
 
 
-def train(template, data, model, max_passes=None):
+def train(template, data, model):
     trainer = Trainer(params={"c2": 0.5})
-    if max_passes:
-        trainer.set("max_iterations", int(max_passes))
     for features, labels in examples(template, data):
         trainer.append(features, labels)
     trainer.train(model)

@@ -6,7 +6,9 @@ Nothing here imports NumPy: a child's peak memory starts at its parent's.
 import json
 import os
 import subprocess
+import threading
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,34 +18,67 @@ class Run:
     seconds: float
     megabytes: float
     lines: list  # (seconds since the start, text) for each line of standard output
+    stopped: bool = False  # at the time limit
 
-    def save(self, path):
-        Path(path).write_text(json.dumps(asdict(self)))
+    def objectives(self):
+        """Return (seconds, objective) for each pass that a trainer logged."""
+        logged = [(at, text.partition("obj=")[2]) for at, text in self.lines]
+        return [(at, float(text.split()[0])) for at, text in logged if text]
 
-    @classmethod
-    def load(cls, path):
-        return cls(**json.loads(Path(path).read_text()))
+    def result(self):
+        """Return what a client printed last, as JSON."""
+        return json.loads(self.lines[-1][1])
 
 
-def run_once(command):
+def run_once(command, threads=None, limit=None, keep_output=True):
+    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    output = subprocess.PIPE if keep_output else subprocess.DEVNULL
     start = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE)
-    with process.stdout:
+    process = subprocess.Popen([str(word) for word in command], stdout=output, env=environment)
+    timer = threading.Timer(limit or threading.TIMEOUT_MAX, os.kill, (process.pid, 9))
+    timer.start()
+    try:
         lines = [
             (time.perf_counter() - start, line.decode(errors="replace").rstrip())
-            for line in process.stdout
+            for line in process.stdout or ()
         ]
-    _, status, usage = os.wait4(process.pid, 0)
+        _, status, usage = os.wait4(process.pid, 0)
+    finally:
+        timer.cancel()
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    stopped = bool(limit) and seconds >= limit
+    if process.returncode and not stopped:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(seconds, usage.ru_maxrss / 1024, lines)
+    return Run(seconds, usage.ru_maxrss / 1024, lines, stopped)
 
 
-def measure(command, patience=10.0):
-    """Return the median of three runs, or a first run that took over `patience` seconds."""
-    runs = [run_once(command)]
-    if runs[0].seconds < patience:
-        runs += [run_once(command), run_once(command)]
+def measure(command, **settings):
+    """Return the median of up to five runs, as many as fit in about ten seconds."""
+    runs = [run_once(command, **settings)]
+    while len(runs) < 5 and sum(run.seconds for run in runs) < 10:
+        runs += [run_once(command, **settings), run_once(command, **settings)]
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+class Session:
+    """Runs jobs one at a time, and keeps their results and models in a folder."""
+
+    def __init__(self, folder, oracle, limit, reuse):
+        self.folder, self.oracle, self.limit, self.reuse = Path(folder), Path(oracle), limit, reuse
+        self.reused = 0
+        self.curves = defaultdict(dict)  # (corpus, threads) -> tool -> run
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def model(self, name):
+        return self.folder / f"{name}.model"
+
+    def peer(self, name, command, **settings):
+        """Measure another tool, or with `reuse` take its result from an earlier run."""
+        path = self.folder / f"{name}.json"
+        if self.reuse and path.exists():
+            self.reused += 1
+            return Run(**json.loads(path.read_text()))
+        run = measure(command, **settings)
+        path.write_text(json.dumps(asdict(run)))
+        return run

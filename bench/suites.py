@@ -1,0 +1,211 @@
+"""The comparisons. Each suite yields a header and then the rows of one table."""
+
+import gzip
+import sys
+from pathlib import Path
+from statistics import median
+
+from bench.measure import measure, run_once
+
+OURS = Path(sys.executable).parent
+THREADS = (1, 2)
+LARGE_TOKENS = 2_000_000
+
+
+def _module(name, *arguments):
+    return [sys.executable, "-m", f"bench.{name}", *arguments]
+
+
+def _client(*arguments):
+    return run_once(_module("clients", *arguments)).result()
+
+
+def _plain(session, corpus, name):
+    """Return a corpus's file, unzipped if need be, since CRF++ reads no gzip."""
+    if (corpus / name).exists():
+        return corpus / name
+    path = session.folder / f"{corpus.name}.{name}"
+    path.write_bytes(gzip.decompress((corpus / f"{name}.gz").read_bytes()))
+    return path
+
+
+def _learn(session, corpus, algorithm, threads, *options):
+    """Return CRF++'s run, our run of the same command, and our model."""
+    files = [corpus / "template", _plain(session, corpus, "train.txt")]
+    words = ["-a", algorithm, "-p", threads, *options, *files]
+    name = f"{corpus.name}.{algorithm}.crfpp.{threads}"
+    command = [session.oracle / "crf_learn", *words, session.model(name)]
+    peer = session.peer(name, command, limit=session.limit)
+    model = session.model(f"{corpus.name}.{algorithm}.ours.{threads}")
+    return peer, measure([OURS / "crf_learn", *words, model]), model
+
+
+def _cost(run):
+    if run.stopped:
+        return f"stopped at {run.seconds:.0f} s, {len(run.objectives())} passes"
+    return f"{run.seconds:.3g} s"
+
+
+def _ratio(peer, ours):
+    return f"{'over ' * peer.stopped}{peer.seconds / ours.seconds:.1f}x"
+
+
+def _objective(run):
+    return f"{run.objectives()[-1][1]:.1f}" if run.objectives() else "none"
+
+
+def training(session, corpora):
+    """Whole `crf_learn` processes; each pair is CRF++ / pycrfpp"""
+    yield "Corpus", "Threads", "Time", "Faster", "Peak MB", "Objective", "Test accuracy"
+    for corpus in corpora:
+        train, test = (_plain(session, corpus, name) for name in ("train.txt", "test.txt"))
+        for threads in THREADS:
+            peer, ours, model = _learn(session, corpus, "CRF-L2", threads)
+            theirs = session.model(f"{corpus.name}.CRF-L2.crfpp.{threads}")
+            accuracy = "none" if peer.stopped else f"{_client('accuracy', theirs, test):.2%}"
+            session.curves[corpus.name, threads] |= {"CRF++": peer, "pycrfpp": ours}
+            yield (
+                corpus.name,
+                threads,
+                f"{_cost(peer)} / {_cost(ours)}",
+                _ratio(peer, ours),
+                f"{peer.megabytes:.0f} / {ours.megabytes:.0f}",
+                f"{_objective(peer)} / {_client('objective', model, train):.1f}",
+                f"{accuracy} / {_client('accuracy', model, test):.2%}",
+            )
+            if peer.stopped:
+                break
+
+
+def crfsuite(session, corpora):
+    """python-crfsuite's default run / `pycrfpp train` on two threads"""
+    yield "Corpus", "Time", "Faster", "Peak MB", "Test accuracy"
+    for corpus in corpora:
+        train, test = (_plain(session, corpus, name) for name in ("train.txt", "test.txt"))
+        template, name = corpus / "template", f"{corpus.name}.CRF-L2.crfsuite.1"
+        command = _module("crfsuite_peer", "train", template, train, session.model(name))
+        peer = session.peer(name, command, limit=session.limit)
+        accuracy = f"none, objective {_objective(peer)}"
+        if not peer.stopped:
+            scoring = _module("crfsuite_peer", "accuracy", template, test, session.model(name))
+            accuracy = f"{run_once(scoring).result():.2%}"
+        model = session.model(f"{corpus.name}.native")
+        ours = measure([OURS / "pycrfpp", "train", "-p2", template, train, model])
+        session.curves[corpus.name, 1]["python-crfsuite"] = peer
+        yield (
+            corpus.name,
+            f"{_cost(peer)} / {_cost(ours)}",
+            _ratio(peer, ours),
+            f"{peer.megabytes:.0f} / {ours.megabytes:.0f}",
+            f"{accuracy} / {_client('accuracy', model, test):.2%}",
+        )
+
+
+def algorithms(session, corpora):
+    """The other algorithms on one thread, CRF++ / pycrfpp"""
+    yield "Corpus", "Work", "Time", "Faster", "Objective"
+    for corpus in corpora:
+        peer, ours, model = _learn(session, corpus, "CRF-L1", 1)
+        value = _client("objective", model, _plain(session, corpus, "train.txt"), 1)
+        costs = f"{_cost(peer)} / {_cost(ours)}", _ratio(peer, ours)
+        yield corpus.name, "CRF-L1", *costs, f"{_objective(peer)} / {value:.1f}"
+        peer, ours, _ = _learn(session, corpus, "MIRA", 1, "-m", 5)
+        times = [[at for at, _ in run.objectives()] for run in (peer, ours)]
+        if len(times[0]) > 1:
+            slow, fast = (median(map(float.__sub__, at[1:], at)) for at in times)
+            costs = f"{slow:.3g} s / {fast:.3g} s", f"{slow / fast:.1f}x"
+            yield corpus.name, "a pass of MIRA", *costs, f"{_objective(peer)} / {_objective(ours)}"
+
+
+def _tagging_model(session, corpus):
+    """Return a model in CRF++'s format: its own, if a training run has left one."""
+    model = session.model(f"{corpus.name}.CRF-L2.crfpp.1")
+    if not model.exists():
+        model = session.model(f"{corpus.name}.CRF-L2.ours.1")
+        files = corpus / "template", _plain(session, corpus, "train.txt")
+        run_once([OURS / "crf_learn", *files, model])
+    return model
+
+
+def tagging(session, corpora):
+    """Whole `crf_test` processes on two million tokens, CRF++ / pycrfpp"""
+    yield "Corpus", "Options", "Threads", "Time", "Faster"
+    for corpus in corpora:
+        text = _plain(session, corpus, "test.txt").read_bytes().rstrip() + b"\n\n"
+        large = session.folder / "large.txt"
+        with large.open("wb") as file:
+            file.writelines(
+                [text] * round(LARGE_TOKENS / len(text.replace(b"\n\n", b"\n").splitlines()))
+            )
+        for options in ([], ["-v2"], ["-n10"]):
+            words = ["-m", _tagging_model(session, corpus), *options, large]
+            name = f"{corpus.name}.crf_test{''.join(options)}"
+            command = [session.oracle / "crf_test", *words]
+            peer = session.peer(name, command, limit=session.limit, keep_output=False)
+            for threads in THREADS:
+                ours = measure([OURS / "crf_test", *words], threads=threads, keep_output=False)
+                costs = f"{peer.seconds:.3g} s / {_cost(ours)}", _ratio(peer, ours)
+                yield corpus.name, " ".join(options), threads, *costs
+
+
+def calls(session, corpora):
+    """Calls from Python, over the test set"""
+    yield "Corpus", "Work", "Against", "Time", "Faster"
+    for corpus in corpora:
+        model, test = _tagging_model(session, corpus), _plain(session, corpus, "test.txt")
+        client, found = Path(__file__).with_name("binding_client.py"), _client("calls", model, test)
+        pairs = []
+        for options in ("", "-v 3 -n2"):
+            words = [client, f"-m {model} {options}", test]
+            name = f"{corpus.name}.binding{options.replace(' ', '')}"
+            peer = session.peer(name, [session.oracle / "python", *words]).result()
+            ours = measure([sys.executable, *words]).result()
+            pairs.append((f"`CRFPP.Tagger` {options}", "the real one", peer, ours))
+        pairs.append(("`tag`, a sentence a call", "the real `Tagger`", pairs[0][2], found["tag"]))
+        pairs.append(
+            ("`tag_many` of ten copies, two threads", "one thread", found["one"], found["two"])
+        )
+        files = corpus / "template", _plain(session, corpus, "train.txt")
+        solver = [median(_client("solver", *files, count) for _ in range(3)) for count in THREADS]
+        pairs.append(("the solver, two threads", "one thread", *solver))
+        native = session.model(f"{corpus.name}.converted")
+        run_once([OURS / "pycrfpp", "convert", model, native])
+        row = test.read_bytes().split(b"\n", 1)[0].decode().split()
+        script = f"import pycrfpp; pycrfpp.load({str(native)!r}).tag([{row!r}] * 20)"
+        starts = [
+            measure([sys.executable, "-c", code]).seconds for code in ("import numpy", script)
+        ]
+        pairs.append(("start, load, tag a sentence", "`import numpy`", *starts))
+        for work, against, slow, fast in pairs:
+            yield corpus.name, work, against, f"{slow:.3g} s / {fast:.3g} s", f"{slow / fast:.2f}x"
+
+
+def dicts(session, corpora):
+    """Feature dicts, in process; each pair is sklearn-crfsuite / pycrfpp"""
+    yield "Corpus", "Task", "`fit`", "Faster", "Objective", "MB added", "`predict`", "Short calls"
+    for corpus in corpora:
+        for task in ("l2", "elastic", "vectors"):
+            command = _module("dict_client", "sklearn-crfsuite", task, corpus)
+            run = session.peer(f"{corpus.name}.dicts.{task}", command, limit=session.limit)
+            if run.stopped:
+                continue
+            peer = run.result()
+            ours = run_once(_module("dict_client", "pycrfpp", task, corpus)).result()
+            faster = {
+                key: f"{peer[key] / ours[key]:.1f}x" for key in peer if key.endswith("seconds")
+            }
+            yield (
+                corpus.name,
+                task,
+                f"{peer['fit_seconds']:.3g} s / {ours['fit_seconds']:.3g} s",
+                faster["fit_seconds"],
+                f"{peer['objective']:.1f} / {ours['objective']:.1f}",
+                f"{peer['fit_megabytes']:.0f} / {ours['fit_megabytes']:.0f}",
+                faster["predict_seconds"],
+                faster["single_seconds"],
+            )
+
+
+SUITES = {
+    suite.__name__: suite for suite in (training, crfsuite, algorithms, tagging, calls, dicts)
+}

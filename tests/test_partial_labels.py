@@ -1,6 +1,8 @@
 """Partial labels and sequence weights, against enumeration and finite differences."""
 
 import random
+from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -160,3 +162,32 @@ def test_the_command(tmp_path):
     )  # fmt: skip
     expected = pycrfpp.train(Template(TEMPLATE), corpus, weights=weights, **MARKERS)
     assert_same_marginals(pycrfpp.load(tmp_path / "model"), expected, corpus)
+
+
+@pytest.mark.parametrize("cutoff", [None, 1.1])
+def test_sparse_weights_are_those_of_known_labels_and_of_sets(cutoff):
+    corpus = blurred(make_corpus(30, labels=4, words=15), seed=1)
+    weights = [number % 3 for number in range(30)]
+    sums = Counter()
+    for rows, weight in zip(corpus, weights, strict=True):
+        sets = [set(row[2].split("|")) - {"?"} for row in rows]
+        for t, (word, kind, _) in enumerate(rows if weight else ()):
+            for label in sets[t]:
+                sums[f"U{word}", label] += weight / len(sets[t])
+                for before, name in product(sets[t - 1] if t else (), ("B", f"B{kind}")):
+                    sums[name, before, label] += weight / len(sets[t]) / len(sets[t - 1])
+
+    template = Template("U%x[0,0]\nB\nB%x[0,1]")
+    options = {"weights": weights, "sparse": True, "pair_cutoff": cutoff, **MARKERS}
+    model = pycrfpp.train(template, corpus, **options)
+    parameters, labels = model.parameters, model.labels
+    rows = [(name.decode(), before) for name in parameters.edges for before in labels]
+    rows += [(name.decode(),) for name in parameters.states]
+    found = {(*rows[cell // 4], labels[cell % 4]) for cell in parameters.weights.cells()}
+    assert found == {pair for pair, total in sums.items() if total >= (cutoff or 0)}
+
+
+def test_a_sparse_model_learns_from_sets_alone():
+    corpus = [[["a", "X|Y"]], [["a", "X|Z"]], [["b", "Y|X"]], [["b", "Y|Z"]]]
+    model = pycrfpp.train(Template("U%x[0,0]"), corpus, sparse=True, either="|")
+    assert model.tag(["a", "b"]) == ["X", "Y"]

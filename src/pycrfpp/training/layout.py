@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycrfpp.arrays import Doubles, Floats, Ints, Longs, offsets_of, split_evenly
+from pycrfpp.arrays import Bools, Doubles, Floats, Ints, Longs, offsets_of, spans, split_evenly
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.training import _pairs
 from pycrfpp.training.options import Options
@@ -20,7 +20,7 @@ def summed(parts: list[Pairs]) -> Pairs:
 
 
 def seen_pairs(corpus: Corpus, labels: int) -> Pairs:
-    """Return the pairs that occur at tokens whose label is known, with their summed values.
+    """Return the pairs that occur at labelled tokens, with their summed values.
 
     A vector's values are not frequencies, so its pairs all occur, and pass every cut-off.
     """
@@ -39,11 +39,58 @@ def seen_pairs(corpus: Corpus, labels: int) -> Pairs:
     sums = np.bincount(steps[known], None if weights is None else weights[known])
     cells = np.flatnonzero(sums)
     parts += [(cells + int(row) * labels, sums[cells].astype(float)) for row in corpus.shared_edges]
+    if corpus.label_sets is not None:
+        parts += _pairs_of_sets(corpus, corpus.label_sets == 0, weights)
     if corpus.vector_rows is not None:
         rows = corpus.vector_rows[corpus.vector_rows >= 0].astype(np.int64)
         cells = (rows[:, None] * labels + np.arange(labels)).reshape(-1)
         parts.append((cells, np.full(len(cells), np.inf)))
     return summed([(np.empty(0, np.int64), np.empty(0)), *parts])
+
+
+def _pairs_of_sets(corpus: Corpus, allowed: Bools, weights: Floats | None) -> list[Pairs]:
+    """The labels of a set share its values equally. A wholly unknown label makes no pairs.
+
+    Each set is counted as if it were one more label, and then spread over its members.
+    """
+    assert corpus.labels is not None
+    labels, is_set = allowed.shape[1], corpus.labels < 0
+    members = [np.array([label]) for label in range(labels)]
+    members += [np.flatnonzero(row & ~row.all()) for row in allowed]
+    choices = np.where(is_set, labels - 1 - corpus.labels, corpus.labels)
+    counted = np.ones(corpus.tokens, bool) if weights is None else weights > 0
+    columns = np.where(is_set & counted, choices, np.int32(-1))
+    parts = _spread(_count(corpus.states, columns, weights, len(members)), members, labels)
+
+    counted[corpus.sequences[:-1]] = False
+    tokens = np.flatnonzero(counted & (is_set | np.roll(is_set, 1)))
+    if not len(tokens):
+        return parts
+    codes = choices[tokens - 1].astype(np.int64) * len(members) + choices[tokens]
+    codes, numbers = np.unique(codes, return_inverse=True)
+    steps = [
+        np.add.outer(members[before] * labels, members[after]).reshape(-1)
+        for before, after in zip(*np.divmod(codes, len(members)), strict=True)
+    ]
+    sums = np.bincount(numbers, None if weights is None else weights[tokens]).astype(float)
+    found = [(int(row) * len(steps) + np.arange(len(steps)), sums) for row in corpus.shared_edges]
+    if corpus.edges:
+        columns = np.full(corpus.tokens, -1, np.int32)
+        columns[tokens] = numbers
+        found += _count(corpus.edges, columns, weights, len(steps))
+    return parts + _spread(found, steps, labels)
+
+
+def _spread(parts: list[Pairs], members: list[Longs], labels: int) -> list[Pairs]:
+    """Share the sum of each cell row * len(members) + k among row * labels + members[k]."""
+    offsets, columns = offsets_of(list(map(len, members))), np.concatenate(members)
+    spread = []
+    for cells, sums in parts:
+        rows, sets = np.divmod(cells, len(members))
+        sizes = np.diff(offsets)[sets]
+        cells = np.repeat(rows * labels, sizes) + columns[spans(offsets[sets], sizes)]
+        spread.append((cells, np.repeat(sums / np.maximum(sizes, 1), sizes)))
+    return spread
 
 
 def _count(firings: Firings, columns: Ints, weights: Floats | None, labels: int) -> list[Pairs]:

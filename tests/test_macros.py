@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pycrfpp import Template
-from pycrfpp.errors import Notice
+from pycrfpp import Template, load, merge, train
+from pycrfpp.errors import ModelError, Notice
 from pycrfpp.features.expansion import Expander
 from pycrfpp.text.table import Table
+from tests.helpers import run
 
 
 def spelled(expander, table):
@@ -173,3 +174,24 @@ def test_threads_share_an_expander_with_more_characters_than_it_remembers():
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda tokens: spelled(expander, Table.of([tokens])), parts)
     assert list(found) == [[token[1].encode() for token in tokens] for tokens in parts]
+
+
+LOWER = Template("U%lower[0,0]")
+SHOUTS = [[["ÉTÉ", "A"]], [["ЛЕТО", "B"]], [["x", "C"]], [["y", "C"]]]
+
+
+def test_a_later_encoding_does_not_change_what_the_macros_make(tmp_path):
+    path = tmp_path / "model"
+    train(LOWER, SHOUTS).save(path)
+    assert load(path, encoding="cp1251").tag(["Лето", "X"]) == ["B", "C"]
+    words = "tag", "-m", path, "--encoding", "latin-1"
+    assert run("pycrfpp", *words, stdin=b"\xc9t\xe9\n").stdout == b"\xc9t\xe9\tA\n\n"
+    with pytest.raises(ModelError, match="different encodings"):
+        merge([load(path), train(LOWER, SHOUTS, encoding="gb18030")])
+
+
+def test_macros_that_misread_their_training_data_take_no_encoding(tmp_path):
+    with pytest.warns(Notice, match="not UTF-8"):
+        train(LOWER, [[[b"\xc9T\xc9", b"A"]], [[b"x", b"B"]]]).save(tmp_path / "model")
+    with pytest.raises(ModelError, match="model was trained with no encoding"):
+        load(tmp_path / "model", encoding="latin-1")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from pycrfpp import DataError, Stacked, load, train
+from pycrfpp import DataError, ModelError, Stacked, load, merge, train
 from pycrfpp.features.items import item_batch
 from tests.dicts import weights_by_name
 
@@ -172,3 +172,11 @@ def test_stacked_is_a_sequence():
     assert [stacked[i] for i in range(-4, 4)] == wanted * 2
     for part in (slice(1, 3), slice(2, None), slice(3, 1), slice(None, None, -2)):
         assert list(stacked[part]) == wanted[part]
+
+
+def test_a_merged_model_holds_to_the_size_of_its_vectors():
+    narrow, wide = (train(None, [np.eye(2, width)], [["A", "B"]]) for width in (2, 3))
+    with pytest.raises(DataError, match="wanted a vector of 3"):
+        merge([wide, wide]).tag(np.eye(2))
+    with pytest.raises(ModelError, match="have 2 numbers in some of the data, and 3"):
+        merge([narrow, wide])

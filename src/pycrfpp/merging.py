@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pycrfpp.arrays import Longs, offsets_of
-from pycrfpp.errors import ModelError, OptionError
+from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.index import distinct
-from pycrfpp.model import Model
+from pycrfpp.features.items import Sizes, merge_sizes
+from pycrfpp.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
@@ -26,9 +27,7 @@ def merge(models: Iterable[Model]) -> Model:
     parts = [model.parameters for model in given]
     first, count = parts[0], len(parts[0].labels)
     columns = [_matching_labels(first, part, number) for number, part in enumerate(parts, 1)]
-    encodings = {part.encoding for part in parts} - {None}
-    if len(encodings) > 1:
-        raise ModelError("cannot merge models whose text is in different encodings")
+    encoding, sizes = _shared_encoding(parts), _shared_sizes(given)
     states, state_numbers = _union([part.states for part in parts])
     edges, edge_numbers = _union([part.edges for part in parts])
     rows = []
@@ -41,13 +40,37 @@ def merge(models: Iterable[Model]) -> Model:
     weights = mean(
         [part.weights for part in parts], rows, columns, len(edges) * count + len(states)
     )
-    record = {"version": __version__, "merged": [dict(part.training) for part in parts]}
-    encoding = next(iter(encodings), None)
+    record: dict[str, object] = {"version": __version__, "merged": [m.training for m in given]}
+    if sizes:  # tagging holds to them
+        record["vector_sizes"] = sizes
     return Model(
         Parameters(
             first.labels, first.template, states, edges, weights, encoding, first.permitted, record
         )
     )
+
+
+def _shared_encoding(parts: list[Parameters]) -> str | None:
+    encodings = {part.encoding for part in parts} - {None}
+    if len(encodings) == 1:  # those that record none are taken to share it, if their macros can
+        (named,) = encodings
+        encodings = {
+            with_encoding(part, named, f"model {number}").encoding
+            for number, part in enumerate(parts, 1)
+        }
+    if len(encodings) > 1:
+        raise ModelError("cannot merge models whose text is in different encodings")
+    return next(iter(encodings), None)
+
+
+def _shared_sizes(models: list[Model]) -> Sizes:
+    sizes: Sizes = {}
+    try:
+        for model in models:
+            merge_sizes(sizes, model.vector_sizes)
+    except DataError as error:
+        raise ModelError(f"cannot merge these models: {error}") from None
+    return sizes
 
 
 def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs:

@@ -1,6 +1,7 @@
 """The Model that users hold."""
 
 import copy
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,8 +12,9 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.arrays import Floats
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.labels import allowed_labels, as_scores, number_of, permitted_by
@@ -20,6 +22,7 @@ from pycrfpp.parameters import Parameters
 from pycrfpp.predictor import Predictor
 from pycrfpp.text._cells import name_labels
 from pycrfpp.text.blocks import Path
+from pycrfpp.text.encodings import for_cells
 from pycrfpp.threads import Workers
 
 Result = TypeVar("Result")
@@ -43,7 +46,7 @@ class Model:
         self._parameters = parameters
         self._labels = parameters.label_names
         sizes = parameters.training.get("vector_sizes")
-        self._vector_sizes = sizes if isinstance(sizes, dict) else None
+        self._vector_sizes: Sizes = sizes if isinstance(sizes, dict) else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._parameters,)
@@ -69,6 +72,11 @@ class Model:
     def parameters(self) -> Parameters:
         """The model's arrays, for the package's other modules."""
         return self._parameters
+
+    @property
+    def vector_sizes(self) -> Sizes:
+        """The sizes of the vectors that it was trained on, for the package's other modules."""
+        return dict(self._vector_sizes)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -141,7 +149,7 @@ class Model:
     ) -> "Model":
         """Return a model that also never gives these transitions, first labels or last labels.
 
-        `scheme` is "BIO", "BIOES" or "BMES", and forbids all that is malformed in it.
+        `scheme` is "BIO", "BIOES", "BILOU" or "BMES", and forbids all that is malformed in it.
         """
         permitted = permitted_by(self._labels, scheme, forbid, forbid_start, forbid_end)
         if self._parameters.permitted is not None:
@@ -149,9 +157,8 @@ class Model:
         return self if permitted.all() else Model(replace(self._parameters, permitted=permitted))
 
     def _encode(self, chunk: Chunk, allowed: list[Any] | None) -> Corpus:
-        corpus = self.predictor.encode(
-            self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
-        )
+        batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
+        corpus = self.predictor.encode(batch)
         if allowed is not None:
             lengths = np.diff(corpus.sequences).tolist()
             parts = [
@@ -212,4 +219,27 @@ def load(path: Path, *, encoding: str | None = None) -> Model:
     `encoding` is that of the model's text. It is needed only if the file does not record it,
     it is not UTF-8, and you pass str.
     """
-    return Model(formats.read(path, encoding))
+    encoding = for_cells(encoding)
+    parameters = formats.read(path)
+    return Model(with_encoding(parameters, encoding, os.fspath(path)))
+
+
+def with_encoding(parameters: Parameters, encoding: str | None, source: str) -> Parameters:
+    """Give an encoding to a model that records none.
+
+    The macros of such a model read its training data as UTF-8. In another encoding they would
+    make other names from the same text, so the model stays UTF-8 and its input is recoded.
+    """
+    if not encoding or parameters.encoding:
+        return parameters
+    if encoding != "utf-8" and parameters.template and parameters.template.reads_characters:
+        try:
+            for names in (parameters.states, parameters.edges):
+                str(names.text.data, "utf-8")
+        except UnicodeError:
+            raise ModelError(
+                f"{source} was trained with no encoding, so its macros cannot read {encoding}. "
+                "Leave the encoding out and pass bytes, or train again with --encoding (encoding=)"
+            ) from None
+        encoding = "utf-8"
+    return replace(parameters, encoding=encoding)

@@ -53,7 +53,7 @@ def evaluate(
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
     # Reading labelled data changes a featurizer, so the model's own will not do.
     featurizer = Featurizer(model.template, model.parameters.encoding)
-    featurizer.vector_sizes.update(model.parameters.training.get("vector_sizes", {}))
+    featurizer.vector_sizes = model.vector_sizes
 
     def tag(batch: Batch) -> _Part:
         assert batch.labels is not None
@@ -96,7 +96,8 @@ def evaluate_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[
     wanted, given = (np.diff(table.sequences) for table in tables)
     if len(wanted) != len(given):
         raise DataError(f"there are {len(wanted)} gold sequences but {len(given)} predicted")
-    for at in np.flatnonzero(wanted != given)[:1].tolist():
+    if (wanted != given).any():
+        at = np.argmax(wanted != given)
         raise DataError(f"sequence {at} has {wanted[at]} gold labels but {given[at]} predicted")
     for table in tables:
         if table.tokens:
@@ -124,14 +125,14 @@ def _read_tagged(table: Table) -> _Part:
     back = max(marginals, 1)  # from the end of a row to the predicted label
     if len(sample) <= back:
         raise table.refusal(first, "a gold and a predicted label are needed", back + 1)
-    for token in np.flatnonzero(counted & (np.diff(table.rows) != len(sample)))[:1].tolist():
-        raise table.refusal(token, f"the other rows have {len(sample)}", len(sample))
+    if (odd := counted & (np.diff(table.rows) != len(sample))).any():
+        raise table.refusal(int(odd.argmax()), f"the other rows have {len(sample)}", len(sample))
     ends = table.rows[1:][counted]
     gold, (starts, stops) = table.cells[ends - back - 1].T, table.cells[ends - back].T
     if marginals:
         stops = np.maximum(starts, stops - _MARGINAL_BYTES)
-        for at in np.flatnonzero(table.text[stops] != ord("/"))[:1].tolist():
-            where = table.where(int(np.flatnonzero(counted)[at]))
+        if (bare := table.text[stops] != ord("/")).any():
+            where = table.where(int(np.flatnonzero(counted)[bare.argmax()]))
             raise DataError(f"{where}: the label has no probability, though those before it do")
     predicted = Strings.from_spans(table.text, starts, stops)
     return _Part(Strings.from_spans(table.text, *gold), predicted, lengths)

@@ -42,8 +42,8 @@ class Explanation:
 
 def explain(model: Model, sequence: Any, top: int | None = 5) -> list[Explanation]:
     """Explain each token's label by its `top` features, or with None by all."""
-    sizes = model.parameters.training.get("vector_sizes")
-    explainer = Explainer(model, model.predictor.featurizer.of_chunk(Chunk([sequence]), sizes), top)
+    batch = model.predictor.featurizer.of_chunk(Chunk([sequence]), model.vector_sizes)
+    explainer = Explainer(model, batch, top)
     return [explainer.explain(token) for token in range(len(explainer.labels))]
 
 
@@ -69,9 +69,13 @@ class Explainer:
             figures[name] += figure
         ranked = sorted(figures.items(), key=lambda item: -abs(item[1]))
         return Explanation(
-            self._names[label], float(marginals[label]), self._names[rival],
-            float(marginals[rival]), sum(figures.values()), ranked[: self._top],
-        )  # fmt: skip
+            self._names[label],
+            float(marginals[label]),
+            self._names[rival],
+            float(marginals[rival]),
+            sum(figures.values()),
+            ranked[: self._top],
+        )
 
     def _figures(self, token: int, label: int, rival: int) -> Iterator[tuple[str, float]]:
         parameters, corpus = self._parameters, self._corpus

@@ -7,9 +7,8 @@ import numpy as np
 
 from pycrfpp.arrays import Ints, Keys, Longs, offsets_of
 from pycrfpp.distributed.shard import Count, Share
-from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
-from pycrfpp.features.items import Sizes
+from pycrfpp.features.items import merge_sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
 from pycrfpp.training.draft import Census, Namer, checked_weights
@@ -71,7 +70,7 @@ class Survey:
         self.sequences = self.tokens = 0
 
     def add(self, count: Count) -> None:
-        _merge_sizes(self._featurizer.vector_sizes, count.vector_sizes)
+        merge_sizes(self._featurizer.vector_sizes, count.vector_sizes)
         self._labels.number_names(count.labels)
         numbers = self._mergers[0].add(count.states), self._mergers[1].add(count.edges)
         self._parts.append(_Part(*numbers, count.given, count.tokens, count.checksum))
@@ -100,12 +99,3 @@ class Survey:
             return number, found, weight_rows(state_groups, edge_groups, *shape)
 
         return vocabulary, (share(n, part) for n, part in enumerate(self._parts) if part.tokens)
-
-
-def _merge_sizes(known: Sizes, found: Sizes) -> None:
-    for stem, size in found.items():
-        if known.setdefault(stem, size) != size:
-            raise DataError(
-                f"the vectors {stem!r} have {known[stem]} numbers in some of the data, "
-                f"and {size} in the rest"
-            )

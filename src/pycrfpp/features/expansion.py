@@ -30,7 +30,7 @@ class Expander:
         lines: Sequence[Line] = template.lines
         self._deriver = None
         self._assumes_utf8 = encoding is None
-        if not all(macro.copies for line in lines for macro in line.macros):
+        if template.reads_characters:
             self._deriver, lines = _as_copies(lines, encoding or "utf-8")
         edge_lines = [line for line in lines if line.on_edges and line.macros]
         self._states = _compile([line for line in lines if not line.on_edges], False)

@@ -50,6 +50,16 @@ def item_batch(
     return batch
 
 
+def merge_sizes(known: Sizes, found: Sizes) -> None:
+    """Add to `known` the sizes of the vectors in other data, which must agree with it."""
+    for stem, size in found.items():
+        if known.setdefault(stem, size) != size:
+            raise DataError(
+                f"the vectors {stem!r} have {known[stem]} numbers in some of the data, "
+                f"and {size} in the rest"
+            )
+
+
 def add_vectors(batch: Batch, blocks: dict[bytes, Floats], start: int) -> None:
     """Give a batch some arrays [tokens, dimensions], whose column i is the feature stem + i."""
     for stem, block in blocks.items():
@@ -60,8 +70,8 @@ def add_vectors(batch: Batch, blocks: dict[bytes, Floats], start: int) -> None:
     parts = list(blocks.values())
     names = [Strings(*numerals(stem, np.arange(blocks[stem].shape[1]))) for stem in blocks]
     if any(names):
-        batch.vectors = np.hstack(parts) if parts[1:] else parts[0]
-        batch.vector_names = Strings.joined(names) if names[1:] else names[0]
+        batch.vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
+        batch.vector_names = Strings.joined(names)
 
 
 def first_unusable(values: Floats) -> int | None:

@@ -112,6 +112,11 @@ class Template:
         return type(self)(_encode(text, encoding, self.source), self.source)
 
     @property
+    def reads_characters(self) -> bool:
+        """Whether some macro does more than copy its cell, and so depends on the encoding."""
+        return not all(macro.copies for line in self.lines for macro in line.macros)
+
+    @property
     def shared_edges(self) -> list[bytes]:
         """The names of the edge features that do not read the input."""
         return [bytes(line) for line in self.lines if line.on_edges and not line.macros]

@@ -252,3 +252,9 @@ def test_each_command_has_help_with_an_example(name, capsys):
     text = capsys.readouterr().out
     assert caught.value.code == 0
     assert f"pycrfpp {name} " in text.partition("example")[2]
+
+
+@pytest.mark.parametrize("name", ["warm_start", "progress"])
+def test_a_switch_in_place_of_a_model_or_a_function_is_refused(name):
+    with pytest.raises(pycrfpp.OptionError, match=name):
+        pycrfpp.train(Template(TEMPLATE), make_corpus(5), **{name: True})

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import warnings
 
 import numpy as np
 import pytest
@@ -261,3 +262,15 @@ def test_metrics(peer, crf, name, options):
 def test_crfsuite_is_not_imported():
     code = "import sys, pycrfpp.sklearn; sys.exit('pycrfsuite' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
+
+
+def test_fit_leaves_the_warning_filters_alone_while_it_runs():
+    """They belong to the whole process, so a change would reach other threads."""
+    before, during = warnings.filters[:], []
+
+    def sequences():
+        during.extend(warnings.filters)
+        yield [["a"], ["b"]]
+
+    CRF(max_iterations=1).fit(sequences(), [["A", "B"]])
+    assert during == before

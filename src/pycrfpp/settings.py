@@ -47,6 +47,11 @@ def require_count(name: str, value: Any, least: int = 0) -> None:
         raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
+def require_function(name: str, value: Any) -> None:
+    if value is not None and not callable(value):
+        raise OptionError(f"{name} must be a function or None, not {value!r}")
+
+
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
     kind, details = kind_of(field), field.metadata
 

@@ -3,7 +3,6 @@
 import io
 import numbers
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Self
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pycrfpp.errors import ConvergenceWarning, OptionError
+from pycrfpp.errors import OptionError
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
 from pycrfpp.formats.atomic import check_writable
@@ -106,14 +105,19 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
             check_writable(self.model_filename)
         y = list(y) if isinstance(y, Iterable) and not isinstance(y, Sequence) else y
         start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
-        with warnings.catch_warnings():
-            if self.max_iterations:  # such scripts set it as a budget, and expect no warning
-                warnings.simplefilter("ignore", ConvergenceWarning)
-            model = train(
-                self.template, X, y, weights=sample_weight, dev=X_dev, dev_labels=y_dev,
-                warm_start=start, progress=_print_progress if self.verbose else None,
-                threads=self._threads(), **options,
-            )  # fmt: skip
+        model = train(
+            self.template,
+            X,
+            y,
+            weights=sample_weight,
+            dev=X_dev,
+            dev_labels=y_dev,
+            warm_start=start,
+            progress=_print_progress if self.verbose else None,
+            warn_at_limit=not self.max_iterations,  # CRFsuite's users set it as a budget
+            threads=self._threads(),
+            **options,
+        )
         seen = dict.fromkeys(chain(() if y is None else chain.from_iterable(y), model.labels))
         self._state = Fitted(model, [str(label) for label in seen if label in model.labels])
         if self.model_filename is not None:

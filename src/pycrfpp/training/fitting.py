@@ -55,10 +55,17 @@ class Interrupted(KeyboardInterrupt):
 class Fit:
     """One run of a solver on a dataset."""
 
-    def __init__(self, dataset: Dataset, options: Options, dev: HeldOut | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: Options,
+        dev: HeldOut | None = None,
+        warn_at_limit: bool = True,
+    ) -> None:
         if options.patience and not dev:
             raise OptionError("patience needs a dev set")
         self.dataset, self.options, self.dev = dataset, options, dev
+        self.warn_at_limit = warn_at_limit
         vocabulary = dataset.vocabulary
         labels = [to_text(label, vocabulary.encoding) for label in vocabulary.labels]
         self.permitted = permitted_by(labels, options.scheme) if options.scheme else None
@@ -95,10 +102,9 @@ class Fit:
     ) -> Floats:
         """Run the solver, which uses up `start`, and return the values to keep."""
         self.ending = self._iterate(start, workers, progress)
-        if self.ending == "limit":
-            message = (
-                f"training stopped after {len(self.objectives)} iterations, before it converged"
-            )
+        if self.ending == "limit" and self.warn_at_limit:
+            count = len(self.objectives)
+            message = f"training stopped after {count} iterations, before it converged"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         assert self.kept
         return self.kept[0]

@@ -11,7 +11,7 @@ from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.formats.atomic import check_writable
 from pycrfpp.model import Model, load
-from pycrfpp.settings import refuse_unknown
+from pycrfpp.settings import refuse_unknown, require_function
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
@@ -34,6 +34,7 @@ def train(
     progress: Callable[[Progress], object] | None = None,
     fit_for: Iterable[str] = (),
     client: Any = None,
+    warn_at_limit: bool = True,
     **options: Any,
 ) -> Model:
     """Train a model.
@@ -46,6 +47,7 @@ def train(
     in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
     weights, and `progress` is called after each iteration. `fit_for` names file formats:
     a model that one of them could not hold is refused before training starts.
+    `warn_at_limit=False` makes `max_iterations` a budget, which ends with no warning.
 
     With `client`, a Dask `distributed.Client`, the cluster's workers read and hold the data.
     `data` and `labels` may then also be bags, or lists of delayed values or futures.
@@ -55,6 +57,9 @@ def train(
     """
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
+    if not isinstance(warm_start, Model | str | os.PathLike | None):
+        raise OptionError(f"warm_start is a Model or a path, not {type(warm_start).__name__}")
+    require_function("progress", progress)
     featurizer = featurizer_for(template, dialect)
     writers = [formats.writer(name) for name in fit_for]
     if settings.checkpoint:
@@ -68,7 +73,7 @@ def train(
             from pycrfpp.distributed.dataset import cluster_dataset
 
             dataset = cluster_dataset(client, featurizer, data, labels, weights, dialect, settings)
-        fit = Fit(dataset, settings, held_out)
+        fit = Fit(dataset, settings, held_out, warn_at_limit)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         if old:

@@ -11,7 +11,7 @@ from pycrfpp.arrays import Floats
 from pycrfpp.errors import Notice, OptionError
 from pycrfpp.features.template import Template
 from pycrfpp.model import Model
-from pycrfpp.settings import refuse_unknown, require_count
+from pycrfpp.settings import refuse_unknown, require_count, require_function
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.threads import Workers
@@ -64,6 +64,7 @@ def tune(
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
+    require_function("progress", progress)
     if not isinstance(candidates, Iterable):
         raise OptionError(f"candidates is a list of values for C, not {candidates!r}")
     path = sorted({replace(settings, c=c) for c in candidates}, key=lambda step: step.c)

@@ -14,9 +14,14 @@ _OPTION = re.compile(
     r"""(?<!\S)(--[\w-]+|-[A-Za-z])=?\s*(?:"([^"]*)"|'([^']*)'|(.*?))(?=\s+--?[A-Za-z]|\s*$)"""
 )
 _LONG_NAMES = {"m": "model", "n": "nbest", "v": "verbose", "c": "cost-factor", "o": "output"}
-_KINDS = {"nbest": int, "verbose": int, "cost-factor": float} | dict.fromkeys(
-    ("model", "output", "encoding"), str
-)
+_KINDS = {
+    "model": str,
+    "nbest": int,
+    "verbose": int,
+    "cost-factor": float,
+    "output": str,
+    "encoding": str,
+}
 
 
 def open_model(options: str) -> tuple[Model, Report]:
@@ -25,15 +30,21 @@ def open_model(options: str) -> tuple[Model, Report]:
         path, encoding, report = _parse(options)
         with file_errors("read the model", path):
             status = os.stat(path)
-        version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        version = (
+            status.st_dev,
+            status.st_ino,
+            status.st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+        )
         versions = _versions_of(path, encoding)
-        model = versions.get((*version, status.st_ctime_ns))
+        model = versions.get(version)
         if model is None:
             versions.clear()
             model = load(path, encoding=encoding)
             if model.template is None:
                 raise OptionError(f"{path} takes feature dicts, not columns; use pycrfpp.load")
-            versions[*version, status.st_ctime_ns] = model
+            versions[version] = model
     except Error as error:
         raise RuntimeError(str(error)) from error
     return model, report

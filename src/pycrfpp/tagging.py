@@ -31,9 +31,12 @@ class Report(Settings):
         0, "print the N best labellings of each sequence", least=0, most=limits.RANKS, flag="-n"
     )
     verbose: int = option(
-        0, "1 adds probabilities of sequences and labels; 2 also those of the other labels",
-        least=0, flag="-v", metavar="LEVEL",
-    )  # fmt: skip
+        0,
+        "1 adds probabilities of sequences and labels; 2 also those of the other labels",
+        least=0,
+        flag="-v",
+        metavar="LEVEL",
+    )
     cost_factor: float = option(
         1.0, "multiply every score by this", above=0, most=limits.COST_FACTOR, flag="-c"
     )
@@ -44,9 +47,10 @@ class Choice(Markers):
     """How labels are chosen, beyond what CRF++ offers."""
 
     by: str = option(
-        "path", "give the best whole labelling, or each token's most likely label",
+        "path",
+        "give the best whole labelling, or each token's most likely label",
         choices=("path", "marginal"),
-    )  # fmt: skip
+    )
     pinned: bool = option(
         False, "keep the labels in the last column; see --unknown and --either for open ones"
     )

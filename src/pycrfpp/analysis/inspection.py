@@ -95,11 +95,16 @@ def inspect(model: Model, top: int = 10) -> Inspection:
 
 def transitions(model: Model) -> Floats:
     """Return the score [label, next label] that holds at every token; -inf where forbidden."""
-    parameters, count = model.parameters, len(model.labels)
-    rows = parameters.weights.take(transition_rows(parameters))
+    matrix, permitted = transition_weights(model.parameters), model.parameters.permitted
+    if permitted is not None:
+        matrix[~permitted[: len(matrix)]] = -np.inf
+    return matrix
+
+
+def transition_weights(parameters: Parameters) -> Floats:
+    """Return [label, next label], summed over the edge features that do not read the input."""
+    count, rows = len(parameters.labels), parameters.weights.take(transition_rows(parameters))
     matrix: Floats = rows.matrix().reshape(-1, count, count).sum(axis=0)
-    if parameters.permitted is not None:
-        matrix[~parameters.permitted[:count]] = -np.inf
     return matrix
 
 

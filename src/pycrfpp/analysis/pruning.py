@@ -23,17 +23,25 @@ _STEPS = 1000  # thresholds among which one is found for a file size
 @dataclass(frozen=True)
 class Pruning(Settings):
     share: float | None = option(
-        None, "drop the smallest weights whose squares make up this share of the sum of all "
-        f"squares; {DEFAULT_SHARE} unless another target is given", least=0, most=1,
-    )  # fmt: skip
+        None,
+        "drop the smallest weights whose squares make up this share of the sum of all "
+        f"squares; {DEFAULT_SHARE} unless another target is given",
+        least=0,
+        most=1,
+    )
     threshold: float | None = option(
-        None, "drop the weights that are smaller in size than this",
-        least=0, most=limits.WEIGHT, metavar="WEIGHT",
-    )  # fmt: skip
+        None,
+        "drop the weights that are smaller in size than this",
+        least=0,
+        most=limits.WEIGHT,
+        metavar="WEIGHT",
+    )
     megabytes: float | None = option(
-        None, "keep the largest weights that fit in a file of this many million bytes",
-        above=0, metavar="SIZE",
-    )  # fmt: skip
+        None,
+        "keep the largest weights that fit in a file of this many million bytes",
+        above=0,
+        metavar="SIZE",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

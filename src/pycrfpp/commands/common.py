@@ -9,8 +9,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
+from pycrfpp import formats
 from pycrfpp.errors import Error, FileError, file_errors
-from pycrfpp.formats.atomic import replacing
+from pycrfpp.formats.atomic import check_writable, replacing
 from pycrfpp.settings import Settings, kind_of
 
 Arguments = argparse.Namespace
@@ -43,6 +44,16 @@ def add_settings(
         parser.add_argument(*flags, **keywords)
 
 
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="*", default=["-"], metavar="FILE", help="none, or -, is standard input"
+    )
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
+
+
 def values_for(arguments: Arguments, *settings: type[Settings]) -> dict[str, Any]:
     names = [field.name for kind in settings for field in dataclasses.fields(kind)]
     return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}
@@ -52,6 +63,13 @@ def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:
     for path in inputs:
         if os.path.isfile(target) and os.path.exists(path) and os.path.samefile(path, target):
             raise FileError(f"cannot write {target}: it is also an input")
+
+
+def check_model_target(path: str) -> None:
+    """Refuse to replace a file that is not a model, as when the last argument was forgotten."""
+    check_writable(path)
+    if os.path.isfile(path) and os.path.getsize(path) and not formats.format_of(path):
+        raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
 
 
 @contextlib.contextmanager
@@ -71,6 +89,11 @@ def write_pieces(pieces: Iterable[Any], path: str | None) -> None:
             file.flush()
 
 
+def discard_output() -> None:
+    """Send standard output nowhere from now on, as its reader has gone."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def run(
     parser: argparse.ArgumentParser,
     action: Callable[[Arguments], None],
@@ -88,7 +111,7 @@ def run(
             action(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has all it wants; keep Python's last flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
     except KeyboardInterrupt:
         return 130
     except MemoryError:

@@ -7,8 +7,7 @@ example: pycrfpp constrain --scheme BIO --forbid B-PER B-PER names.crf strict.cr
 
 import argparse
 
-from pycrfpp.commands.common import Arguments, add_settings
-from pycrfpp.commands.saving import check_model_target
+from pycrfpp.commands.common import Arguments, add_settings, check_model_target
 from pycrfpp.errors import OptionError
 from pycrfpp.model import load
 from pycrfpp.text.dialect import Dialect
@@ -21,14 +20,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, Options, ["scheme"])
     rules = parser.add_argument_group("rules, each of which may be given many times")
     rules.add_argument(
-        "--forbid", action="append", default=[], nargs=2, metavar=("LABEL", "NEXT"),
+        "--forbid",
+        action="append",
+        default=[],
+        nargs=2,
+        metavar=("LABEL", "NEXT"),
         help="NEXT never follows LABEL",
-    )  # fmt: skip
+    )
     for edge in ("start", "end"):
         rules.add_argument(
-            f"--forbid-{edge}", action="append", default=[], metavar="LABEL",
+            f"--forbid-{edge}",
+            action="append",
+            default=[],
+            metavar="LABEL",
             help=f"no sequence {edge}s with LABEL",
-        )  # fmt: skip
+        )
     add_settings(parser, Dialect, ["encoding"])
 
 

@@ -6,8 +6,7 @@ example: pycrfpp convert --format crfpp chunker.crf model
 import argparse
 
 from pycrfpp import formats
-from pycrfpp.commands.common import Arguments, add_settings
-from pycrfpp.commands.saving import check_model_target
+from pycrfpp.commands.common import Arguments, add_settings, check_model_target
 from pycrfpp.model import load
 from pycrfpp.text.dialect import Dialect
 

@@ -1,12 +1,17 @@
 """Train a model and write it in CRF++'s format, with the options and output of its crf_learn."""
 
 import argparse
-import os
-import sys
 import time
 from collections.abc import Sequence
 
-from pycrfpp.commands.common import Arguments, add_settings, refuse_overwriting, run, values_for
+from pycrfpp.commands.common import (
+    Arguments,
+    add_settings,
+    discard_output,
+    refuse_overwriting,
+    run,
+    values_for,
+)
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import OptionError
 from pycrfpp.model import load
@@ -67,7 +72,7 @@ def _say(text: str) -> None:
     try:
         print(text, flush=True)
     except BrokenPipeError:  # nobody reads the log, but the model is still wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
 
 
 class _Log:

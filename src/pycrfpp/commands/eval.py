@@ -11,7 +11,7 @@ import argparse
 
 from pycrfpp.analysis.evaluation import evaluate, evaluate_tagged
 from pycrfpp.analysis.plots import plot_confusions
-from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads, values_for
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
 from pycrfpp.model import load
 from pycrfpp.settings import require_count
@@ -19,19 +19,19 @@ from pycrfpp.text.dialect import Dialect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    add_inputs(parser)
     parser.add_argument("-m", "--model", help="tag the files with this model, in any format")
     parser.add_argument("--json", action="store_true", help="print all figures as JSON")
     parser.add_argument(
         "--top", type=int, default=10, metavar="N", help="list N confusions (default: 10)"
     )
     parser.add_argument("--plot", metavar="PICTURE", help="draw the confusion matrix to this file")
-    parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
+    add_threads(parser)
     add_settings(parser.add_argument_group("input"), Dialect)
 
 
 def act(arguments: Arguments) -> None:
-    files, dialect = arguments.files or ["-"], values_for(arguments, Dialect)
+    files, dialect = arguments.files, values_for(arguments, Dialect)
     require_count("top", arguments.top)
     if arguments.plot:
         check_picture_target(arguments.plot, [*files, arguments.model or ""])

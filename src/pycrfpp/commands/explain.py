@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from pycrfpp.analysis.explanation import Explainer
-from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_inputs, add_settings, values_for
 from pycrfpp.commands.reports import show
 from pycrfpp.model import Model, load
 from pycrfpp.text.dialect import Dialect
@@ -20,7 +20,7 @@ from pycrfpp.text.table import Table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    add_inputs(parser)
     parser.add_argument("-m", "--model", required=True, help="a model in any format")
     parser.add_argument(
         "--top", type=int, default=5, metavar="N", help="show N features a token (default: 5)"
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     dialect = Dialect.take(values_for(arguments, Dialect))
     model = load(arguments.model, encoding=dialect.encoding)
-    for block in dialect.blocks(arguments.files or ["-"], model.parameters.encoding):
+    for block in dialect.blocks(arguments.files, model.parameters.encoding):
         if block:
             show(_explanations(model, dialect.table(block), arguments))
 

@@ -11,9 +11,14 @@ import numpy as np
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.analysis.evaluation import evaluate
 from pycrfpp.analysis.pruning import Pruning, prune
-from pycrfpp.commands.common import Arguments, add_settings, refuse_overwriting, values_for
+from pycrfpp.commands.common import (
+    Arguments,
+    add_settings,
+    check_model_target,
+    refuse_overwriting,
+    values_for,
+)
 from pycrfpp.commands.reports import show
-from pycrfpp.commands.saving import check_model_target
 from pycrfpp.model import load
 from pycrfpp.text.dialect import Dialect
 

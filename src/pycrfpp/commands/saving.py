@@ -6,19 +6,10 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from pycrfpp import formats
 from pycrfpp.commands.common import refuse_overwriting
-from pycrfpp.errors import FileError
 from pycrfpp.formats.atomic import check_writable
 from pycrfpp.training.fitting import Interrupted
 from pycrfpp.training.train import train
-
-
-def check_model_target(path: str) -> None:
-    """Refuse to replace a file that is not a model, as when the last argument was forgotten."""
-    check_writable(path)
-    if os.path.isfile(path) and os.path.getsize(path) and not formats.format_of(path):
-        raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
 
 
 def train_and_save(

@@ -9,7 +9,9 @@ import argparse
 
 from pycrfpp.commands.common import (
     Arguments,
+    add_inputs,
     add_settings,
+    add_threads,
     refuse_overwriting,
     values_for,
     write_pieces,
@@ -21,10 +23,10 @@ from pycrfpp.text.dialect import Dialect
 
 def add_core_arguments(parser: argparse.ArgumentParser) -> None:
     """Add what crf_test has too."""
-    parser.add_argument("files", nargs="*", metavar="FILE", help="none, or -, is standard input")
+    add_inputs(parser)
     parser.add_argument("-m", "--model", required=True, help="a model in any format")
     parser.add_argument("-o", "--output", metavar="FILE", help="write here, not to standard output")
-    parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
+    add_threads(parser)
     add_settings(parser, Report)
     add_settings(parser.add_argument_group("input"), Dialect)
 
@@ -39,6 +41,4 @@ def act(arguments: Arguments) -> None:
     dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
     refuse_overwriting(arguments.output or "", [arguments.model])
     tagger = TableTagger(load(arguments.model, encoding=dialect.encoding), report, choice)
-    write_pieces(
-        tagger.files(arguments.files or ["-"], dialect, arguments.threads), arguments.output
-    )
+    write_pieces(tagger.files(arguments.files, dialect, arguments.threads), arguments.output)

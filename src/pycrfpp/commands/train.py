@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable, Iterator
 
 from pycrfpp import formats
-from pycrfpp.commands.common import Arguments, add_settings, values_for
-from pycrfpp.commands.saving import check_model_target, train_and_save
+from pycrfpp.commands.common import Arguments, add_settings, check_model_target, values_for
+from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import DataError, file_errors
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress

@@ -10,9 +10,8 @@ import dataclasses
 import sys
 
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_settings, check_model_target, values_for
 from pycrfpp.commands.reports import as_json, show
-from pycrfpp.commands.saving import check_model_target
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
 from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune
@@ -23,9 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="labelled columns")
     parser.add_argument("-o", "--output", metavar="MODEL", help="save the model with the best C")
     parser.add_argument(
-        "-c", "--candidates", type=numbers, default=CANDIDATES, metavar="C,C,...",
+        "-c",
+        "--candidates",
+        type=numbers,
+        default=CANDIDATES,
+        metavar="C,C,...",
         help=f"the values to try (default: {','.join(f'{c:g}' for c in CANDIDATES)})",
-    )  # fmt: skip
+    )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score on")
     parser.add_argument("--folds", type=int, metavar="N", help=f"without --dev (default: {FOLDS})")
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -38,8 +38,8 @@ def cluster_dataset(
         raise OptionError(
             f"{options.algorithm} visits one sequence at a time, so it cannot be distributed"
         )
-    if labels is None and not featurizer.template:
-        raise DataError("without a template, pass the labels: train(None, sequences, labels)")
+    if labels is None:
+        featurizer.require_template()
     cluster = Cluster(client)
     template, encoding, apart = featurizer.template, featurizer.encoding, labels is not None
     reader = Reader(template, encoding, dialect, apart, options.scratch, cluster.threads)

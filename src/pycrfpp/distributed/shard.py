@@ -6,7 +6,6 @@ A shard is read twice: once to count its features, and once to encode those that
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from pycrfpp.parameters import shared_edges
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.strings import Strings
-from pycrfpp.text.table import Table
 from pycrfpp.threads import Workers
 from pycrfpp.training.draft import Census, Draft, collect
 from pycrfpp.training.labelling import Labelling
@@ -71,10 +69,7 @@ class Reader:
     ) -> Iterator[Batch]:
         if self.labels_apart:
             return workers.stream(featurizer.of_chunk, (p for p in pieces if isinstance(p, Chunk)))
-        # The first row that is read sets the width, so a row of the right one goes ahead.
-        ahead = [Chunk([[[b"_"] * self.width]])] if self.width else []
-        batches = featurizer.of_pieces(chain(ahead, pieces), self.dialect, workers)
-        return islice(batches, len(ahead), None)
+        return featurizer.of_pieces(pieces, self.dialect, workers, self.width)
 
     def first_width(self, *sources: Source) -> int:
         """Check the first rows as local training does, and return their width; 0 if none."""
@@ -82,11 +77,9 @@ class Reader:
         for source in sources:
             with naming(source):
                 for piece in filter(None, source.pieces(self.dialect, self.encoding)):
-                    if not next(self._batches([piece], featurizer, Workers(1))).tokens:
-                        continue
-                    if isinstance(piece, Block):
-                        return self.dialect.table(piece).uniform_width()
-                    return Table.of(piece.sequences, self.encoding).uniform_width()
+                    table = featurizer.table_of(piece, self.dialect)
+                    if table.tokens:
+                        return featurizer.training_width(table, self.dialect)
         return 0
 
 

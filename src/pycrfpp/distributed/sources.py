@@ -10,10 +10,9 @@ from typing import IO, Any, Self
 
 from pycrfpp.errors import Error, OptionError, file_errors
 from pycrfpp.features.sources import Chunk, chunks_of
-from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, cut_blocks, unix_lines
+from pycrfpp.text.blocks import BLOCK_BYTES, GZIP_MAGIC, Block, Path, cut_blocks, unix_lines
 from pycrfpp.text.dialect import Dialect
 
-_GZIP = b"\x1f\x8b"
 _GZIP_RATIO = 5  # about what column files shrink by; it only balances the shards
 
 
@@ -125,7 +124,7 @@ def _measure(path: str) -> tuple[int, bool]:
         if not os.path.isfile(path):
             raise OptionError(f"{path} is not a regular file, which a cluster needs")
         with open(path, "rb") as file:
-            zipped = file.read(len(_GZIP)) == _GZIP
+            zipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
     return size * (_GZIP_RATIO if zipped else 1), zipped
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -120,10 +121,10 @@ class Featurizer:
                 table.uniform_width(1)
         except DataError as error:
             raise DataError(f"in the labels, {error}") from None
-        for wrong in np.flatnonzero(table.sequences != batch.sequences)[:1].tolist():
-            tokens, labels = (np.diff(part.sequences)[wrong - 1] for part in (batch, table))
-            number = chunk.start + wrong - 1
-            raise DataError(f"sequence {number} has {tokens} tokens but {labels} labels")
+        if not np.array_equal(table.sequences, batch.sequences):
+            tokens, labels = np.diff(batch.sequences), np.diff(table.sequences)
+            at = int(np.argmax(tokens != labels))
+            raise DataError(f"{chunk.where(at)} has {tokens[at]} tokens but {labels[at]} labels")
         return table.column(0)
 
     def labelled(
@@ -132,28 +133,24 @@ class Featurizer:
         """Read labelled data. Without `labels`, each row's last column is its label."""
         if labels is not None:
             return workers.stream(self.of_chunk, chunks_of(data, labels))
-        if not self.template:
-            raise DataError("without a template, pass the labels: train(None, sequences, labels)")
+        self.require_template()
         paths = paths_in(data)
         pieces = dialect.blocks(paths, self.encoding) if paths else chunks_of(data)
         return self.of_pieces(pieces, dialect, workers)
 
     def of_pieces(
-        self, pieces: Iterable[Block | Chunk | None], dialect: Dialect, workers: Workers
+        self,
+        pieces: Iterable[Block | Chunk | None],
+        dialect: Dialect,
+        workers: Workers,
+        width: int = 0,
     ) -> Iterator[Batch]:
-        """Read rows that end with their label, and that must all have the same width."""
+        """Read rows that end with their label. All must have this `width`, or else the first's."""
 
-        def tabulate(piece: Block | Chunk) -> Table:
-            if isinstance(piece, Block):
-                return dialect.table(piece)
-            return Table.of(piece.sequences, self.encoding, piece.start)
-
-        def checked() -> Iterator[Table]:
-            width = None
-            for table in workers.stream(tabulate, pieces):
-                if table.tokens and not width:
-                    width = self._check_first(table, dialect)
+        def checked(width: int) -> Iterator[Table]:
+            for table in workers.stream(partial(self.table_of, dialect=dialect), pieces):
                 if table.tokens:
+                    width = width or self.training_width(table, dialect)
                     table.uniform_width(width)
                 yield table
 
@@ -163,9 +160,19 @@ class Featurizer:
             batch.labels = table.column(-1)
             return batch
 
-        return workers.stream(name, checked())
+        return workers.stream(name, checked(width))
 
-    def _check_first(self, table: Table, dialect: Dialect) -> int:
+    def table_of(self, piece: Block | Chunk, dialect: Dialect) -> Table:
+        if isinstance(piece, Block):
+            return dialect.table(piece)
+        return Table.of(piece.sequences, self.encoding, piece.start)
+
+    def require_template(self) -> None:
+        if not self.template:
+            raise DataError("without a template, pass the labels: train(None, sequences, labels)")
+
+    def training_width(self, table: Table, dialect: Dialect) -> int:
+        """Check the first rows of labelled data against the template, and return their width."""
         assert self.template
         width = table.uniform_width()
         if width < 2 and (self.template.columns or not width):

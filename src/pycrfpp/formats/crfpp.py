@@ -66,7 +66,12 @@ def names_and_ids(parameters: Parameters) -> Features:
 
 
 def parameters_of(
-    labels: list[bytes], lines: list[bytes], states: Features, edges: Features, weights: Floats
+    labels: list[bytes],
+    lines: list[bytes],
+    states: Features,
+    edges: Features,
+    weights: Floats,
+    threads: int | None,
 ) -> Parameters:
     """Check what a file holds, and copy its weights into our order."""
     count = len(labels)
@@ -85,16 +90,13 @@ def parameters_of(
                 raise ModelError("a feature's id is outside the weights")
             matrix.take(rows, axis=0, out=out[part], mode="clip")
 
-    copy_rows(
-        (edges.ids[:, None] + np.arange(count) * count).reshape(-1), ordered[:first_state_row]
-    )
-    with Workers(None) as workers:
-        workers.over_slices(
-            lambda start, stop: copy_rows(
-                states.ids[start:stop], ordered[first_state_row:][start:stop]
-            ),
-            len(states.ids),
-        )
+    def copy_states(start: int, stop: int) -> None:
+        copy_rows(states.ids[start:stop], ordered[first_state_row:][start:stop])
+
+    edge_ids = edges.ids[:, None] + np.arange(count) * count
+    copy_rows(edge_ids.reshape(-1), ordered[:first_state_row])
+    with Workers(threads) as workers:
+        workers.over_slices(copy_states, len(states.ids))
     lines, names = _without_returns(lines, [states.names, edges.names])
     return Parameters(
         tuple(labels), Template.of_model(lines), names[0], names[1], Weights.of(ordered)

@@ -35,7 +35,7 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     file.writelines([trie.reshape(-1).data, weights.reshape(-1).data])
 
 
-def read(data: memoryview) -> Parameters:
+def read(data: memoryview, threads: int | None = None) -> Parameters:
     position = 0
 
     def take(size: int) -> memoryview:
@@ -54,22 +54,23 @@ def read(data: memoryview) -> Parameters:
     if position != len(data) or not trie_size or trie_size % 8:
         raise ModelError("its size is not what its header says")
     units = np.require(np.frombuffer(trie, np.int32), requirements="A").reshape(-1, 2)
-    states, edges = _list_trie(units)
-    return crfpp.parameters_of(labels, lines, states, edges, np.frombuffer(weights, np.float32))
+    states, edges = _list_trie(units, threads)
+    values = np.frombuffer(weights, np.float32)
+    return crfpp.parameters_of(labels, lines, states, edges, values, threads)
 
 
-def _list_trie(units: Ints) -> list[crfpp.Features]:
+def _list_trie(units: Ints, threads: int | None = None) -> list[crfpp.Features]:
     """Return the node features and the edge features."""
     return [
         crfpp.Features(
             Strings.joined([Strings(text, offsets) for text, offsets, _ in kind]),
             np.concatenate([ids for *_, ids in kind]),
         )
-        for kind in zip(*_list_parts(units), strict=True)
+        for kind in zip(*_list_parts(units, threads), strict=True)
     ]
 
 
-def _list_parts(units: Ints) -> list[list[tuple[Bytes, Longs, Ints]]]:
+def _list_parts(units: Ints, threads: int | None) -> list[list[tuple[Bytes, Longs, Ints]]]:
     owners = np.zeros(len(units), np.int32)
 
     def list_part(start: int, stop: int) -> list[tuple[Bytes, Longs, Ints]]:
@@ -79,6 +80,6 @@ def _list_parts(units: Ints) -> list[list[tuple[Bytes, Longs, Ints]]]:
                 return found
         raise ModelError("its feature names are too long for the size of its trie")
 
-    with Workers(None) as workers:
+    with Workers(threads) as workers:
         workers.over_slices(lambda *part: _trie.find_owners(units, owners, *part), len(units))
         return workers.over_slices(list_part, len(units))

@@ -45,15 +45,17 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
         file.write(_lines.format_weights(weights[start : start + _WEIGHTS_AT_ONCE]).data)
 
 
-def read(data: memoryview) -> Parameters:
+def read(data: memoryview, threads: int | None = None) -> Parameters:
     if bytes(data[:3]) == codecs.BOM_UTF8:
         data = data[3:]
     if re.match(rb".*\r\n", data):  # saved on Windows; elsewhere a CR is part of a name
         data = memoryview(bytes(data).replace(b"\r\n", b"\n"))
     head = _HEAD.match(data)
     if not head:
-        raise ModelError(f"it does not begin with a version {crfpp.VERSION} header, labels and a "
-                         "template, each followed by an empty line")  # fmt: skip
+        raise ModelError(
+            f"it does not begin with a version {crfpp.VERSION} header, labels and a "
+            "template, each followed by an empty line"
+        )
     if 2 * int(head["weights"]) > len(data):
         raise ModelError("it is cut short")
     labels, lines = (bytes(head[block]).split(b"\n")[:-1] for block in ("labels", "lines"))
@@ -65,4 +67,4 @@ def read(data: memoryview) -> Parameters:
         crfpp.Features(Strings.from_spans(text, starts[kind], stops[kind]), ids[kind])
         for kind in (~on_edges, on_edges)
     )
-    return crfpp.parameters_of(labels, lines, states, edges, weights)
+    return crfpp.parameters_of(labels, lines, states, edges, weights, threads)

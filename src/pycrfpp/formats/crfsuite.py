@@ -26,7 +26,7 @@ def recognises(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def read(data: memoryview) -> Parameters:
+def read(data: memoryview, threads: int | None = None) -> Parameters:
     if len(data) < _HEADER.size:
         raise ModelError("it is cut short")
     size, kind, version, label_count, attribute_count, *starts = _HEADER.unpack_from(data)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.analysis.inspection import transition_weights
 from pycrfpp.arrays import Floats
 from pycrfpp.model import Model
-from pycrfpp.parameters import shared_edges
 from pycrfpp.text.encodings import to_text
 
 PairWeights = dict[tuple[str, str], float]
@@ -56,12 +56,7 @@ class Fitted:
     @cached_property
     def transitions(self) -> PairWeights:
         parameters, labels = self.model.parameters, self.model.labels
-        total = np.zeros((len(labels), len(labels)))
-        for edge in self.model.predictor.edges.find_names(shared_edges(parameters.template)):
-            if edge >= 0:
-                total += parameters.weights.take(
-                    edge * len(labels) + np.arange(len(labels))
-                ).matrix()
+        total = transition_weights(parameters)
         return {(labels[i], labels[j]): float(total[i, j]) for i, j in np.argwhere(total).tolist()}
 
     @cached_property

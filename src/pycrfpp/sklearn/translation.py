@@ -14,12 +14,25 @@ _ALGORITHMS = {"lbfgs": ("c1", "c2", "delta"), "l2sgd": ("c2", "delta"), "ap": (
 
 # These steer parts of CRFsuite that have no counterpart here. Naming a default asks for nothing.
 _FOREIGN_DEFAULTS = {
-    "num_memories": 6, "epsilon": 1e-5, "period": 10, "linesearch": "MoreThuente",
-    "max_linesearch": 20, "calibration_eta": 0.1, "calibration_rate": 2.0,
-    "calibration_samples": 1000, "calibration_candidates": 10, "calibration_max_trials": 20,
-    "pa_type": None, "c": None, "error_sensitive": None, "averaging": None, "variance": None,
-    "gamma": None, "keep_tempfiles": False, "trainer_cls": None,
-}  # fmt: skip
+    "num_memories": 6,
+    "epsilon": 1e-5,
+    "period": 10,
+    "linesearch": "MoreThuente",
+    "max_linesearch": 20,
+    "calibration_eta": 0.1,
+    "calibration_rate": 2.0,
+    "calibration_samples": 1000,
+    "calibration_candidates": 10,
+    "calibration_max_trials": 20,
+    "pa_type": None,
+    "c": None,
+    "error_sensitive": None,
+    "averaging": None,
+    "variance": None,
+    "gamma": None,
+    "keep_tempfiles": False,
+    "trainer_cls": None,
+}
 
 
 def refuse_foreign(parameters: Mapping[str, Any]) -> None:

@@ -17,6 +17,7 @@ from pycrfpp.text._cells import count_lines, last_break
 
 Path = str | os.PathLike[str]
 BLOCK_BYTES = 1 << 18  # what is made from a block this size stays in the CPU's caches
+GZIP_MAGIC = b"\x1f\x8b"
 _MOST_HELD = 1 << 12
 
 
@@ -92,7 +93,7 @@ def cut_blocks(
 def _read_pieces(file: Any, source: str, size: int) -> Iterator[bytes | None]:
     """Yield about `size` bytes at a time. From a pipe, yield what has come and then None."""
     stream = file
-    if file.peek(2)[:2] == b"\x1f\x8b":
+    if file.peek(2)[:2] == GZIP_MAGIC:
         import gzip
 
         stream = gzip.GzipFile(fileobj=file)

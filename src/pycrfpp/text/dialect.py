@@ -18,18 +18,22 @@ DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
 @dataclass(frozen=True)
 class Dialect(Settings):
     encoding: str | None = option(
-        None, "the text encoding; needed only for UTF-16 files, or to give a str to a model "
-        "that is not in UTF-8", metavar="NAME"
-    )  # fmt: skip
+        None,
+        "the text encoding; needed only for UTF-16 files, or to give a str to a model "
+        "that is not in UTF-8",
+        metavar="NAME",
+    )
     delimiter: str | None = option(
-        None, "split columns at this and not at white space, and read quoted cells",
-        choices=tuple(DELIMITERS)
-    )  # fmt: skip
+        None,
+        "split columns at this and not at white space, and read quoted cells",
+        choices=tuple(DELIMITERS),
+    )
     header: bool = option(False, "skip the first row of each file")
     conllu: str | None = option(
-        None, "read CoNLL-U, with this field as the label; the columns are the fields from "
-        "FORM on", choices=conllu.FIELDS
-    )  # fmt: skip
+        None,
+        "read CoNLL-U, with this field as the label; the columns are the fields from FORM on",
+        choices=conllu.FIELDS,
+    )
 
     def __post_init__(self) -> None:
         names = {symbol: name for name, symbol in DELIMITERS.items()}

@@ -74,8 +74,8 @@ class Table:
             raise self.refusal(token, f"the model needs {count}", most)
         if self.split_at_spaces and fewest < most:  # a token that is a space leaves such a row
             short = (np.diff(self.rows) < most) & self._indented()
-            for token in np.flatnonzero(short)[:1].tolist():
-                raise self.refusal(token, f"others have {most}", most)
+            if short.any():
+                raise self.refusal(int(short.argmax()), f"others have {most}", most)
         at_start = self.source and self.start == 1  # later, it is only a list of numbers
         if at_start and fewest == 1 and self.tokens >= 3 and self._apparent_delimiter():
             raise self.refusal(0, "it seems to hold several", most)

@@ -171,6 +171,7 @@ def checked_weights(weights: Iterable[float], count: int) -> Floats:
         raise DataError(f"the sequence weights are not numbers: {error}") from None
     if array.shape != (count,):
         raise DataError(f"there are {count} sequences but {array.size} weights")
-    for wrong in np.flatnonzero(~((array >= 0) & (array <= 1e9)))[:1].tolist():
+    if not (usable := (array >= 0) & (array <= 1e9)).all():
+        wrong = usable.argmin()
         raise DataError(f"sequence {wrong}: its weight {array[wrong]} is not between 0 and 1e9")
     return array.astype(np.float32)

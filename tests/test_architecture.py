@@ -1,0 +1,58 @@
+"""Imports run one way, from front ends to kernels. CONTRIBUTING.md has the map."""
+
+import re
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "src"
+
+# A module may import from its own line and from later ones. The longest name that fits counts.
+LAYERS = [
+    "__main__ commands sklearn CRFPP __init__",
+    "analysis tagging merging",
+    "training.train training.tuning",
+    "distributed",
+    "training",
+    "model predictor",
+    "formats",
+    "parameters weights",
+    "features",
+    "text",
+    "_lattice kernels",
+    "errors limits settings labels threads arrays version",
+]
+DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
+IMPORT = re.compile(r"^ *from ((?:pycrfpp|CRFPP)[\w.]*) c?import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def name_of(path):
+    name = ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+    return name.removeprefix("pycrfpp.").removesuffix(".__init__")
+
+
+def depth_of(module):
+    return DEPTHS[module if module in DEPTHS else module.partition(".")[0]]
+
+
+def imports():
+    """Return what each module imports, even inside functions."""
+    paths = {name_of(p): p for p in SOURCE.rglob("*") if p.suffix in (".py", ".pyx", ".pxi")}
+    graph = {module: set() for module in paths}
+    for module, path in paths.items():
+        for home, names in IMPORT.findall(path.read_text(encoding="utf-8")):
+            for name in re.findall(r"\w+", re.sub(r" as \w+|#.*", "", names)):
+                found = [each.removeprefix("pycrfpp.") for each in (f"{home}.{name}", home)]
+                graph[module].add(next((each for each in found if each in paths), "__init__"))
+    return graph
+
+
+def test_no_module_imports_from_a_layer_above_it():
+    graph = imports()
+    assert {"formats", "predictor", "text._cells"} <= graph["model"]
+    upward = [(a, b) for a in graph for b in graph[a] if depth_of(b) < depth_of(a)]
+    assert upward == []
+
+
+def test_no_imports_run_in_a_circle():
+    graph = imports()
+    assert set(TopologicalSorter(graph).static_order()) == set(graph)

@@ -3,14 +3,12 @@
 import importlib
 import mmap
 import os
-from dataclasses import replace
 from types import ModuleType
 
 from pycrfpp.errors import LimitError, ModelError, OptionError, TemplateError, file_errors
 from pycrfpp.formats.atomic import replacing
 from pycrfpp.parameters import Parameters
 from pycrfpp.text.blocks import Path
-from pycrfpp.text.encodings import for_cells
 
 WRITERS = {"pycrfpp": "native", "crfpp": "crfpp_binary", "crfpp-text": "crfpp_text"}
 READERS = WRITERS | {"crfsuite": "crfsuite"}
@@ -31,28 +29,23 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{READERS[name]}")
 
 
-def read(path: Path, encoding: str | None = None) -> Parameters:
-    """Read a model. `encoding` is that of its text, where the file does not record one."""
-    encoding = for_cells(encoding)
+def read(path: Path, threads: int | None = None) -> Parameters:
     with file_errors("read the model", os.fspath(path)), open(path, "rb") as file:
         if os.fstat(file.fileno()).st_size and file.seekable():
             data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         else:  # a pipe may never end, so the rest is read only if it starts as a model does
             head = file.read(_HEAD_BYTES)
             data = memoryview(head + file.read() if _format_of(head) else head)
-    parameters = parse(data, os.fspath(path))
-    if encoding and not parameters.encoding:
-        parameters = replace(parameters, encoding=encoding)
-    return parameters
+    return parse(data, os.fspath(path), threads)
 
 
-def parse(data: memoryview, source: str) -> Parameters:
+def parse(data: memoryview, source: str, threads: int | None = None) -> Parameters:
     """Read a model from the bytes of its file, which it may keep and which must not change."""
     name = _format_of(bytes(data[:_HEAD_BYTES]))
     if name is None:
         raise ModelError(f"{source}: not a model. The known formats are {', '.join(READERS)}")
     try:
-        parameters: Parameters = _module(name).read(data)
+        parameters: Parameters = _module(name).read(data, threads)
     except (ModelError, TemplateError, LimitError, OptionError) as error:
         raise ModelError(f"{source}: cannot read this {name} model: {error}") from None
     return parameters

@@ -82,7 +82,7 @@ def _lengths(offsets: Longs) -> NDArray[Any]:
     return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
 
 
-def read(data: memoryview) -> Parameters:
+def read(data: memoryview, threads: int | None = None) -> Parameters:
     if len(data) < _START.size:
         raise ModelError("it is cut short")
     magic, version, checksum, header_size = _START.unpack_from(data)

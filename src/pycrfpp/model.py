@@ -213,6 +213,11 @@ def _in_chunks(
         return [result for part in parts for result in part]
 
 
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise OptionError(f"expected a Model, not {type(model).__name__}; open files with load")
+
+
 def load(path: Path, *, encoding: str | None = None) -> Model:
     """Open a model in any known format, which is told by its contents.
 

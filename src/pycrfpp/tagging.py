@@ -1,5 +1,6 @@
 """Tag column files, and give the text that crf_test prints."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.labels import Markers, allowed_labels, as_scores
@@ -56,6 +57,19 @@ class Choice(Markers):
     )
 
 
+def blocks_for(
+    model: Model, paths: Iterable[Path], dialect: Dialect, size: int = BLOCK_BYTES
+) -> Iterator[Block | None]:
+    """Read a model's input, with a notice if it seems to need an option that training had."""
+    record = model.parameters.training
+    for block in dialect.blocks(paths, model.parameters.encoding, size):
+        if block and (forgotten := dialect.forgotten(record, block)):
+            message = f"the model was trained with {forgotten}, and {block.source} seems to need it"
+            warnings.warn(f"{message} too", Notice, stacklevel=2)
+            record = {}  # once is enough
+        yield block
+
+
 class TableTagger:
     def __init__(self, model: Model, report: Report, choice: Choice | None = None) -> None:
         self.model, self.report, self.choice = model, report, choice or Choice()
@@ -91,7 +105,7 @@ class TableTagger:
         growth = max(report.nbest, 1) * (len(self._names) if report.verbose > 1 else 1)
         size = BLOCK_BYTES * 8 // max(growth, 8) + 1
         with Workers(threads) as workers:
-            blocks = dialect.blocks(paths, encoding, size)
+            blocks = blocks_for(self.model, paths, dialect, size)
             same = not encoding or wanted in (None, encoding)
             yield from workers.stream(answer if same else recoded, blocks)
 

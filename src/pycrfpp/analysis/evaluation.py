@@ -15,8 +15,9 @@ from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
 from pycrfpp.features.sources import Featurizer, paths_in
-from pycrfpp.model import Model
+from pycrfpp.model import Model, require_model
 from pycrfpp.settings import refuse_unknown
+from pycrfpp.tagging import blocks_for
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells, to_text
@@ -48,6 +49,7 @@ def evaluate(
     A label that the model does not have counts as an error. The options are those for reading
     files: `encoding`, `delimiter`, `header` and `conllu`.
     """
+    require_model(model)
     dialect = Dialect.take(options)
     refuse_unknown(options)
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
@@ -61,7 +63,10 @@ def evaluate(
         return _Part(batch.labels, names.take(predicted), np.diff(batch.sequences))
 
     with Workers(threads) as workers:
-        batches = featurizer.labelled(data, labels, dialect, workers)
+        if labels is None and model.template and (paths := paths_in(data)):
+            batches = featurizer.of_pieces(blocks_for(model, paths, dialect), dialect, workers)
+        else:
+            batches = featurizer.labelled(data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding)
     if not any(scores.labels[label].gold for label in model.labels if label in scores.labels):
         message = "the model has none of the data's labels. Are they in the last column?"

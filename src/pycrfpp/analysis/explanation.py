@@ -11,7 +11,7 @@ from pycrfpp.analysis.columns import aligned
 from pycrfpp.errors import ModelError
 from pycrfpp.features.corpus import Batch, Corpus, Firings
 from pycrfpp.features.sources import Chunk
-from pycrfpp.model import Model
+from pycrfpp.model import Model, require_model
 from pycrfpp.settings import require_count
 from pycrfpp.text.encodings import to_text
 
@@ -42,6 +42,7 @@ class Explanation:
 
 def explain(model: Model, sequence: Any, top: int | None = 5) -> list[Explanation]:
     """Explain each token's label by its `top` features, or with None by all."""
+    require_model(model)
     batch = model.predictor.featurizer.of_chunk(Chunk([sequence]), model.vector_sizes)
     explainer = Explainer(model, batch, top)
     return [explainer.explain(token) for token in range(len(explainer.labels))]

@@ -9,7 +9,7 @@ import numpy as np
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.arrays import Floats, Longs, offsets_of
 from pycrfpp.features.index import Index
-from pycrfpp.model import Model
+from pycrfpp.model import Model, require_model
 from pycrfpp.parameters import Parameters, shared_edges, weight_rows
 from pycrfpp.settings import require_count
 from pycrfpp.text.encodings import to_text
@@ -60,6 +60,7 @@ def _shown(value: str | float) -> str:
 
 def inspect(model: Model, top: int = 10) -> Inspection:
     """Return the model's facts, and the `top` features for each label and transitions."""
+    require_model(model)
     require_count("top", top)
     parameters, labels = model.parameters, model.labels
     encoding, permitted = parameters.encoding, parameters.permitted
@@ -95,6 +96,7 @@ def inspect(model: Model, top: int = 10) -> Inspection:
 
 def transitions(model: Model) -> Floats:
     """Return the score [label, next label] that holds at every token; -inf where forbidden."""
+    require_model(model)
     matrix, permitted = transition_weights(model.parameters), model.parameters.permitted
     if permitted is not None:
         matrix[~permitted[: len(matrix)]] = -np.inf

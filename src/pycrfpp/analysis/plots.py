@@ -8,7 +8,7 @@ import numpy as np
 from pycrfpp.analysis.inspection import transitions
 from pycrfpp.analysis.scores import Scores
 from pycrfpp.errors import Error, ModelError
-from pycrfpp.model import Model
+from pycrfpp.model import Model, require_model
 from pycrfpp.text.encodings import to_bytes
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def plot_confusions(scores: Scores) -> "Figure":
 
 def plot_learning(model: Model) -> "Figure":
     """Draw the objective after each iteration of training, and the dev accuracy if it has one."""
+    require_model(model)
     record = model.training
     if not record.get("objectives"):
         raise ModelError("the model has no record of its training; only our own format keeps one")

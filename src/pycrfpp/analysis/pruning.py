@@ -11,7 +11,7 @@ from pycrfpp import formats, limits
 from pycrfpp.analysis.inspection import transition_rows
 from pycrfpp.arrays import Floats
 from pycrfpp.errors import OptionError
-from pycrfpp.model import Model
+from pycrfpp.model import Model, require_model
 from pycrfpp.parameters import Parameters
 from pycrfpp.settings import Settings, option, refuse_unknown
 from pycrfpp.weights import Weights
@@ -55,6 +55,7 @@ def prune(model: Model, **target: Any) -> Model:
     `share` (by default 0.005) is the part of the weights' sum of squares that may go. Unlike a
     threshold, it suits any C. The weights of plain transitions always stay.
     """
+    require_model(model)
     pruning = Pruning.take(target)
     refuse_unknown(target)
     parameters, threshold = model.parameters, pruning.threshold

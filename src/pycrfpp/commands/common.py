@@ -77,6 +77,8 @@ def output(path: str | None) -> Iterator[BinaryIO]:
     if path and path != "-":
         with replacing(path) as file:
             yield file
+    elif not sys.stdout:
+        raise FileError("cannot write standard output: it is closed")
     else:
         with file_errors("write", "standard output"):
             yield sys.stdout.buffer
@@ -109,7 +111,8 @@ def run(
         with warnings.catch_warnings():
             warnings.showwarning = say
             action(arguments)
-        sys.stdout.flush()
+        if sys.stdout:  # a daemon may have none
+            sys.stdout.flush()
     except BrokenPipeError:  # the reader has all it wants; keep Python's last flush quiet too
         discard_output()
     except KeyboardInterrupt:

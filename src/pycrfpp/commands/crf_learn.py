@@ -29,6 +29,7 @@ _NAMES = {
     "threads": "thread",
     "shrinking": "shrinking-size",
 }
+_NO_TOLERANCE = 1e-12  # for -e 0, with which scripts train for as long as -m allows
 _ALGORITHMS: dict[str, dict[str, object]] = {
     "CRF": {},
     "CRF-L2": {},
@@ -64,6 +65,7 @@ def _act(arguments: Arguments) -> None:
     began = time.monotonic()
     targets = {model: "crfpp"} | ({f"{model}.txt": "crfpp-text"} if arguments.textmodel else {})
     options = values_for(arguments, Options, Dialect) | _ALGORITHMS[arguments.method]
+    options["tolerance"] = arguments.tolerance or _NO_TOLERANCE
     train_and_save(inputs[0], inputs[1:], targets, progress=_Log(arguments), **options)
     _say(f"\nDone!{time.monotonic() - began:.2f} s\n")
 

@@ -6,14 +6,14 @@ example: pycrfpp explain -m chunker.crf --mistakes test.txt
 """
 
 import argparse
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from pycrfpp.analysis.explanation import Explainer
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, values_for
-from pycrfpp.commands.reports import show
+from pycrfpp.commands.reports import as_json, show
 from pycrfpp.model import Model, load
+from pycrfpp.tagging import blocks_for
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.table import Table
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     dialect = Dialect.take(values_for(arguments, Dialect))
     model = load(arguments.model, encoding=dialect.encoding)
-    for block in dialect.blocks(arguments.files, model.parameters.encoding):
+    for block in blocks_for(model, arguments.files, dialect):
         if block:
             show(_explanations(model, dialect.table(block), arguments))
 
@@ -50,6 +50,6 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
             continue
         where, explanation = table.where(token), explainer.explain(token)
         if arguments.json:
-            yield json.dumps({"where": where, "row": row, **asdict(explanation)})
+            yield as_json({"where": where, "row": row, **asdict(explanation)}, indent=None)
         else:
             yield f"{where}: {' '.join(row)}\n{explanation}\n"

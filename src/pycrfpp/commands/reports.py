@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,10 @@ def show(texts: Iterable[str]) -> None:
     write_pieces((to_bytes(text + "\n", None) for text in texts), None)
 
 
-def as_json(value: Any) -> str:
-    return json.dumps(value, indent=2)
+def as_json(value: Any, indent: int | None = 2) -> str:
+    """JSON has no place for a byte that does not decode, so such a byte is spelled in hex."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return re.sub("[\udc80-\udcff]", lambda byte: rf"\\x{ord(byte[0]) & 0xFF:02x}", text)
 
 
 def check_picture_target(path: str, inputs: Iterable[str]) -> None:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-c",
         "--candidates",
         type=numbers,
-        default=CANDIDATES,
+        action="extend",
         metavar="C,C,...",
         help=f"the values to try (default: {','.join(f'{c:g}' for c in CANDIDATES)})",
     )
@@ -49,7 +49,7 @@ def act(arguments: Arguments) -> None:
     tuning = tune(
         arguments.template,
         arguments.data,
-        candidates=arguments.candidates,
+        candidates=arguments.candidates or CANDIDATES,
         dev=arguments.dev,
         folds=arguments.folds,
         progress=None if arguments.quiet else _report,

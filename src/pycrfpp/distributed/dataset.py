@@ -55,7 +55,6 @@ def cluster_dataset(
         survey.add(cluster.result(counts.pop(0)))
     refuse_empty(survey.tokens, data)
     vocabulary, shares = survey.finish(weights)
-
     shards = {}
     for number, share, rows in shares:
         arguments = reader, number, share, not options.all_pairs, *sources[number]
@@ -67,7 +66,9 @@ def cluster_dataset(
         value_moments(None, layout.rows) if template else _moments(cluster, shards, layout.rows)
     )
     sizes = survey.sequences, survey.tokens
-    dataset = Dataset(vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes)
+    dataset = Dataset(
+        vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes, dialect=dialect
+    )
     if options.solver == "lbfgs":
         return dataset
     return replace(dataset, guess=partial(mean_of_shards, dataset, loss, shards, options))

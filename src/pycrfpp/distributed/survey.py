@@ -11,7 +11,7 @@ from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.items import merge_sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
-from pycrfpp.training.draft import Census, Namer, checked_weights
+from pycrfpp.training.draft import Census, Namer, checked_weights, refuse_weightless
 from pycrfpp.training.options import Options
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import Selection, Vocabulary
@@ -90,6 +90,7 @@ class Survey:
         shape = len(vocabulary.edges.sizes), len(vocabulary.labels)
         starts = offsets_of([part.given for part in self._parts])
         checked = None if weights is None else checked_weights(weights, starts[-1])
+        refuse_weightless(checked)
 
         def share(number: int, part: _Part) -> tuple[int, Share, Longs]:
             state_groups, state_keys = kinds[0].used_by(part.states)

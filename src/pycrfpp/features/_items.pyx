@@ -63,6 +63,9 @@ cdef class Walker:
             raise TypeError(f"without a template, a token is a dict or a list of strings, "
                             f"not {type(item).__name__}")
         for name in item:
+            if isinstance(name, float):
+                raise TypeError(f"{name} is of type float, not a string. "
+                                "For a vector, pass a NumPy array")
             self.add_string(parent, name)
         return 0
 
@@ -168,6 +171,8 @@ cdef class Walker:
         starts.add_int64(0)
         try:
             for sequence in sequences:
+                if not isinstance(sequence, list) and is_item_sequence(sequence):
+                    sequence = sequence.items()
                 for item in sequence:
                     self.walk(item, &ROOT, 0)
                     tokens.add_int64(self.values.size // 4)
@@ -186,6 +191,11 @@ cdef class Walker:
     def pieces(self, chosen):
         """Return the text, and the spans [chosen, 2, 2] of some features' stems and tails."""
         return self.text.array(UINT8), self.spans.array(INT32).reshape(-1, 2, 2).take(chosen, 0)
+
+
+cdef bint is_item_sequence(sequence):
+    """python-crfsuite's ItemSequence cannot be iterated over, but gives its dicts as `items()`."""
+    return hasattr(sequence, "items") and not np.iterable(sequence)
 
 
 cdef Growing roomy(Py_ssize_t feature_bytes):

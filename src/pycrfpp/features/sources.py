@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from pycrfpp.arrays import split_evenly
 from pycrfpp.errors import DataError
+from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
@@ -78,6 +79,10 @@ def _parts_of(sequences: Iterable[Any]) -> Iterator[Sequence[Any]]:
         try:
             tokens += len(sequence)
         except TypeError:  # a generator or a sparse matrix: a guess will do
+            if isinstance(sequence, os.PathLike):
+                raise DataError(
+                    "give several files as a list of paths, as sorted(paths) makes"
+                ) from None
             tokens += 32
         if tokens >= CHUNK_TOKENS:
             yield part
@@ -103,7 +108,7 @@ class Featurizer:
     def of_chunk(self, chunk: Chunk, vector_sizes: Sizes | None = None) -> Batch:
         """`vector_sizes` are those that a model was trained on."""
         if self.template:
-            batch = self.of_table(Table.of(chunk.sequences, self.encoding, chunk.start))
+            batch = self.of_table(self._packed(chunk))
         else:
             training = chunk.labels is not None
             sizes = self.vector_sizes if training else dict(vector_sizes or ())
@@ -163,9 +168,19 @@ class Featurizer:
         return workers.stream(name, checked(width))
 
     def table_of(self, piece: Block | Chunk, dialect: Dialect) -> Table:
-        if isinstance(piece, Block):
-            return dialect.table(piece)
-        return Table.of(piece.sequences, self.encoding, piece.start)
+        return dialect.table(piece) if isinstance(piece, Block) else self._packed(piece)
+
+    def _packed(self, chunk: Chunk) -> Table:
+        if str in map(type, chunk.sequences) and self._is_for_words:
+            raise DataError(
+                "the template 'words' needs each sequence as a list of words, and a str would be "
+                "read a character at a time. Split the text, as with text.split()"
+            )
+        return Table.of(chunk.sequences, self.encoding, chunk.start)
+
+    @cached_property
+    def _is_for_words(self) -> bool:
+        return self.template == Template(BUILT_IN["words"])
 
     def require_template(self) -> None:
         if not self.template:
@@ -176,7 +191,7 @@ class Featurizer:
         assert self.template
         width = table.uniform_width()
         if width < 2 and (self.template.columns or not width):
-            raise table.refusal(0, "training needs a token and its label", width)
+            raise table.refusal(0, "labelled data needs a token and its label", width)
         labels = [width - 1] + ([conllu.FIELDS.index(dialect.conllu)] if dialect.conllu else [])
         self.template.check_columns(width, labels, table.source or "the data")
         return width

@@ -16,6 +16,7 @@ from pycrfpp.text.blocks import Path, unix_lines
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 
 _MODEL_BYTES = 4 * limits.TEMPLATE_BYTES  # a * line is saved twice, and may have been UTF-16
+_MOST_NOTICES = 5  # of skipped lines
 _BARE = re.compile(rb"[UB].*|[ub*]\d*(:\S*)?(\s+#.*)?")  # tells "b01" from a title: "bigrams"
 _CRFPP_LINE = re.compile(rb"[UB][^%]*(%x\[-?\d+,\d+\][^%]*)*")
 _MACRO_OR_END = re.compile(rb"%|\Z")
@@ -63,11 +64,7 @@ class Template:
         limits.check(len(data), limits.TEMPLATE_BYTES, f"{source}: template bytes")
         if b"\0" in data:
             raise TemplateError(f"{source}:1: a NUL byte. For UTF-16, use --encoding utf-16")
-        lines = []
-        numbered = enumerate(unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n"), 1)
-        for number, line in numbered:
-            lines += _read_line(line.strip(), f"{source}:{number}")
-        self._set(lines)
+        self._set(_read_lines(data, source))
 
     def _set(self, lines: list[Line]) -> None:
         if not lines:
@@ -156,14 +153,25 @@ def _encode(text: str, encoding: str | None, source: str) -> bytes:
         raise TemplateError(f"{source}: {error}") from None
 
 
+def _read_lines(data: bytes, source: str) -> list[Line]:
+    lines, skipped = [], 0
+    texts = unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
+    for number, text in enumerate(map(bytes.strip, texts), 1):
+        if not text or text.startswith(b"#"):
+            continue
+        if re.search(rb"%\w+\[", text) or _BARE.fullmatch(text):
+            lines += _read_line(text, f"{source}:{number}")
+        elif (skipped := skipped + 1) <= _MOST_NOTICES:
+            message = f"{source}:{number}: skipped {shown(text)}, which is not a U or B line"
+            warnings.warn(message, Notice, stacklevel=3)
+    if skipped > _MOST_NOTICES:
+        message = f"{source}: skipped {skipped:,} lines in all. Is it a template?"
+        warnings.warn(message, Notice, stacklevel=3)
+    return lines
+
+
 def _read_line(text: bytes, where: str) -> list[Line]:
     """Parse a line as a person typed it."""
-    if not text or text.startswith(b"#"):
-        return []
-    if not (re.search(rb"%\w+\[", text) or _BARE.fullmatch(text)):
-        message = f"{where}: skipped {shown(text)}, which is not a U or B line"
-        warnings.warn(message, Notice, stacklevel=3)
-        return []
     comments = not _CRFPP_LINE.fullmatch(text)  # to CRF++, a # is part of the feature's name
     if text.startswith(b"*"):  # Wapiti's way to ask for both kinds
         lines = [_parse(kind + text, where, comments) for kind in (b"U", b"B")]
@@ -171,7 +179,7 @@ def _read_line(text: bytes, where: str) -> list[Line]:
         lines = [_parse(text[:1].upper() + text[1:], where, comments)]
     if any(_OTHER_DIALECT.search(macro.function.pattern or b"") for macro in lines[0].macros):
         message = f"{where}: {shown(text)}: + [ ] | {{ }} only match themselves here, as in Wapiti"
-        warnings.warn(f"{message}. If you mean that, put \\ before them", Notice, stacklevel=3)
+        warnings.warn(f"{message}. If you mean that, put \\ before them", Notice, stacklevel=4)
     return lines
 
 

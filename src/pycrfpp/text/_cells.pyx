@@ -100,9 +100,12 @@ def pack(sequences, str encoding, int64_t first_sequence):
                     has_text |= add_cell(text, cells, token, encoding)
                 elif isinstance(token, (dict, set)):
                     raise TypeError("with a template, a token is a list of columns or a string")
-                else:
+                elif isinstance(token, (list, tuple)) or np.iterable(token):
                     for cell in token:
                         has_text |= add_cell(text, cells, cell, encoding)
+                else:
+                    raise TypeError(f"{token!r:.60} is of type {type(token).__name__}, "
+                                    "not a string")
                 rows.add_int32(<int32_t>(cells.size // 8))
                 tokens += 1
             offsets.add_int64(tokens)

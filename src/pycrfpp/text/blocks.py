@@ -64,7 +64,7 @@ def cut_blocks(
                 line += pending.count(b"\n", 0, pending.index(b"\0"))
                 raise DataError(
                     f"{source}:{line}: a NUL byte, so this is not plain text. "
-                    "For a UTF-16 file, use --encoding utf-16"
+                    "For a UTF-16 file, use --encoding utf-16. Unpack any archive but gzip"
                 )
             if len(pending) - line_start > limits.LINE_BYTES:
                 where = f"{source}:{line + count_lines(pending[:line_start])}"

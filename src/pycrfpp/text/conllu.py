@@ -16,7 +16,12 @@ from pycrfpp.text.encodings import shown
 from pycrfpp.text.table import Table
 
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_WORD = re.compile(rb"^\d++(?:\t[^\t\n]*+){%d}$" % len(FIELDS), re.MULTILINE)
 _NOT_A_WORD = re.compile(rb"#|\d+[-.]\d+\t")
+
+
+def has_words(block: Block) -> bool:
+    return _WORD.search(block.text) is not None
 
 
 def table(block: Block, field: str) -> Table:

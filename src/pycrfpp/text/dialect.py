@@ -1,7 +1,8 @@
 """The one reader of column files: how a file is laid out, and the table that a block holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,24 @@ class Dialect(Settings):
     def filler(self) -> bytes:
         """The bytes of a line that is sure to end a sequence."""
         return DELIMITERS[self.delimiter].encode() if self.delimiter else b" \t\r"
+
+    @property
+    def record(self) -> dict[str, str]:
+        """What a model keeps of how its training files were read."""
+        options = {"delimiter": self.delimiter, "conllu": self.conllu}
+        return {name: value for name, value in options.items() if value}
+
+    def forgotten(self, record: Mapping[str, Any], block: Block) -> str | None:
+        """Name an option of a model's record that this lacks, and that the block seems to need."""
+        if self.record:
+            return None
+        if record.get("conllu") in conllu.FIELDS and conllu.has_words(block):
+            return f"--conllu {record['conllu']}"
+        for name, symbol in DELIMITERS.items():
+            unlike = b" " if name == "tab" else symbol.encode()  # white space splits at tabs too
+            if record.get("delimiter") == name and unlike in block.text:
+                return f"--delimiter {name}"
+        return None
 
     def recoding(self, model_encoding: str | None) -> tuple[str, str] | None:
         target = model_encoding or encodings.for_cells(self.encoding)

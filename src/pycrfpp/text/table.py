@@ -95,6 +95,8 @@ class Table:
             remedy = "If it is a comment, remove it; for a CoNLL-U file, use --conllu FIELD"
         elif len(row) == usual:
             remedy = "Add the missing columns"
+        elif self.split_at_spaces and len(row) > usual and self._has_tab_and_space(token):
+            remedy = "If a cell holds a space, use --delimiter tab"
         elif token == 0 and self.start == 1:
             remedy = "If it is a title, remove it"
         elif self.split_at_spaces:
@@ -102,6 +104,11 @@ class Table:
         else:
             remedy = "Mend the row"
         return DataError(f"{message}. {remedy}")
+
+    def _has_tab_and_space(self, token: int) -> bool:
+        start, stop = self.cells[self.rows[token], 0], self.cells[self.rows[token + 1] - 1, 1]
+        line = self.text[start:stop].tobytes()
+        return b"\t" in line and b" " in line
 
     def _indented(self) -> Any:
         starts = self.cells[self.rows[:-1], 0]

@@ -1,20 +1,21 @@
 """Training data that is ready for the solvers."""
 
+import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pycrfpp.arrays import Floats
-from pycrfpp.errors import DataError
+from pycrfpp.errors import DataError, Notice
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.parameters import shared_edges
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.threads import Workers
-from pycrfpp.training.draft import collect
+from pycrfpp.training.draft import collect, refuse_weightless
 from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss, Loss, value_moments
@@ -34,6 +35,7 @@ class Dataset:
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
     vector_sizes: Sizes
     guess: Callable[[], Floats] | None = None  # gives a better start than zeros
+    dialect: Dialect = field(default_factory=Dialect)
 
     @property
     def model_weights(self) -> int:
@@ -60,6 +62,14 @@ def refuse_empty(tokens: int, data: Any) -> None:
         raise DataError(f"{where}{where and ': '}the training data is empty")
 
 
+def notice_many_labels(dataset: Dataset) -> None:
+    """Words, taken for labels, are slow to train on and give a useless model."""
+    labels, tokens = dataset.layout.labels, dataset.tokens
+    if labels > max(100, tokens / 5):
+        message = f"there are {labels:,} labels in {tokens:,} tokens. Are they in the last column?"
+        warnings.warn(message, Notice, stacklevel=3)
+
+
 def read_dataset(
     featurizer: Featurizer,
     data: Any,
@@ -73,6 +83,7 @@ def read_dataset(
     batches = featurizer.labelled(data, labels, dialect, workers)
     draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
     refuse_empty(draft.corpus.tokens, data)
+    refuse_weightless(draft.corpus.sequence_weights)
     vocabulary = Vocabulary.of(
         template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
     )
@@ -83,4 +94,6 @@ def read_dataset(
     loss = LocalLoss(corpus, layout, workers)
     sizes = len(corpus.sequences) - 1, corpus.tokens
     moments = value_moments(corpus, layout.rows)
-    return Dataset(vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes)
+    return Dataset(
+        vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes, dialect=dialect
+    )

@@ -164,6 +164,11 @@ def collect(
     return Draft(corpus, label_namer.finish(), state_census, edge_census, len(given))
 
 
+def refuse_weightless(weights: Floats | None) -> None:
+    if weights is not None and not weights.any():
+        raise DataError("every sequence has the weight 0, so there is nothing to train on")
+
+
 def checked_weights(weights: Iterable[float], count: int) -> Floats:
     try:
         array = np.array(list(weights), np.float64)

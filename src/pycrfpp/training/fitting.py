@@ -195,6 +195,7 @@ class Fit:
             "objective": self.objectives[iteration - 1],
             "objectives": self.objectives[:],
             "dev_accuracies": self.accuracies[:],
+            **self.dataset.dialect.record,
         }
         if self.dataset.vector_sizes:  # tagging holds to them
             record["vector_sizes"] = dict(self.dataset.vector_sizes)

@@ -1,12 +1,13 @@
 """Score weights on a dev set while training goes on."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from pycrfpp.arrays import Bools, Ints
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.features.sources import Featurizer
@@ -41,6 +42,9 @@ class HeldOut:
         self._batches.clear()
         if not self._scored:
             raise DataError("every label of the dev set is unknown")
+        if not any(right.any() for _, right, _ in self._parts):
+            message = "the model has none of the dev set's labels. Are they in the last column?"
+            warnings.warn(message, Notice, stacklevel=2)
         return predictor
 
     def accuracy(self, parameters: Parameters) -> float:

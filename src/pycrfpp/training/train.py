@@ -16,7 +16,7 @@ from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.threads import Workers
-from pycrfpp.training.dataset import read_dataset
+from pycrfpp.training.dataset import notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import read_dev
 from pycrfpp.training.options import Options
@@ -61,7 +61,9 @@ def train(
         raise OptionError(f"warm_start is a Model or a path, not {type(warm_start).__name__}")
     require_function("progress", progress)
     featurizer = featurizer_for(template, dialect)
-    writers = [formats.writer(name) for name in fit_for]
+    writers = [
+        formats.writer(name) for name in ([fit_for] if isinstance(fit_for, str) else fit_for)
+    ]
     if settings.checkpoint:
         check_writable(settings.checkpoint)
     old = load(warm_start) if isinstance(warm_start, str | os.PathLike) else warm_start
@@ -76,6 +78,7 @@ def train(
         fit = Fit(dataset, settings, held_out, warn_at_limit)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
+        notice_many_labels(dataset)
         if old:
             start = dataset.vocabulary.start_from(old.parameters, dataset.layout)
             return fit.run(start, workers, progress)

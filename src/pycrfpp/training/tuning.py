@@ -15,7 +15,7 @@ from pycrfpp.settings import refuse_unknown, require_count, require_function
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.threads import Workers
-from pycrfpp.training.dataset import Dataset, read_dataset
+from pycrfpp.training.dataset import Dataset, notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import count_right, folds_of
 from pycrfpp.training.held_out import HeldOut, read_dev
@@ -80,6 +80,7 @@ def tune(
     with Workers(settings.threads) as workers:
         held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
+        notice_many_labels(dataset)
         if held_out:
             tuning = _on_dev(dataset, path, held_out, workers, report)
         else:

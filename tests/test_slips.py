@@ -1,0 +1,140 @@
+"""A newcomer's likely slips give a clear error or a notice, and never a quiet wrong answer."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import pycrfpp
+from pycrfpp import DataError, Notice, OptionError, Template
+from tests.helpers import TEMPLATE, as_text, command, make_corpus, run
+
+PLACES = [[["New York", "B"], ["is", "O"]], [["is", "O"]]]
+CONLLU = "# text = is\n1\tis\tbe\tAUX\t_\t_\t0\troot\t_\t_\n2\tit\tit\tPRON\t_\t_\t1\tobj\t_\t_\n\n"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.txt").write_text(as_text(make_corpus(20)))
+    (tmp_path / "template").write_text(TEMPLATE)
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["tag", "eval", "explain"])
+@pytest.mark.parametrize(
+    ("text", "option", "value"),
+    [
+        (as_text(PLACES), "delimiter", "tab"),
+        (as_text(PLACES, ","), "delimiter", "comma"),
+        (CONLLU, "conllu", "upos"),
+    ],
+    ids=["tab", "comma", "conllu"],
+)
+def test_an_option_of_training_is_left_out_in_tagging(folder, name, text, option, value):
+    (folder / "data").write_text(text)
+    pycrfpp.train("words", "data", **{option: value}).save("model")
+    said = run("pycrfpp", name, "-m", "model", "data", check=False).stderr.decode()
+    assert said.count(f"trained with --{option} {value}, and data seems to need it") == 1
+    assert not run("pycrfpp", name, "-m", "model", "data", f"--{option}", value).stderr
+    assert not run("pycrfpp", "tag", "-m", "model", stdin=b"is\nit\n").stderr
+
+
+def test_text_is_not_split_into_words():
+    model = pycrfpp.train("words", PLACES)
+    for slip in (
+        lambda: model.tag("New York is"),
+        lambda: model.tag_many(["New", "is"]),
+        lambda: pycrfpp.train("words", ["the", "cat"], ["DET", "NOU"]),
+    ):
+        with pytest.raises(DataError, match="a list of words"):
+            slip()
+    assert pycrfpp.train("characters", ["ab"], ["BE"]).tag("ab") == ["B", "E"]
+
+
+def test_a_dev_set_has_other_labels():
+    with pytest.warns(Notice, match="none of the dev set's labels"):
+        pycrfpp.train("words", PLACES, dev=[[["is", "VBZ"]]])
+
+
+def test_candidates_are_given_one_at_a_time(folder):
+    words = "tune", "template", "train.txt", "--folds", 2, "-c", 1, "-c", "3,10", "--json"
+    trials = json.loads(run("pycrfpp", *words).stdout)["trials"]
+    assert [trial["c"] for trial in trials] == [1, 3, 10]
+
+
+@pytest.mark.parametrize(
+    ("template", "data", "options", "message"),
+    [
+        ("words", PLACES, {"weights": [0, 0]}, "every sequence has the weight 0"),
+        ("words", [["a", "b"]], {"labels": [["O", 1]]}, "labels, .* 1: 1 is of type int, not a"),
+        ("words", [["a", None]], {"labels": [["O", "O"]]}, "1: None is of type NoneType, not a"),
+        (None, [[{"v": [0.1, 0.2]}]], {"labels": [["O"]]}, "key 'v': .* pass a NumPy array"),
+    ],
+)
+def test_data_that_cannot_be_meant(template, data, options, message):
+    with pytest.raises(DataError, match=message):
+        pycrfpp.train(template, data, **options)
+
+
+def test_paths_come_from_a_generator(folder):
+    with pytest.raises(DataError, match="a list of paths"):
+        pycrfpp.train("template", folder.glob("*.txt"))
+
+
+def test_the_template_and_the_data_are_swapped(folder):
+    said = run("crf_learn", "train.txt", "template", "model", check=False).stderr.decode()
+    assert said.count("which is not a U or B line") == 5
+    assert "lines in all. Is it a template?" in said
+
+
+def test_the_first_token_holds_a_space(folder):
+    (folder / "data").write_text(as_text(PLACES))
+    with pytest.raises(DataError, match=r"data:1: .* use --delimiter tab"):
+        pycrfpp.train("words", "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "rest"),
+    [("evaluate", ["test.txt"]), ("explain", [["a"]]), ("inspect", []), ("prune", [])],
+)
+def test_a_path_stands_for_a_model(name, rest):
+    with pytest.raises(OptionError, match="open files with load"):
+        getattr(pycrfpp, name)("model.crf", *rest)
+
+
+def test_one_format_is_not_in_a_list():
+    with pytest.raises(pycrfpp.ModelError, match="cannot hold this model"):
+        pycrfpp.train("words", PLACES, fit_for="crfpp")
+
+
+def test_crf_learn_takes_a_tolerance_of_zero(folder):
+    log = run("crf_learn", "-e", 0, "-m", 4, "template", "train.txt", "model").stdout.decode()
+    assert log.count("iter=") == 4
+
+
+def test_an_item_sequence_of_python_crfsuite():
+    tokens = [{"word": "a", "size": 2.0}, {"word": "b"}]
+    sequence = pytest.importorskip("pycrfsuite").ItemSequence(tokens)
+    model = pycrfpp.train(None, [sequence], [["A", "B"]])
+    assert model.tag(tokens) == model.tag(sequence) == ["A", "B"]
+
+
+def test_json_holds_no_lone_surrogate(folder):
+    pycrfpp.train(Template("U%x[0,0]"), [[[b"\xa1\xa2", b"A"], [b"x", b"B"]]]).save("model")
+    shown = run("pycrfpp", "explain", "--json", "-m", "model", stdin=b"\xa1\xa2\n").stdout
+    assert json.loads(shown.decode())["row"] == [r"\xa1\xa2"]
+
+
+def test_the_label_is_in_the_first_column():
+    with pytest.warns(Notice, match="120 labels in 120 tokens"):
+        pycrfpp.train("words", [[["O", f"w{number}"]] for number in range(120)], sparse=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+def test_standard_output_is_closed(folder):
+    closed = Path("/bin/sh"), "-c", '"$@" >&-', "sh"
+    assert not run(*closed, command("crf_learn"), "template", "train.txt", "model").stderr
+    said = run(*closed, command("crf_test"), "-m", "model", "train.txt", check=False).stderr
+    assert said == b"crf_test: error: cannot write standard output: it is closed\n"

@@ -72,7 +72,7 @@ cdef class Decoder:
         cdef double[:, ::1] score_view = scores
         cdef double[::1] log_z_view = log_z
         cdef float* marginal = <float*>floats_of(marginals)
-        self.prepare(&tokens, length + batch_size(&tokens, labels))
+        self.prepare(&tokens, max(1, min(total, length + batch_size(&tokens, labels))))
         if ranks > 1:
             lattice.reserve_ranks(length, ranks)
         with nogil:

@@ -24,9 +24,9 @@ import numpy as np
 from pycrfpp.arrays import Floats, Longs, offsets_of
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.training.blocks import Blocks
-from pycrfpp.training.problem import Evaluation, Problem, Step, fraction_done, token_cost
+from pycrfpp.training.gauge import Gauge
+from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, fraction_done, token_cost
 from pycrfpp.training.storage import Storage
-from pycrfpp.training.vocabulary import Vocabulary
 
 VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28
@@ -35,8 +35,6 @@ _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repea
 _BATCH = 192  # tokens for each thread between two updates of the weights
 _REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
 _IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
-_TINY = 1e-30
-_CLOSENESS = 0.7  # the objective is taken to be at least this share of the gap from its minimum
 _LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads share it
 
 
@@ -59,10 +57,8 @@ def stored_floats(corpus: Corpus, labels: int) -> int:
 class _State:
     """The arrays that the kernels work on."""
 
-    def __init__(
-        self, problem: Problem, corpus: Corpus, vocabulary: Vocabulary, storage: Storage
-    ) -> None:
-        counts, edge_rows = vocabulary.per_row("counts"), vocabulary.first_state_row
+    def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
+        edge_rows = problem.edge_rows
         layout, labels = problem.layout, problem.layout.labels
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
         shape = layout.values.shape
@@ -81,16 +77,16 @@ class _State:
 
         self.frequent_rows = edge_rows + int(np.count_nonzero(counts[edge_rows:] > _FREQUENT))
         common_rows = edge_rows + np.count_nonzero(counts[edge_rows:] >= corpus.tokens * _COMMON)
-        assert corpus.labels is not None
-        edge_counts = counts[:edge_rows].reshape(-1, labels)  # each works after one label only
-        edge_counts *= 0.3 * np.bincount(corpus.labels, minlength=labels) / corpus.tokens
-        edge_counts += 1
+        counts[:edge_rows] = 1 + 0.5 * counts[:edge_rows] / labels  # each follows one label only
         means, self._squares = problem.moments
         shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
         self.shares = np.append(np.minimum(shares, 1), np.float32(0))  # of tokens that have a row
         curvature = self.l2 + np.float32(self.l1)
         self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
-        self.softness = 1 / ((self.l2 + np.float32(0.3 * self.l1)) * np.maximum(self._squares, 1))
+        # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
+        self.softness = 1 / (
+            (self.l2 + np.float32(0.3 * self.l1)) * np.maximum(self._squares, 1) ** 0.5
+        )
         self.steps = 1 / (self.l2 + self.inertia)
 
     @property
@@ -194,52 +190,42 @@ def _cycles(problem: Problem, state: _State) -> Iterator[float]:
         team.sweep(random.permutation(count), rate)
         state.threshold = _IGNORED * state.gaps.sum(dtype=float) / state.corpus.tokens
         for share in _REVISITS:  # a draw without replacement, in proportion to the gaps
-            keys = random.exponential(size=count) / (state.gaps.astype(float) + _TINY)
+            keys = random.exponential(size=count) / (state.gaps.astype(float) + TINY)
             chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
             team.sweep(random.permutation(chosen), 1.5 * share * rate)
         stale, pull = float(state.gaps.sum(dtype=float)), team.drift(frequent, 0) + rare_pull
         yield stale + pull
-        growth = min(max(0.5, (1.5 * stale / (pull + _TINY)) ** 0.35), 2) if rate else 1
+        growth = min(max(0.5, (1.5 * stale / (pull + TINY)) ** 0.35), 2) if rate else 1
         team.drift(frequent, 0, growth)
         rare_pull, rate = team.drift(rare, 1, growth), 1.0
 
 
 def minimise(
-    problem: Problem, corpus: Corpus, vocabulary: Vocabulary, storage: Storage, start: Floats | None
+    problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
 ) -> Generator[Step, None, Floats]:
     """Yield the best weights so far. If progress stalls, return them for another solver.
 
-    An iteration lasts until the gap has fallen tenfold, since each ends with the exact objective.
+    Each iteration ends with the exact objective, which costs a pass. So unless the problem is
+    `watched`, one lasts until the gap has fallen tenfold.
     """
-    state = _State(problem, corpus, vocabulary, storage)
+    state = _State(problem, corpus, counts, storage)
     best, lowest = np.zeros_like(state.anchors), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    tolerance = 3 * problem.tolerance  # CRF++ too stops after three changes of `eta`
-    last_value, last_gap, last_cycle, closeness = math.inf, math.inf, 0, _CLOSENESS
-    halved_gap, halved_cycle, setbacks = math.inf, 0, 0
-    for cycle, gap in enumerate(_cycles(problem, state), 1):
-        if gap < halved_gap / 2:
-            halved_gap, halved_cycle = gap, cycle
-        if not math.isfinite(gap) or cycle > 30 + 2 * halved_cycle or setbacks > 5:
+    gauge = Gauge(problem)
+    for gap in _cycles(problem, state):
+        due = gauge.is_due(gap)
+        if gauge.stalled:
             break
-        promising = gap <= last_gap / 10 or closeness * gap <= tolerance * lowest.value
-        if not promising and cycle < 4 + 1.15 * last_cycle:
-            continue
-        found = problem.evaluate(state.weights.values)
-        if not math.isfinite(found.value):
-            break
-        setbacks = 0 if found.value < lowest.value else setbacks + 1
-        if not setbacks:
-            best[:], lowest = state.weights.values, found
-        distance = 1.0
-        if last_cycle:  # the gap is an estimate, so hold it against what the objective really did
-            fall = max(last_gap - gap, gap / 2) + _TINY
-            closeness = max(_CLOSENESS, abs(last_value - found.value) / fall)
-            distance = max(closeness * gap, found.value - lowest.value) / (lowest.value + _TINY)
-        yield Step(
-            best, lowest, fraction_done(distance, tolerance), converged=distance <= tolerance
-        )
-        last_value, last_gap, last_cycle = found.value, gap, cycle
+        if due or problem.watched:
+            found = problem.evaluate(state.weights.values)
+            if not math.isfinite(found.value):
+                break
+            if found.value < lowest.value:
+                best[:], lowest = state.weights.values, found
+            if due:
+                gauge.compare(gap, found.value)
+            done = fraction_done(gauge.distance, gauge.tolerance)
+            yield Step(best, lowest, done, converged=gauge.distance <= gauge.tolerance)
     return best

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.arrays import Floats
-from pycrfpp.training.problem import Evaluation, Problem, Step, Steps, fraction_done
+from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
 
 PAIRS = 6
 VECTORS = 2 * PAIRS + 7  # of the weights' size
@@ -45,6 +45,13 @@ class _History:
     def precondition(self, values: Floats) -> None:
         problem, diagonal = self._problem, self._diagonal
         problem.loss.evaluate(problem.layout.with_values(values), diagonal, curvature=True)
+        if problem.layout.offsets is None and not problem.l1:
+            # Adding a constant to all of a feature's weights changes only the penalty, too slowly
+            # for L-BFGS to undo. With one scale for each feature, no step goes that way.
+            labels = problem.layout.labels
+            edges, states = np.split(diagonal, [problem.edge_rows * labels])
+            for table in (edges.reshape(-1, labels**2), states.reshape(-1, labels)):
+                table[:] = np.einsum("ij->i", table)[:, None] / table.shape[1]
         diagonal += problem.layout.per_entry(problem.l2 + np.float32(problem.l1))
         np.reciprocal(np.sqrt(diagonal, out=diagonal), out=diagonal)
         if problem.moments[1].max() > 1:  # the root undid only half of a large value's scale
@@ -108,7 +115,8 @@ def minimise(problem: Problem, start: Floats) -> Steps:
         )
         if found is None:
             if not history.order:  # not even steepest descent gains what a float32 can show
-                yield Step(values, current, 1.0, converged=True)
+                falling = len(objectives) > 100 and _gap(objectives) > max(problem.tolerance, 1e-3)
+                yield Step(values, current, 1.0, converged=not falling)
                 return
             history.order.clear()
             continue
@@ -123,10 +131,10 @@ def minimise(problem: Problem, start: Floats) -> Steps:
 
 def _gap(objectives: list[float]) -> float:
     """Guess the relative distance to the minimum: what the last fifth of the iterations gained."""
-    window = max(5, len(objectives) // 5)
+    window = max(10, len(objectives) // 5)
     if len(objectives) <= window:
         return math.inf
-    return (objectives[-1 - window] - objectives[-1]) / max(objectives[-1], 1e-30) / 2
+    return (objectives[-1 - window] - objectives[-1]) / max(objectives[-1], TINY) / 2
 
 
 def _search(
@@ -148,6 +156,10 @@ def _search(
         )
         found = problem.evaluate(trial, gradient)
         if found.value < current.value + 1e-4 * length * derivative:
+            return found
+        # Rounding can hide a gain in the objective, but not in its slope (Hager and Zhang, 2005).
+        hidden = not problem.l1 and found.value < current.value + problem.noise
+        if hidden and abs(np.einsum("i,i", gradient, direction)) < -0.9 * derivative:
             return found
         # The minimum of the parabola through what is known; a NaN takes the shortest step.
         best = -derivative * length / (2 * (found.value - current.value - derivative * length))

@@ -14,6 +14,8 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.threads import Workers
 from pycrfpp.weights import Weights
 
+TINY = 1e-30  # keeps a divisor or a logarithm finite
+
 
 class Evaluation(NamedTuple):
     value: float
@@ -118,12 +120,15 @@ class Problem:
 
     loss: Loss
     layout: Weights
+    edge_rows: int  # the first rows, L for each edge feature
     l1: float
     l2: Floats  # [rows]
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
     tolerance: float
+    noise: float  # about how far rounding can move the loss
     workers: Workers
     count_errors: bool = False
+    watched: bool = False  # iterations are counted or scored, so each should be short
 
     @cached_property
     def kernels(self) -> Any:
@@ -156,4 +161,4 @@ Steps = Generator[Step, None, None]
 
 def fraction_done(gap: float, tolerance: float) -> float:
     """A relative gap shrinks about geometrically, from 1 to the tolerance."""
-    return min(1.0, max(0.0, math.log(max(gap, 1e-300)) / math.log(min(tolerance, 0.5))))
+    return min(1.0, max(0.0, math.log(max(gap, TINY)) / math.log(min(tolerance, 0.5))))

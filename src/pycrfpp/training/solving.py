@@ -27,16 +27,24 @@ def solve(
         trainer = margin.mira if options.algorithm == "mira" else margin.perceptron
         yield from trainer(corpus, weights, options)
         return
-    l1 = options.l1_ratio / options.c
-    l2 = np.float32((1 - options.l1_ratio) / options.c) / vocabulary.per_row("sizes")
     problem = Problem(
-        dataset.loss, layout, l1, l2, dataset.moments, options.tolerance, workers, count_errors
+        dataset.loss,
+        layout,
+        vocabulary.first_state_row,
+        l1=options.l1_ratio / options.c,
+        l2=np.float32((1 - options.l1_ratio) / options.c) / vocabulary.per_row("sizes"),
+        moments=dataset.moments,
+        tolerance=options.tolerance,
+        noise=1e-7 * dataset.tokens,
+        workers=workers,
+        count_errors=count_errors,
+        watched=bool(options.max_iterations or options.patience),
     )
     if options.solver == "auto" and corpus and dual.applies_to(problem, corpus):
         stored = 0 if options.scratch else dual.stored_floats(corpus, layout.labels)
         _require(dual.VECTORS, stored, dataset, options)
-        storage = Storage(options.scratch)
-        start = yield from dual.minimise(problem, corpus, vocabulary, storage, start)
+        counts, storage = vocabulary.per_row("counts"), Storage(options.scratch)
+        start = yield from dual.minimise(problem, corpus, counts, storage, start)
     else:
         _require(lbfgs.VECTORS, 0, dataset, options)
     yield from lbfgs.minimise(problem, np.zeros_like(layout.values) if start is None else start)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pycrfpp
-from pycrfpp import Model, ModelError, OptionError, Template, formats
+from pycrfpp import Model, ModelError, OptionError, Template, formats, threads
+from pycrfpp.commands import crf_test
 from pycrfpp.formats import _lines, _trie, crfpp_binary
 from pycrfpp.merging import merge
 from pycrfpp.text.strings import Strings
@@ -271,3 +272,14 @@ def test_the_merge_command_never_replaces_a_model(tmp_path):
     assert b"it exists" in run("pycrfpp", "merge", *paths, check=False).stderr
     run("pycrfpp", "merge", *paths[:2], tmp_path / "mean", "--format", "crfpp")
     assert by_name(pycrfpp.load(tmp_path / "mean")) == by_name(MODEL)
+
+
+@pytest.mark.parametrize("name", ["crfpp", "crfpp-text"])
+def test_one_thread_holds_while_a_model_loads(tmp_path, monkeypatch, name):
+    random_model(TEMPLATE, make_corpus(5), 3).save(tmp_path / "model", name)
+    (tmp_path / "data").write_text("w1 c1\n")
+    asked = []
+    monkeypatch.setattr(threads, "thread_count", lambda count: asked.append(count) or 1)
+    assert crf_test.main(["-p1", "-m", str(tmp_path / "model"), str(tmp_path / "data")]) == 0
+    assert len(asked) > 1
+    assert set(asked) == {1}

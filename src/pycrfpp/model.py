@@ -218,14 +218,15 @@ def require_model(model: object) -> None:
         raise OptionError(f"expected a Model, not {type(model).__name__}; open files with load")
 
 
-def load(path: Path, *, encoding: str | None = None) -> Model:
+def load(path: Path, *, encoding: str | None = None, threads: int | None = None) -> Model:
     """Open a model in any known format, which is told by its contents.
 
     `encoding` is that of the model's text. It is needed only if the file does not record it,
-    it is not UTF-8, and you pass str.
+    it is not UTF-8, and you pass str. CRF++'s formats are unpacked on all CPUs, unless `threads`
+    is given.
     """
     encoding = for_cells(encoding)
-    parameters = formats.read(path)
+    parameters = formats.read(path, threads)
     return Model(with_encoding(parameters, encoding, os.fspath(path)))
 
 

@@ -60,7 +60,7 @@ def _act(arguments: Arguments) -> None:
     *inputs, model = arguments.files
     if arguments.convert:
         refuse_overwriting(model, inputs)
-        load(inputs[0]).save(model, "crfpp")
+        load(inputs[0], threads=arguments.threads).save(model, "crfpp")
         return
     began = time.monotonic()
     targets = {model: "crfpp"} | ({f"{model}.txt": "crfpp-text"} if arguments.textmodel else {})

@@ -36,7 +36,7 @@ def act(arguments: Arguments) -> None:
     if arguments.plot:
         check_picture_target(arguments.plot, [*files, arguments.model or ""])
     if arguments.model:
-        model = load(arguments.model, encoding=arguments.encoding)
+        model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
         scores = evaluate(model, files, threads=arguments.threads, **dialect)
     else:
         scores = evaluate_tagged(files, **dialect)

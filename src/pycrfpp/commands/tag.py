@@ -40,5 +40,6 @@ def act(arguments: Arguments) -> None:
     values = values_for(arguments, Dialect, Report, Choice)
     dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
     refuse_overwriting(arguments.output or "", [arguments.model])
-    tagger = TableTagger(load(arguments.model, encoding=dialect.encoding), report, choice)
+    model = load(arguments.model, encoding=dialect.encoding, threads=arguments.threads)
+    tagger = TableTagger(model, report, choice)
     write_pieces(tagger.files(arguments.files, dialect, arguments.threads), arguments.output)

@@ -61,7 +61,7 @@ class Dialect(Settings):
         """Name an option of a model's record that this lacks, and that the block seems to need."""
         if self.record:
             return None
-        if record.get("conllu") in conllu.FIELDS and conllu.has_words(block):
+        if block.line == 1 and record.get("conllu") in conllu.FIELDS and conllu.has_words(block):
             return f"--conllu {record['conllu']}"
         for name, symbol in DELIMITERS.items():
             unlike = b" " if name == "tab" else symbol.encode()  # white space splits at tabs too

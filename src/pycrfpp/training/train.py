@@ -66,7 +66,8 @@ def train(
     ]
     if settings.checkpoint:
         check_writable(settings.checkpoint)
-    old = load(warm_start) if isinstance(warm_start, str | os.PathLike) else warm_start
+    if isinstance(warm_start, str | os.PathLike):
+        warm_start = load(warm_start, threads=settings.threads)
     with Workers(settings.threads) as workers:
         held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         if client is None:
@@ -79,8 +80,8 @@ def train(
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         notice_many_labels(dataset)
-        if old:
-            start = dataset.vocabulary.start_from(old.parameters, dataset.layout)
+        if warm_start:
+            start = dataset.vocabulary.start_from(warm_start.parameters, dataset.layout)
             return fit.run(start, workers, progress)
         return fit.run(dataset.guess() if dataset.guess else None, workers, progress)
 

@@ -2,10 +2,11 @@
 #
 # A team of threads takes a batch of blocks at a time, in three stages with a barrier after each:
 #
-#     propose   each thread decodes its own blocks, and sizes a step for each
-#     sum       each thread adds up the proposals for the common rows that it owns, which gives
-#               their exact curvature
-#     commit    all take the best share of the proposals, each into what it owns
+#     propose   each thread decodes its own blocks, sizes a step for each, and sums its changes to
+#               the common rows
+#     merge     each thread takes over the others' changes to the rows that it owns, which gives
+#               the exact curvature of the common ones
+#     commit    all take the best share of the batch's step, each into what it owns
 
 cdef extern from "barrier.h" nogil:
     ctypedef struct Meeting:
@@ -17,6 +18,14 @@ cdef struct Update:  # row += value * change
     int32_t row
     float value
     const float* change
+
+cdef struct Updates:
+    Update* updates
+    int64_t count
+
+cdef struct Rows:
+    int32_t* rows
+    int64_t count
 
 
 @cython.final
@@ -38,28 +47,32 @@ cdef class DualWorker:
     cdef Buffers buffers
     cdef Matrix raw  # the weights before the L1 term shrinks them; without one, the weights
     cdef float l1
-    cdef int64_t width, rare_count, touched_count
-    cdef Update* rare_updates
+    cdef int64_t width
+    cdef Updates rare, owned_rare
     cdef Update* common_updates
-    cdef float* common  # [common rows, W]
-    cdef int32_t* touched
-    cdef unsigned char* is_touched
+    cdef float* sums  # [common rows, W] all zeros between batches
+    cdef unsigned char* in_use  # [common rows]
+    cdef Rows proposed, owned
+    cdef int32_t* theirs
     cdef double common_curvature
 
     def __cinit__(self, state):
         self.state, self.proposal, self.buffers = state, Proposal(state), Buffers()
         self.raw, self.l1, self.width = matrix_of(state.raw), state.l1, self.proposal.lattice.width
         cdef int64_t rows = self.proposal.common_rows
-        self.common = self.buffers.floats("common", rows * self.width)
-        self.touched = <int32_t*>self.buffers.get("touched", (rows + 1) * sizeof(int32_t))
-        self.is_touched = <unsigned char*>self.buffers.get("is_touched", rows)
+        self.sums = self.buffers.floats("sums", rows * self.width)
+        self.in_use = <unsigned char*>self.buffers.get("in_use", rows)
+        self.proposed.rows = <int32_t*>self.buffers.get("proposed", (rows + 1) * sizeof(int32_t))
+        self.theirs = <int32_t*>self.buffers.get("theirs", (rows + 1) * sizeof(int32_t))
+        self.owned.rows = <int32_t*>self.buffers.get("owned", (rows + 1) * sizeof(int32_t))
 
     def prepare(self, list team, int64_t size, int64_t blocks, int64_t firings):
         """Make room for parts of `size` positions in `blocks`, and batches of `firings`."""
-        cdef int64_t member
+        cdef int64_t member, room = (firings + 1) * sizeof(Update)
         self.proposal.prepare(self.state, size, blocks)
-        self.rare_updates = <Update*>self.buffers.get("rare", (firings + 1) * sizeof(Update))
-        self.common_updates = <Update*>self.buffers.get("updates", (firings + 1) * sizeof(Update))
+        self.rare.updates = <Update*>self.buffers.get("rare", room)
+        self.owned_rare.updates = <Update*>self.buffers.get("owned_rare", room)
+        self.common_updates = <Update*>self.buffers.get("common", room)
         self.team = <void**>self.buffers.get("team", len(team) * sizeof(void*))
         for member in range(len(team)):
             self.team[member] = <void*><DualWorker?>team[member]
@@ -72,12 +85,14 @@ cdef class DualWorker:
         with nogil:
             while part < parts.shape[0] - 1:
                 self.proposal.propose(&order[0] + parts[part], parts[part + 1] - parts[part])
+                self.sort_proposal(self.proposal)
                 if not meet(&barrier.meeting):
                     break
-                self.rare_count = self.touched_count = 0
+                self.owned_rare.count = 0
+                self.owned.count = select_owned(self.owned.rows, self.proposed, rank, team)
                 slope = curvature = 0
                 for member in range(team):
-                    self.take_up((<DualWorker>self.team[member]).proposal, rank, team)
+                    self.merge(<DualWorker>self.team[member], rank, team)
                     slope += (<DualWorker>self.team[member]).proposal.slope
                     curvature += (<DualWorker>self.team[member]).proposal.curvature
                 self.measure_common()
@@ -90,17 +105,17 @@ cdef class DualWorker:
                     break
                 part += team
 
-    cdef void take_up(self, Proposal proposal, int64_t rank, int64_t team) noexcept nogil:
-        """List a proposal's updates of this thread's rare rows, and sum those of its common ones.
+    # Whether a row is common, and who owns it, cannot be predicted. So the lists below are written
+    # without branches: an entry is always stored, and the end moves on only if it belongs.
 
-        Which is which cannot be predicted, so the sorting has no branches.
-        """
-        cdef const Tokens* tokens = &self.proposal.tokens
-        cdef Update* rare = self.rare_updates + self.rare_count
+    cdef void sort_proposal(self, Proposal proposal) noexcept nogil:
+        """List the updates of rare rows, and sum those of common rows."""
+        cdef const Tokens* tokens = &proposal.tokens
+        cdef Update* rare = self.rare.updates
         cdef Update* common = self.common_updates
-        cdef int64_t n, k, i, row, width = self.width, common_rows = proposal.common_rows
+        cdef int64_t n, k, row, width = self.width, common_rows = proposal.common_rows
+        cdef Rows proposed = Rows(self.proposed.rows, 0)
         cdef Move move
-        cdef bint owned
         for n in range(proposal.count):
             move = proposal.moves[n]
             for k in range(move.count):
@@ -108,59 +123,80 @@ cdef class DualWorker:
                 rare.row = common.row = <int32_t>row
                 rare.value = common.value = move.values[k] if move.values else 1
                 rare.change = common.change = proposal.changes + n * width
-                owned = team == 1 or owner(row, team) == rank
-                rare += owned & (row >= common_rows)
-                common += owned & (row < common_rows)
-        self.rare_count = rare - self.rare_updates
+                rare += row >= common_rows
+                common += row < common_rows
+        self.rare.count = rare - self.rare.updates
         for n in range(common - self.common_updates):
             common = self.common_updates + n
-            self.add_common(common.row, common.change, common.value)
+            self.add_to_sums(&proposed, common.row, common.change, common.value)
         for k in range(tokens.dimensions):
-            row = tokens.vector_rows[k]
-            if row >= 0 and owner(row, team) == rank:
-                self.add_common(row, proposal.vectors + k * width, 1)
+            if tokens.vector_rows[k] >= 0:
+                self.add_to_sums(&proposed, tokens.vector_rows[k], proposal.vectors + k * width, 1)
         for k in range(tokens.shared_edge_count):
-            for i in range(self.raw.labels):
-                row = tokens.shared_edges[k] + i
-                if owner(row, team) == rank:
-                    self.add_common(row, proposal.pairs + i * width, 1)
+            for n in range(self.raw.labels):
+                self.add_to_sums(&proposed, tokens.shared_edges[k] + n, proposal.pairs + n * width,
+                                 1)
+        self.proposed.count = proposed.count
 
-    cdef inline void add_common(self, int64_t row, const float* change, float value) noexcept nogil:
-        cdef float* total = self.common + row * self.width
+    cdef inline void add_to_sums(self, Rows* used, int64_t row, const float* change,
+                                 float value) noexcept nogil:
         cdef int64_t j = 0, width = self.width
-        self.touched[self.touched_count] = <int32_t>row
-        self.touched_count += not self.is_touched[row]
-        self.is_touched[row] = True
+        cdef float* total = self.sums + row * width
+        used.rows[used.count] = <int32_t>row
+        used.count += not self.in_use[row]
+        self.in_use[row] = True
         while j < width:
             v_store(total + j, v_fma(v_splat(value), v_load(change + j), v_load(total + j)))
             j += LANES
 
+    cdef void merge(self, DualWorker member, int64_t rank, int64_t team) noexcept nogil:
+        """Take over a member's changes to the rows that this thread owns."""
+        cdef Update* rare = self.owned_rare.updates + self.owned_rare.count
+        cdef int64_t n, count
+        for n in range(member.rare.count):
+            rare[0] = member.rare.updates[n]
+            rare += owner(member.rare.updates[n].row, team) == rank
+        self.owned_rare.count = rare - self.owned_rare.updates
+        if member is self:
+            return
+        count = select_owned(self.theirs, member.proposed, rank, team)
+        for n in range(count):
+            prefetch_span(member.sums + self.theirs[n] * self.width, self.width * sizeof(float))
+        for n in range(count):
+            self.add_to_sums(&self.owned, self.theirs[n],
+                             member.sums + self.theirs[n] * self.width, 1)
+
     cdef void measure_common(self) noexcept nogil:
-        cdef int64_t n
+        cdef int64_t n, row
         cdef const float* total
         cdef double curvature = 0
-        for n in range(self.touched_count):
-            total = self.common + self.touched[n] * self.width
-            curvature += self.proposal.steps[self.touched[n]] * multiply_rows(
-                self.proposal.total, total, total, self.width)
+        for n in range(self.owned.count):
+            row = self.owned.rows[n]
+            total = self.sums + row * self.width
+            curvature += self.proposal.steps[row] * multiply_rows(self.proposal.total, total, total,
+                                                                  self.width)
         self.common_curvature = curvature
 
     cdef void commit(self, float length) noexcept nogil:
-        cdef const Update* update
-        cdef int64_t n, row, width = self.width
+        cdef const Update* updates = self.owned_rare.updates
+        cdef int64_t n, width = self.width, count = self.owned_rare.count
         for n in range(self.proposal.count):
             add_scaled(self.proposal.moves[n].stored, self.proposal.changes + n * width, length,
                        self.raw.labels)
-        for n in range(self.touched_count):
-            prefetch_rows(&self.raw, self.touched + min(n + 8, self.touched_count - 1), 1)
-            row = self.touched[n]
-            self.move_row(row, self.common + row * width, length)
-            fill(self.common + row * width, 0, width)
-            self.is_touched[row] = False
-        for n in range(self.rare_count):
-            prefetch_rows(&self.raw, &self.rare_updates[min(n + 8, self.rare_count - 1)].row, 1)
-            update = self.rare_updates + n
-            self.move_row(update.row, update.change, length * update.value)
+        for n in range(self.owned.count):
+            prefetch_rows(&self.raw, self.owned.rows + min(n + 8, self.owned.count - 1), 1)
+            self.move_row(self.owned.rows[n], self.sums + self.owned.rows[n] * width, length)
+        for n in range(count):
+            prefetch_rows(&self.raw, &updates[min(n + 8, count - 1)].row, 1)
+            self.move_row(updates[n].row, updates[n].change, length * updates[n].value)
+        self.clear_sums(self.proposed)
+        self.clear_sums(self.owned)
+
+    cdef inline void clear_sums(self, Rows used) noexcept nogil:
+        cdef int64_t n
+        for n in range(used.count):
+            fill(self.sums + used.rows[n] * self.width, 0, self.width)
+            self.in_use[used.rows[n]] = False
 
     cdef inline void move_row(self, int64_t row, const float* change, float factor) noexcept nogil:
         cdef float step = self.proposal.steps[row]
@@ -172,3 +208,12 @@ cdef class DualWorker:
 cdef inline int64_t owner(int64_t row, int64_t team) noexcept nogil:
     """Rows are dealt out in sixteens, so that two threads seldom write to one cache line."""
     return (((row >> 4) * 40503) & 0xFFFF) * team >> 16
+
+
+cdef inline int64_t select_owned(int32_t* out, Rows some, int64_t rank,
+                                 int64_t team) noexcept nogil:
+    cdef int64_t n, count = 0
+    for n in range(some.count):
+        out[count] = some.rows[n]
+        count += owner(some.rows[n], team) == rank
+    return count

@@ -122,6 +122,7 @@ cdef class Likelihood:
         """Add log Z to the loss, and the expected counts less those of `gold` to the target."""
         cdef int64_t c, t, width = self.lattice.width, dimensions = self.tokens.dimensions
         cdef const Chain* chain
+        cdef const int64_t* ahead
         cdef float* row
         self.lattice.forward()
         for c in range(self.lattice.count):
@@ -142,6 +143,10 @@ cdef class Likelihood:
             for t in range(chain.start, chain.stop):
                 row = self.lattice.marginal + t * width
                 self.to_residual(row, gold[t] if gold else -1, self.chain_weights[c])
+                if t + 2 < self.lattice.size:
+                    ahead = self.tokens.states.offsets + origin + t + 2
+                    prefetch_rows(&self.target, self.tokens.states.rows + ahead[0],
+                                  ahead[1] - ahead[0])
                 self.scatter(&self.tokens.states, origin + t, 0, row)
         if dimensions and self.curvature:
             for t in range(self.lattice.size):
@@ -177,7 +182,7 @@ cdef class Likelihood:
             row[gold] -= 1
         if self.curvature:
             for j in range(self.lattice.labels):
-                row[j] *= fabsf(1 - row[j])
+                row[j] *= fabsf(<float>1 - row[j])
         if weight != 1:
             scale(row, row, weight, self.lattice.width)
 

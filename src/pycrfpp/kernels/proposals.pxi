@@ -35,7 +35,7 @@ cdef class Proposal:
     cdef float* pair_residuals  # [blocks, L, L], or with B macros [tokens, L, L]
     cdef float* gaps
     cdef const float* steps
-    cdef const float* shares
+    cdef const float* shares  # [common rows + 1] each above 0, and then a 0 for all rare rows
     cdef int64_t common_rows
     cdef float threshold, vector_stiffness, vector_overlap
 
@@ -242,15 +242,16 @@ cdef class Proposal:
         cdef const Move* move = self.moves + n
         cdef float* change = self.changes + n * self.lattice.width
         cdef int64_t k, row
-        cdef float step, every = 0, of_common = 0, shared = 0
+        cdef float step, share, every = 0, of_common = 0, shared = 0
         if not move.count and not is_node:
             return
         for k in range(move.count):
             row = move.rows[k] + move.shift
             step = self.steps[row] * (move.values[k] * move.values[k] if move.values else 1)
+            share = self.shares[min(row, self.common_rows)]
             every += step
-            of_common += step * <float>(row < self.common_rows)
-            shared += step * self.shares[min(row, self.common_rows)]
+            of_common += step * min(share * <float>1e30, <float>1)  # a comparison would branch
+            shared += step * share
         step = multiply_rows(self.lattice.scratch, change, change, self.lattice.width)
         rare[0] += step * fabsf(every - of_common)
         if is_node:

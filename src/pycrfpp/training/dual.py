@@ -32,7 +32,6 @@ VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28
 _FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
-_BATCH = 192  # tokens for each thread between two updates of the weights
 _REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
 _IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
 _LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads share it
@@ -80,7 +79,7 @@ class _State:
         counts[:edge_rows] = 1 + 0.5 * counts[:edge_rows] / labels  # each follows one label only
         means, self._squares = problem.moments
         shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
-        self.shares = np.append(np.minimum(shares, 1), np.float32(0))  # of tokens that have a row
+        self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))  # of tokens that have a row
         curvature = self.l2 + np.float32(self.l1)
         self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
         # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
@@ -108,6 +107,10 @@ class _Team:
         worthwhile = int(cost * state.corpus.tokens / 1e7)
         size = max(1, min(problem.workers.count, _LARGEST_TEAM, worthwhile))
         self._members = [problem.kernels.DualWorker(state) for _ in range(size)]
+        # Tokens for each thread between updates. More tokens in all make the common rows slower to
+        # move, so a larger corpus bears a longer wait.
+        share = int(0.8 * math.sqrt(state.corpus.tokens) / max(size, 2))
+        self._batch = max(128, state.weights.labels, min(share, 1024))
         self._slice_tokens = 1e9 * size / cost  # a slice ends soon enough for Ctrl-C
         self._lengths = np.diff(state.blocks.starts)
         self._firings = np.diff(state.corpus.states.offsets[state.blocks.starts])
@@ -137,8 +140,7 @@ class _Team:
 
     def _visit(self, order: Longs) -> None:
         members, offsets = self._members, offsets_of(self._lengths[order])
-        batch = max(_BATCH, self._state.weights.labels)
-        parts = np.flatnonzero(np.diff(offsets[:-1] // batch, prepend=-1))
+        parts = np.flatnonzero(np.diff(offsets[:-1] // self._batch, prepend=-1))
         parts = np.append(parts, [len(order)] * (1 + -len(parts) % len(members)))
         blocks = np.diff(parts).max()
         firings = np.diff(offsets_of(self._firings[order])[parts[:: len(members)]]).max()

@@ -34,8 +34,8 @@ from scipy.special import gammainc
 from bench import large
 from bench.generate import LABELS, feature_rates, generate
 from pycrfpp.distributed.dataset import cluster_dataset
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options

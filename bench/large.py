@@ -21,8 +21,8 @@ import numpy as np
 
 from bench.generate import generate
 from pycrfpp import ConvergenceWarning
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options

@@ -16,7 +16,7 @@ import numpy as np
 
 import pycrfpp
 from pycrfpp import formats
-from pycrfpp.tagging import Report, TableTagger
+from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text.dialect import Dialect
 
 FIXTURES = Path(__file__).parents[1] / "tests/fixtures"

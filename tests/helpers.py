@@ -9,8 +9,8 @@ import numpy as np
 
 from pycrfpp import Model, Template
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 from tests import reference
 
 TEMPLATE = "U0:%x[0,0]\nU1:%x[-1,0]\nU2:%x[0,1]\nU3:%x[0,1]/%x[1,1]\nB\n"

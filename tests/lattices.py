@@ -6,8 +6,8 @@ from scipy.special import logsumexp
 from pycrfpp import Model, Template
 from pycrfpp.features.sources import Chunk
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 
 # Vectors hold 4, 8 or 16 floats, and the products work on several at once.
 LABEL_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 47, 48, 49, 63, 64, 65, 70]

@@ -9,17 +9,17 @@ SOURCE = Path(__file__).parents[1] / "src"
 # A module may import from its own line and from later ones. The longest name that fits counts.
 LAYERS = [
     "__main__ commands sklearn CRFPP __init__",
-    "analysis tagging merging",
+    "analysis",
     "training.train training.tuning",
     "distributed",
     "training",
-    "model predictor",
+    "inference",
     "formats",
-    "parameters weights",
+    "parameters",
     "features",
     "text",
     "_lattice kernels",
-    "errors limits settings labels threads arrays version",
+    "support errors limits version",
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 IMPORT = re.compile(r"^ *from ((?:pycrfpp|CRFPP)[\w.]*) c?import (\([^)]*\)|.*)", re.MULTILINE)
@@ -48,7 +48,7 @@ def imports():
 
 def test_no_module_imports_from_a_layer_above_it():
     graph = imports()
-    assert {"formats", "predictor", "text._cells"} <= graph["model"]
+    assert {"formats", "inference.predictor", "text._cells"} <= graph["inference.model"]
     upward = [(a, b) for a in graph for b in graph[a] if depth_of(b) < depth_of(a)]
     assert upward == []
 

@@ -9,7 +9,7 @@ import pytest
 
 import CRFPP
 import pycrfpp
-from pycrfpp.predictor import Predictor
+from pycrfpp.inference.predictor import Predictor
 from tests.helpers import TEMPLATE, as_text, make_corpus, random_model, run
 from tests.reference import Reference
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pycrfpp
-from pycrfpp.labels import permitted_by
+from pycrfpp.support.labels import permitted_by
 from tests.helpers import TEMPLATE, as_text, make_corpus, random_model, run
 from tests.reference import Reference
 

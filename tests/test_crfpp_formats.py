@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pycrfpp
-from pycrfpp import Model, ModelError, OptionError, Template, formats, threads
+from pycrfpp import Model, ModelError, OptionError, Template, formats
+from pycrfpp.analysis.merging import merge
 from pycrfpp.commands import crf_test
 from pycrfpp.formats import _lines, _trie, crfpp_binary
-from pycrfpp.merging import merge
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support import threads
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 from tests.helpers import TEMPLATE, make_corpus, random_model, run
 from tests.reference import Reference
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from pycrfpp import DataError, Model, kernels, limits
-from pycrfpp.weights import Weights
+from pycrfpp.parameters.weights import Weights
 from tests import helpers, reference
 from tests.lattices import (
     LABEL_COUNTS,

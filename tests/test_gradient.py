@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from pycrfpp.arrays import offsets_of
 from pycrfpp.features.corpus import Corpus, Firings
-from pycrfpp.threads import Workers
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import offsets_of
+from pycrfpp.support.threads import Workers
 from pycrfpp.training.problem import LocalLoss
-from pycrfpp.weights import Weights
 from tests import helpers, reference
 from tests.lattices import LABEL_COUNTS, encode, enumerated, marginals_of, model_with, names
 

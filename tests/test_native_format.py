@@ -20,8 +20,8 @@ import pycrfpp
 from pycrfpp import FileError, Model, ModelError, OptionError, formats
 from pycrfpp.formats import native
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODELS = sorted(FIXTURES.glob("*.crf"))

@@ -9,8 +9,8 @@ import pytest
 
 import pycrfpp
 from pycrfpp import Model, Template
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import pycrfpp
 from pycrfpp import DataError, LimitError, OptionError, Template, TemplateError, limits
-from pycrfpp.tagging import Report, TableTagger
+from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text.blocks import cut_blocks
 from pycrfpp.text.dialect import Dialect
 from tests import reference

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import pycrfpp
 from pycrfpp import DataError, FileError, Template
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.options import Options
 from pycrfpp.training.storage import Storage

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from pycrfpp.errors import Error, OptionError, file_errors
-from pycrfpp.model import Model, load
-from pycrfpp.tagging import Report
+from pycrfpp.inference.model import Model, load
+from pycrfpp.inference.tagging import Report
 
 # A value runs up to the next option, so a path may hold spaces even without quotes.
 _OPTION = re.compile(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Doubles
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.predictor import Decoded, Predictor
+from pycrfpp.inference.predictor import Decoded, Predictor
+from pycrfpp.support.arrays import Doubles
 
 
 class Tables(NamedTuple):

@@ -11,8 +11,8 @@ from CRFPP.result import Result, Tables
 from pycrfpp import limits
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.model import Model as _Model
-from pycrfpp.tagging import Report, TableTagger
+from pycrfpp.inference.model import Model as _Model
+from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text._cells import Lines, split
 from pycrfpp.text.blocks import unix_lines
 from pycrfpp.text.encodings import to_bytes, to_text

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from pycrfpp.analysis.evaluation import evaluate, evaluate_labels, evaluate_tagged
     from pycrfpp.analysis.explanation import Explanation, explain
     from pycrfpp.analysis.inspection import Inspection, inspect, transitions
+    from pycrfpp.analysis.merging import merge
     from pycrfpp.analysis.plots import plot_confusions, plot_learning, plot_transitions
     from pycrfpp.analysis.pruning import prune
     from pycrfpp.analysis.scores import Counts, Scores
     from pycrfpp.analysis.spans import Span, spans
     from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
-    from pycrfpp.merging import merge
-    from pycrfpp.model import Model, load
+    from pycrfpp.inference.model import Model, load
     from pycrfpp.training.fitting import Interrupted, Progress
     from pycrfpp.training.train import train
     from pycrfpp.training.tuning import Trial, Tuning, tune
@@ -38,7 +38,7 @@ _HOMES = {
     "Explanation": "analysis.explanation",
     "Inspection": "analysis.inspection",
     "Interrupted": "training.fitting",
-    "Model": "model",
+    "Model": "inference.model",
     "Progress": "training.fitting",
     "Scores": "analysis.scores",
     "Span": "analysis.spans",
@@ -51,8 +51,8 @@ _HOMES = {
     "evaluate_tagged": "analysis.evaluation",
     "explain": "analysis.explanation",
     "inspect": "analysis.inspection",
-    "load": "model",
-    "merge": "merging",
+    "load": "inference.model",
+    "merge": "analysis.merging",
     "plot_confusions": "analysis.plots",
     "plot_learning": "analysis.plots",
     "plot_transitions": "analysis.plots",

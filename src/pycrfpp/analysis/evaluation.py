@@ -9,21 +9,21 @@ import numpy as np
 
 from pycrfpp import limits
 from pycrfpp.analysis.scores import Scores
-from pycrfpp.arrays import Longs, offsets_of
 from pycrfpp.errors import DataError, Notice
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
 from pycrfpp.features.sources import Featurizer, paths_in
-from pycrfpp.model import Model, require_model
-from pycrfpp.settings import refuse_unknown
-from pycrfpp.tagging import blocks_for
+from pycrfpp.inference.model import Model, require_model
+from pycrfpp.inference.tagging import blocks_for
+from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.settings import refuse_unknown
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-from pycrfpp.threads import Workers
 
 _HEADING = re.compile(rb"# (?:(\d+) )?\d\.\d{6}")  # of -v and -n output: a rank and a probability
 _MARGINAL = re.compile(rb"/\d\.\d{6}$")

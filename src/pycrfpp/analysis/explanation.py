@@ -11,8 +11,8 @@ from pycrfpp.analysis.columns import aligned
 from pycrfpp.errors import ModelError
 from pycrfpp.features.corpus import Batch, Corpus, Firings
 from pycrfpp.features.sources import Chunk
-from pycrfpp.model import Model, require_model
-from pycrfpp.settings import require_count
+from pycrfpp.inference.model import Model, require_model
+from pycrfpp.support.settings import require_count
 from pycrfpp.text.encodings import to_text
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.arrays import Floats, Longs, offsets_of
 from pycrfpp.features.index import Index
-from pycrfpp.model import Model, require_model
+from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters, shared_edges, weight_rows
-from pycrfpp.settings import require_count
+from pycrfpp.support.arrays import Floats, Longs, offsets_of
+from pycrfpp.support.settings import require_count
 from pycrfpp.text.encodings import to_text
 
 

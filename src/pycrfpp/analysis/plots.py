@@ -8,7 +8,7 @@ import numpy as np
 from pycrfpp.analysis.inspection import transitions
 from pycrfpp.analysis.scores import Scores
 from pycrfpp.errors import Error, ModelError
-from pycrfpp.model import Model, require_model
+from pycrfpp.inference.model import Model, require_model
 from pycrfpp.text.encodings import to_bytes
 
 if TYPE_CHECKING:

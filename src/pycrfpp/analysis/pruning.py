@@ -9,12 +9,12 @@ import numpy as np
 
 from pycrfpp import formats, limits
 from pycrfpp.analysis.inspection import transition_rows
-from pycrfpp.arrays import Floats
 from pycrfpp.errors import OptionError
-from pycrfpp.model import Model, require_model
+from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
-from pycrfpp.settings import Settings, option, refuse_unknown
-from pycrfpp.weights import Weights
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.settings import Settings, option, refuse_unknown
 
 DEFAULT_SHARE = 0.005
 _STEPS = 1000  # thresholds among which one is found for a file size

@@ -9,7 +9,7 @@ import numpy as np
 
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.analysis.spans import SpanReader
-from pycrfpp.arrays import Ints, Longs
+from pycrfpp.support.arrays import Ints, Longs
 
 
 @dataclass(frozen=True)

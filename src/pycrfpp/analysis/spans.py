@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycrfpp.arrays import Ints, Longs
-from pycrfpp.labels import split_label
+from pycrfpp.support.arrays import Ints, Longs
+from pycrfpp.support.labels import split_label
 
 _PREFIXES, _OPENING, _CLOSING = map(frozenset, ("BIMELSU", "BSU", "ELSU"))
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from pycrfpp import formats
 from pycrfpp.errors import Error, FileError, file_errors
 from pycrfpp.formats.atomic import check_writable, replacing
-from pycrfpp.settings import Settings, kind_of
+from pycrfpp.support.settings import Settings, kind_of
 
 Arguments = argparse.Namespace
 

@@ -9,7 +9,7 @@ import argparse
 
 from pycrfpp.commands.common import Arguments, add_settings, check_model_target
 from pycrfpp.errors import OptionError
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
 

@@ -7,7 +7,7 @@ import argparse
 
 from pycrfpp import formats
 from pycrfpp.commands.common import Arguments, add_settings, check_model_target
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
 
 

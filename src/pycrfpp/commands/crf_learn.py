@@ -14,9 +14,9 @@ from pycrfpp.commands.common import (
 )
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import OptionError
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
+from pycrfpp.support.threads import thread_count
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import thread_count
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
 from pycrfpp.version import CRFPP_VERSION

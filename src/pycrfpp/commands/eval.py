@@ -13,8 +13,8 @@ from pycrfpp.analysis.evaluation import evaluate, evaluate_tagged
 from pycrfpp.analysis.plots import plot_confusions
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads, values_for
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
-from pycrfpp.model import load
-from pycrfpp.settings import require_count
+from pycrfpp.inference.model import load
+from pycrfpp.support.settings import require_count
 from pycrfpp.text.dialect import Dialect
 
 

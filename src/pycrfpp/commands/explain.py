@@ -12,8 +12,8 @@ from dataclasses import asdict
 from pycrfpp.analysis.explanation import Explainer
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, values_for
 from pycrfpp.commands.reports import as_json, show
-from pycrfpp.model import Model, load
-from pycrfpp.tagging import blocks_for
+from pycrfpp.inference.model import Model, load
+from pycrfpp.inference.tagging import blocks_for
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.table import Table

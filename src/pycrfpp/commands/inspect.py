@@ -9,7 +9,7 @@ from pycrfpp.analysis.inspection import inspect
 from pycrfpp.analysis.plots import plot_learning, plot_transitions
 from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
 
 

@@ -8,12 +8,12 @@ example: pycrfpp merge part1.crf part2.crf merged.crf
 import argparse
 import os
 
+from pycrfpp.analysis.merging import merge
 from pycrfpp.commands.common import Arguments
 from pycrfpp.commands.convert import add_target
 from pycrfpp.errors import FileError, OptionError
 from pycrfpp.formats.atomic import check_writable
-from pycrfpp.merging import merge
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

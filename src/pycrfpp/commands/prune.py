@@ -19,7 +19,7 @@ from pycrfpp.commands.common import (
     values_for,
 )
 from pycrfpp.commands.reports import show
-from pycrfpp.model import load
+from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
 
 

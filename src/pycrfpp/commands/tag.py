@@ -16,8 +16,8 @@ from pycrfpp.commands.common import (
     values_for,
     write_pieces,
 )
-from pycrfpp.model import load
-from pycrfpp.tagging import Choice, Report, TableTagger
+from pycrfpp.inference.model import load
+from pycrfpp.inference.tagging import Choice, Report, TableTagger
 from pycrfpp.text.dialect import Dialect
 
 

@@ -1,3 +1,3 @@
-from pycrfpp.arrays import Floats, Longs
+from pycrfpp.support.arrays import Floats, Longs
 
 def add_rows(out: Floats, places: Longs, rows: Floats) -> None: ...

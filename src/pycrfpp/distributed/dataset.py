@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
 from pycrfpp.distributed.guess import mean_of_shards
@@ -18,6 +17,7 @@ from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
+from pycrfpp.support.arrays import Floats
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.dataset import Dataset, layout_of, refuse_empty
 from pycrfpp.training.layout import Pairs, summed

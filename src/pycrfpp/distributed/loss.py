@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Longs, spans
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed._rows import add_rows
 from pycrfpp.distributed.cluster import Cluster, Future
 from pycrfpp.distributed.shard import Gradient
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats, Longs, spans
 from pycrfpp.training.problem import Evaluation
-from pycrfpp.weights import Weights
 
 Shards = dict[int, tuple[Future, Longs]]  # by its number, each shard and its rising rows
 

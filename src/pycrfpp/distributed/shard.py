@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycrfpp.arrays import Doubles, Floats, Ints, Keys
 from pycrfpp.distributed.sources import Source, naming
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
@@ -19,17 +18,18 @@ from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Chunk, Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.strings import Strings
-from pycrfpp.threads import Workers
 from pycrfpp.training.draft import Census, Draft, collect
 from pycrfpp.training.labelling import Labelling
 from pycrfpp.training.layout import Pairs, drop_zeros, seen_pairs
 from pycrfpp.training.problem import Evaluation, LocalLoss, value_moments
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import renumber
-from pycrfpp.weights import Weights
 
 _TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycrfpp.arrays import Ints, Keys, Longs, offsets_of
 from pycrfpp.distributed.shard import Count, Share
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.items import merge_sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
+from pycrfpp.support.arrays import Ints, Keys, Longs, offsets_of
 from pycrfpp.training.draft import Census, Namer, checked_weights, refuse_weightless
 from pycrfpp.training.options import Options
 from pycrfpp.training.storage import Storage

@@ -1,7 +1,7 @@
 from typing import final
 
-from pycrfpp.arrays import Bytes, Ints
 from pycrfpp.features.patterns import Pattern
+from pycrfpp.support.arrays import Bytes, Ints
 from pycrfpp.text.table import Table
 
 @final

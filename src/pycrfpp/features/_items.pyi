@@ -3,7 +3,7 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
-from pycrfpp.arrays import Bytes, Floats, Ints, Keys, Longs
+from pycrfpp.support.arrays import Bytes, Floats, Ints, Keys, Longs
 
 _Vectors = dict[bytes, tuple[list[int], list[NDArray[Any]]]]
 

@@ -1,6 +1,6 @@
 from typing import Self, final
 
-from pycrfpp.arrays import Bytes, Ints, Keys, Longs
+from pycrfpp.support.arrays import Bytes, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 

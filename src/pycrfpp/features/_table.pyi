@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pycrfpp.arrays import Floats, Ints, Keys, Longs
+from pycrfpp.support.arrays import Floats, Ints, Keys, Longs
 
 def find(table: NDArray[np.uint32], keys: Keys) -> Ints: ...
 def insert(table: NDArray[np.uint32], size: int, keys: Keys, out: Ints) -> Longs: ...

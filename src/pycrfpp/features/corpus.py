@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pycrfpp.arrays import Floats, Ints, Keys, Longs
 from pycrfpp.features import _table
+from pycrfpp.support.arrays import Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycrfpp.arrays import offsets_of
 from pycrfpp.errors import Notice
 from pycrfpp.features._derive import Deriver
 from pycrfpp.features._keys import Plan
@@ -14,6 +13,7 @@ from pycrfpp.features.corpus import Batch, Mentions
 from pycrfpp.features.macros import Function, Macro
 from pycrfpp.features.patterns import Pattern, compile_pattern
 from pycrfpp.features.template import Line, Template
+from pycrfpp.support.arrays import offsets_of
 from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Ints, Keys, Longs
 from pycrfpp.features import _table
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.support.arrays import Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
 
 _STRIDE = 1 << 16  # keys inserted between checks for room

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp import limits
-from pycrfpp.arrays import Floats, Longs
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker, numerals
 from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.support.arrays import Floats, Longs
 from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place

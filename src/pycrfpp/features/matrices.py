@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Longs, offsets_of
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import numerals
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Mentions
 from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unusable_value
+from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place
 

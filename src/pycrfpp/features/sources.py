@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import split_evenly
 from pycrfpp.errors import DataError
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.corpus import Batch
@@ -17,12 +16,13 @@ from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import Stacked, is_matrix, matrix_batch
 from pycrfpp.features.template import Template
+from pycrfpp.support.arrays import split_evenly
+from pycrfpp.support.threads import Workers
 from pycrfpp.text import conllu
 from pycrfpp.text.blocks import Block, Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-from pycrfpp.threads import Workers
 
 CHUNK_TOKENS = 1 << 13
 

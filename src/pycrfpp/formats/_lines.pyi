@@ -1,4 +1,4 @@
-from pycrfpp.arrays import Bytes, Floats, Ints, Longs
+from pycrfpp.support.arrays import Bytes, Floats, Ints, Longs
 from pycrfpp.text.strings import Strings
 
 def format_features(names: Strings, ids: Ints, order: Ints) -> Bytes: ...

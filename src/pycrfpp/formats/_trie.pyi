@@ -1,4 +1,4 @@
-from pycrfpp.arrays import Bytes, Ints, Longs
+from pycrfpp.support.arrays import Bytes, Ints, Longs
 from pycrfpp.text.strings import Strings
 
 def build(names: Strings, ids: Ints) -> Ints: ...

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Ints, Longs
 from pycrfpp.errors import ModelError
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats, Ints, Longs
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
-from pycrfpp.threads import Workers
-from pycrfpp.weights import Weights
 
 VERSION = 100
 _REACH = 8

@@ -5,12 +5,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pycrfpp.arrays import Bytes, Ints, Longs
 from pycrfpp.errors import ModelError
 from pycrfpp.formats import _trie, crfpp
 from pycrfpp.parameters import Parameters
+from pycrfpp.support.arrays import Bytes, Ints, Longs
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.strings import Strings
-from pycrfpp.threads import Workers
 
 _HEADER = struct.Struct("<IidIII")  # version, type, cost factor, weights, columns, trie bytes
 _SIZE = struct.Struct("<I")

@@ -7,11 +7,11 @@ import struct
 
 import numpy as np
 
-from pycrfpp.arrays import Bytes, Longs, offsets_of
 from pycrfpp.errors import ModelError
 from pycrfpp.parameters import Parameters, shared_edges
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Bytes, Longs, offsets_of
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 
 MAGIC = b"lCRF"
 VERSION = 100

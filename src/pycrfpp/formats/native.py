@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from pycrfpp.arrays import Longs, offsets_of
 from pycrfpp.errors import ModelError
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 
 MAGIC = b"\x89PYCRF\r\n"
 VERSION = 1

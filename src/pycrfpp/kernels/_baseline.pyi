@@ -2,9 +2,9 @@
 
 from typing import Any, Self, final
 
-from pycrfpp.arrays import Doubles, Floats, Ints, Longs
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.weights import Weights
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Longs
 
 @final
 class Decoder:

@@ -16,12 +16,12 @@ from pycrfpp.errors import OptionError
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
 from pycrfpp.formats.atomic import check_writable
-from pycrfpp.model import Model, Ranking, load
+from pycrfpp.inference.model import Model, Ranking, load
 from pycrfpp.sklearn.fitted import Fitted, PairWeights, TrainingLog
 from pycrfpp.sklearn.metrics import flat_accuracy_score
 from pycrfpp.sklearn.translation import options_for, refuse_foreign
+from pycrfpp.support.threads import usable_cpus
 from pycrfpp.text.blocks import Path
-from pycrfpp.threads import usable_cpus
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.train import train
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.analysis.inspection import transition_weights
-from pycrfpp.arrays import Floats
-from pycrfpp.model import Model
+from pycrfpp.inference.model import Model
+from pycrfpp.support.arrays import Floats
 from pycrfpp.text.encodings import to_text
 
 PairWeights = dict[tuple[str, str], float]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycrfpp.errors import OptionError
-from pycrfpp.settings import Settings, option
+from pycrfpp.support.settings import Settings, option
 
 _LARGEST_C = 1e9  # what stands for no penalty at all
 

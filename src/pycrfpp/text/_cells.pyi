@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any, Self, final
 
-from pycrfpp.arrays import Bytes, Ints, Longs
+from pycrfpp.support.arrays import Bytes, Ints, Longs
 
 def count_lines(text: bytes | bytearray) -> int: ...
 def find_byte(text: Bytes, byte: int) -> int: ...

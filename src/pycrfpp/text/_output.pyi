@@ -1,4 +1,4 @@
-from pycrfpp.arrays import Bytes, Doubles, Floats, Ints
+from pycrfpp.support.arrays import Bytes, Doubles, Floats, Ints
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.settings import Settings, option
+from pycrfpp.support.settings import Settings, option
 from pycrfpp.text import _cells, _delimited, conllu, encodings
 from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, read_blocks
 from pycrfpp.text.encodings import shown

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pycrfpp.arrays import Bytes, Longs, offsets_of
+from pycrfpp.support.arrays import Bytes, Longs, offsets_of
 from pycrfpp.text._cells import find_byte, join_spans
 
 

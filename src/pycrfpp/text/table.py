@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Bytes, Ints, Longs
 from pycrfpp.errors import DataError
+from pycrfpp.support.arrays import Bytes, Ints, Longs
 from pycrfpp.text import _cells
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings

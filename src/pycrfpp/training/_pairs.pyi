@@ -1,5 +1,5 @@
-from pycrfpp.arrays import Doubles, Floats, Ints, Longs
 from pycrfpp.features.corpus import Firings
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Longs
 
 def sum_pairs(
     firings: Firings, tokens: Longs, columns: Ints, weights: Floats | None, rows: int, labels: int

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from pycrfpp.arrays import Longs, offsets_of, spans
+from pycrfpp.support.arrays import Longs, offsets_of, spans
 
 SHORTEST = 24
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats
 from pycrfpp.errors import DataError, Notice
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.parameters import shared_edges
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.draft import collect, refuse_weightless
 from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss, Loss, value_moments
 from pycrfpp.training.storage import Storage
 from pycrfpp.training.vocabulary import Vocabulary
-from pycrfpp.weights import Weights
 
 
 @dataclass(eq=False)

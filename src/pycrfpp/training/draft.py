@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Ints, Keys, Longs, offsets_of
 from pycrfpp.errors import DataError
 from pycrfpp.features import _table
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
 from pycrfpp.features.index import Index
+from pycrfpp.support.arrays import Floats, Ints, Keys, Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.training.storage import Storage
 

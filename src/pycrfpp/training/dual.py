@@ -21,8 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats, Longs, offsets_of
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.support.arrays import Floats, Longs, offsets_of
 from pycrfpp.training.blocks import Blocks
 from pycrfpp.training.gauge import Gauge
 from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, fraction_done, token_cost
@@ -79,7 +79,9 @@ class _State:
         counts[:edge_rows] = 1 + 0.5 * counts[:edge_rows] / labels  # each follows one label only
         means, self._squares = problem.moments
         shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
-        self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))  # of tokens that have a row
+        self.shares = np.append(
+            np.clip(shares, 1e-20, 1), np.float32(0)
+        )  # of tokens that have a row
         curvature = self.l2 + np.float32(self.l1)
         self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
         # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.

@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from pycrfpp import formats
-from pycrfpp.arrays import Bools, Floats
 from pycrfpp.errors import ConvergenceWarning, FileError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.labels import permitted_by
-from pycrfpp.model import Model
+from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
+from pycrfpp.support.arrays import Bools, Floats
+from pycrfpp.support.labels import permitted_by
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import to_text
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.held_out import HeldOut
 from pycrfpp.training.options import Options

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from pycrfpp import kernels
-from pycrfpp.arrays import Bools, Longs, offsets_of, spans
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
-from pycrfpp.labels import as_scores
-from pycrfpp.predictor import Decoded
-from pycrfpp.threads import Workers
+from pycrfpp.inference.predictor import Decoded
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Bools, Longs, offsets_of, spans
+from pycrfpp.support.labels import as_scores
+from pycrfpp.support.threads import Workers
 from pycrfpp.training.dataset import Dataset, layout_of
 from pycrfpp.training.layout import seen_pairs
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss
-from pycrfpp.weights import Weights
 
 
 def folds_of(

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Bools, Ints
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.features.sources import Featurizer
-from pycrfpp.labels import Markers
+from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
-from pycrfpp.predictor import Predictor
+from pycrfpp.support.arrays import Bools, Ints
+from pycrfpp.support.labels import Markers
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
-from pycrfpp.threads import Workers
 
 
 class HeldOut:

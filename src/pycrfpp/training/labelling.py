@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Floats, Ints
 from pycrfpp.errors import DataError
-from pycrfpp.labels import Markers, as_scores
+from pycrfpp.support.arrays import Floats, Ints
+from pycrfpp.support.labels import Markers, as_scores
 from pycrfpp.text.encodings import to_bytes, to_text
 from pycrfpp.text.strings import Strings
 

@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from pycrfpp.arrays import Bools, Doubles, Floats, Ints, Longs, offsets_of, spans, split_evenly
 from pycrfpp.features.corpus import Corpus, Firings
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import (
+    Bools,
+    Doubles,
+    Floats,
+    Ints,
+    Longs,
+    offsets_of,
+    spans,
+    split_evenly,
+)
 from pycrfpp.training import _pairs
 from pycrfpp.training.options import Options
-from pycrfpp.weights import Weights
 
 _ENTRIES = 1 << 23  # counted at a time
 

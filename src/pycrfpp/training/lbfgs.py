@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats
+from pycrfpp.support.arrays import Floats
 from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
 
 PAIRS = 6

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import kernels
-from pycrfpp.arrays import Floats, Longs, offsets_of, split_evenly
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats, Longs, offsets_of, split_evenly
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import Evaluation, Step, Steps, token_cost
-from pycrfpp.weights import Weights
 
 
 class _Passes:

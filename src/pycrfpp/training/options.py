@@ -3,24 +3,31 @@
 from dataclasses import dataclass
 
 from pycrfpp.errors import OptionError
-from pycrfpp.labels import SCHEMES, Markers
-from pycrfpp.settings import option
+from pycrfpp.support.labels import SCHEMES, Markers
+from pycrfpp.support.settings import option
 
 
-# fmt: off
 @dataclass(frozen=True)
 class Options(Markers):
     algorithm: str = option(
-        "crf", "maximise the likelihood, or use one of two mistake-driven trainers",
-        choices=("crf", "mira", "perceptron"), flag="-a",
+        "crf",
+        "maximise the likelihood, or use one of two mistake-driven trainers",
+        choices=("crf", "mira", "perceptron"),
+        flag="-a",
     )
     c: float = option(
-        1.0, "the penalty is divided by C, so a larger C fits the data more closely",
-        least=1e-9, most=1e9, flag="-c",
+        1.0,
+        "the penalty is divided by C, so a larger C fits the data more closely",
+        least=1e-9,
+        most=1e9,
+        flag="-c",
     )
     l1_ratio: float = option(
-        0.0, "the share of the penalty that is |w| and not w^2/2; 1 is CRF++'s CRF-L1",
-        least=0, most=1, metavar="SHARE",
+        0.0,
+        "the share of the penalty that is |w| and not w^2/2; 1 is CRF++'s CRF-L1",
+        least=0,
+        most=1,
+        metavar="SHARE",
     )
     cutoff: int = option(1, "keep the features that fire at least N times", least=0, flag="-f")
     sparse: bool = option(
@@ -30,15 +37,19 @@ class Options(Markers):
         None, "the same for label pairs, where that should differ from --sparse"
     )
     pair_cutoff: float | None = option(
-        None, "drop the pairs whose feature values sum to less, as CRFsuite's min_freq does",
+        None,
+        "drop the pairs whose feature values sum to less, as CRFsuite's min_freq does",
         metavar="SUM",
     )
     solver: str = option(
         "auto", "stochastic passes wherever they apply, or plain L-BFGS", choices=("auto", "lbfgs")
     )
     tolerance: float = option(
-        1e-4, "stop when the objective seems to be within about this share of its minimum",
-        above=0, flag="-e", metavar="SHARE",
+        1e-4,
+        "stop when the objective seems to be within about this share of its minimum",
+        above=0,
+        flag="-e",
+        metavar="SHARE",
     )
     max_iterations: int | None = option(
         None, "stop after N iterations (20 for the perceptron, else 100,000)", least=1, flag="-m"
@@ -54,15 +65,16 @@ class Options(Markers):
     )
     threads: int | None = option(None, "use N threads (0 or none: all CPUs)", least=0, flag="-p")
     checkpoint: str | None = option(
-        None, "save the model so far to this file now and then; resume with a warm start from it",
+        None,
+        "save the model so far to this file now and then; resume with a warm start from it",
         metavar="FILE",
     )
     checkpoint_seconds: float = option(60.0, "time between checkpoints", least=0, metavar="SECONDS")
     scratch: str | None = option(
-        None, "keep the encoded corpus in temporary files in this folder, not in memory",
+        None,
+        "keep the encoded corpus in temporary files in this folder, not in memory",
         metavar="FOLDER",
     )
-    # fmt: on
 
     def __post_init__(self) -> None:
         super().__post_init__()

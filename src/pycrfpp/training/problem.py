@@ -3,16 +3,16 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pycrfpp import kernels
-from pycrfpp.arrays import Floats, split_evenly
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.threads import Workers
-from pycrfpp.weights import Weights
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Floats, split_evenly
+from pycrfpp.support.threads import Workers
 
 TINY = 1e-30  # keeps a divisor or a logarithm finite
 
@@ -72,13 +72,13 @@ class LocalLoss:
                     totals += workspace.evaluate(weights, first, last, own, curvature, count_errors)
             return totals
 
-        def add_up(start: int, stop: int) -> None:
+        def add_up(total: Floats, start: int, stop: int) -> None:
             for private in self._private:
-                target[start:stop] += private[start:stop]  # type: ignore[index]
+                total[start:stop] += private[start:stop]
 
         loss, tokens, sequences = np.sum(self._workers.map(run, range(len(self._shares))), axis=0)
         if target is not None and self._private:
-            self._workers.over_slices(add_up, len(target))
+            self._workers.over_slices(partial(add_up, target), len(target))
         return Evaluation(float(loss), int(tokens), int(sequences))
 
 
@@ -140,8 +140,9 @@ class Problem:
         found = self.loss.evaluate(weights, gradient, count_errors=self.count_errors)
         penalties = self.workers.over_slices(
             lambda *rows: self.kernels.penalty(weights, self.l2, self.l1, gradient, *rows),
-            weights.rows, weights.labels,
-        )  # fmt: skip
+            weights.rows,
+            weights.labels,
+        )
         return found._replace(value=found.value + sum(penalties))
 
 

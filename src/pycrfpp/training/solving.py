@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pycrfpp.arrays import Floats
-from pycrfpp.errors import OptionError
-from pycrfpp.threads import Workers
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.threads import Workers
 from pycrfpp.training import dual, lbfgs, margin
 from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.memory import require_memory
@@ -19,9 +18,7 @@ def solve(
     """Yield a step an iteration, for as long as the caller wants more. `start` is used up."""
     corpus, layout, vocabulary = dataset.corpus, dataset.layout, dataset.vocabulary
     if options.algorithm != "crf":
-        if corpus is None:
-            cause = "visits one sequence at a time, so it cannot be distributed"
-            raise OptionError(f"{options.algorithm} {cause}")
+        assert corpus  # a cluster refuses these algorithms before it reads any data
         _require(5, 0, dataset, options)
         weights = layout.with_values(np.zeros_like(layout.values) if start is None else start)
         trainer = margin.mira if options.algorithm == "mira" else margin.perceptron

@@ -10,12 +10,12 @@ from pycrfpp.errors import OptionError
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.formats.atomic import check_writable
-from pycrfpp.model import Model, load
-from pycrfpp.settings import refuse_unknown, require_function
+from pycrfpp.inference.model import Model, load
+from pycrfpp.support.settings import refuse_unknown, require_function
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import read_dev

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Floats
 from pycrfpp.errors import Notice, OptionError
 from pycrfpp.features.template import Template
-from pycrfpp.model import Model
-from pycrfpp.settings import refuse_unknown, require_count, require_function
+from pycrfpp.inference.model import Model
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.settings import refuse_unknown, require_count, require_function
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.threads import Workers
 from pycrfpp.training.dataset import Dataset, notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import count_right, folds_of

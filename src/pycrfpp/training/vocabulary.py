@@ -10,17 +10,17 @@ from typing import Literal, Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Bools, Floats, Ints, Keys, Longs
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters, weight_rows
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
 from pycrfpp.training.draft import Census
 from pycrfpp.training.labelling import Labelling
 from pycrfpp.training.options import Options
-from pycrfpp.weights import Weights
 
 _STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
 

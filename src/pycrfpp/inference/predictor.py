@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import kernels, limits
-from pycrfpp.arrays import Doubles, Floats, Ints
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
 from pycrfpp.features.index import Index
 from pycrfpp.features.sources import Featurizer
-from pycrfpp.labels import as_scores
 from pycrfpp.parameters import Parameters, shared_edges
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Doubles, Floats, Ints
+from pycrfpp.support.labels import as_scores
 from pycrfpp.text.encodings import shown
-from pycrfpp.weights import Weights
 
 
 @dataclass(slots=True)
@@ -123,8 +123,10 @@ class Predictor:
         decoded = Decoded(*self.decoder(factor).decode(corpus, ranks, normalise, marginals))
         if self._bounds is not None or corpus.bonus is not None:
             totals = decoded.scores[:, 0] if ranks else decoded.log_z
-            for sequence in np.flatnonzero(~np.isfinite(totals))[:1].tolist():
-                raise DataError(f"{where(sequence)}: no labelling meets the constraints")
+            if (impossible := ~np.isfinite(totals)).any():
+                raise DataError(
+                    f"{where(int(impossible.argmax()))}: no labelling meets the constraints"
+                )
         return decoded
 
     def most_likely_labels(self, corpus: Corpus, marginals: Floats) -> Ints:

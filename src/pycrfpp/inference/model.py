@@ -11,19 +11,19 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from pycrfpp import formats
-from pycrfpp.arrays import Floats
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
-from pycrfpp.labels import allowed_labels, as_scores, number_of, permitted_by
+from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
-from pycrfpp.predictor import Predictor
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
+from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.encodings import for_cells
-from pycrfpp.threads import Workers
 
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]

@@ -11,9 +11,10 @@ from pycrfpp import limits
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
-from pycrfpp.labels import Markers, allowed_labels, as_scores
-from pycrfpp.model import Model
-from pycrfpp.settings import Settings, option
+from pycrfpp.inference.model import Model
+from pycrfpp.support.labels import Markers, allowed_labels, as_scores
+from pycrfpp.support.settings import Settings, option
+from pycrfpp.support.threads import Workers
 from pycrfpp.text import conllu
 from pycrfpp.text._output import format_tagged
 from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path
@@ -21,7 +22,6 @@ from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells, to_bytes, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-from pycrfpp.threads import Workers
 
 
 @dataclass(frozen=True)

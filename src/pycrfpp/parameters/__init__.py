@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.arrays import Bools, Longs
 from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Bools, Longs
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
-from pycrfpp.weights import Weights
 
 
 class Outline(NamedTuple):

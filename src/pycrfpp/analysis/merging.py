@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pycrfpp.arrays import Longs, offsets_of
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.index import distinct
 from pycrfpp.features.items import Sizes, merge_sizes
-from pycrfpp.model import Model, with_encoding
+from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
-from pycrfpp.weights import Weights
 
 
 def merge(models: Iterable[Model]) -> Model:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp import limits
-from pycrfpp.arrays import Floats, Longs, offsets_of, spans
 from pycrfpp.errors import ModelError
+from pycrfpp.support.arrays import Floats, Longs, offsets_of, spans
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.arrays import Bools, Floats
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.settings import Settings, option
+from pycrfpp.support.arrays import Bools, Floats
+from pycrfpp.support.settings import Settings, option
 
 # For each scheme: the prefixes that continue a span, those that must be continued, and the rest.
 SCHEMES = {

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from pycrfpp.errors import OptionError
+from pycrfpp.support.settings import require_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,9 +17,9 @@ Result = TypeVar("Result")
 
 def thread_count(requested: int | None) -> int:
     """Resolve None or 0 to OMP_NUM_THREADS, or else to the CPUs that this process may use."""
+    if requested is not None:
+        require_count("threads", requested)
     if requested:
-        if requested < 0:
-            raise OptionError(f"threads must be 0 (all) or more, not {requested}")
         return requested
     variable = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return int(variable) if variable.isdecimal() and int(variable) else usable_cpus()

@@ -124,9 +124,8 @@ class Predictor:
         if self._bounds is not None or corpus.bonus is not None:
             totals = decoded.scores[:, 0] if ranks else decoded.log_z
             if (impossible := ~np.isfinite(totals)).any():
-                raise DataError(
-                    f"{where(int(impossible.argmax()))}: no labelling meets the constraints"
-                )
+                sequence = int(impossible.argmax())
+                raise DataError(f"{where(sequence)}: no labelling meets the constraints")
         return decoded
 
     def most_likely_labels(self, corpus: Corpus, marginals: Floats) -> Ints:

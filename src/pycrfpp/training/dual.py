@@ -78,10 +78,9 @@ class _State:
         common_rows = edge_rows + np.count_nonzero(counts[edge_rows:] >= corpus.tokens * _COMMON)
         counts[:edge_rows] = 1 + 0.5 * counts[:edge_rows] / labels  # each follows one label only
         means, self._squares = problem.moments
+        # The share of the tokens that have each common row, and then a zero for all rare rows.
         shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
-        self.shares = np.append(
-            np.clip(shares, 1e-20, 1), np.float32(0)
-        )  # of tokens that have a row
+        self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
         curvature = self.l2 + np.float32(self.l1)
         self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
         # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.

@@ -1,5 +1,6 @@
 """Python threads over kernels that release the GIL. A pool lasts for one call, so fork is safe."""
 
+import contextlib
 import os
 import threading
 from collections import deque
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
+
 
 def thread_count(requested: int | None) -> int:
     """Resolve None or 0 to OMP_NUM_THREADS, or else to the CPUs that this process may use."""
@@ -26,9 +29,14 @@ def thread_count(requested: int | None) -> int:
 
 
 def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0))
+    # A container may see all of its host's CPUs, and have time on only a few.
+    with contextlib.suppress(OSError, ValueError), open(_CPU_QUOTA) as file:
+        quota, period = map(int, file.read().split())
+        cpus = min(cpus, -(-quota // period))
+    return cpus
 
 
 class Workers:

@@ -29,7 +29,7 @@ from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, fraction_d
 from pycrfpp.training.storage import Storage
 
 VECTORS = 4  # of the weights' size
-_EDGE_FLOATS = 1 << 28
+_EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
 _FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 _REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
@@ -57,37 +57,38 @@ class _State:
     """The arrays that the kernels work on."""
 
     def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
-        edge_rows = problem.edge_rows
         layout, labels = problem.layout, problem.layout.labels
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
-        shape = layout.values.shape
-        self.weights = layout.with_values(np.zeros(shape, np.float32))
-        self.raw = layout.with_values(np.zeros(shape, np.float32)) if self.l1 else self.weights
-        self.anchors = np.zeros(shape, np.float32)
+        self.anchors = np.zeros(len(layout.values), np.float32)
+        self.weights = layout.with_values(np.zeros_like(self.anchors))
+        self.raw = layout.with_values(np.zeros_like(self.anchors)) if self.l1 else self.weights
         self.blocks = blocks = Blocks.of(corpus.sequences, labels)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
         tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
         self.pair_residuals = storage.zeros((tables, labels**2), np.float32)
-        self.messages, self.new_messages = np.zeros(
-            (2, 2 * blocks.cuts.max() + 2, labels), np.float32
-        )
+        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)
+        self.new_messages = np.zeros_like(self.messages)
         self.gaps = np.zeros(len(blocks), np.float32)
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
+        self._describe_rows(problem, counts)
 
-        self.frequent_rows = edge_rows + int(np.count_nonzero(counts[edge_rows:] > _FREQUENT))
-        common_rows = edge_rows + np.count_nonzero(counts[edge_rows:] >= corpus.tokens * _COMMON)
-        counts[:edge_rows] = 1 + 0.5 * counts[:edge_rows] / labels  # each follows one label only
+    def _describe_rows(self, problem: Problem, counts: Floats) -> None:
+        """Edge rows come first, and then node rows by falling count."""
+        edges, tokens = problem.edge_rows, self.corpus.tokens
         means, self._squares = problem.moments
+        self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
+        common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
+        counts[:edges] = 1 + 0.5 * counts[:edges] / self.weights.labels  # each follows one label
         # The share of the tokens that have each common row, and then a zero for all rare rows.
-        shares = counts[:common_rows] / corpus.tokens * (means**2 / self._squares)[:common_rows]
+        shares = counts[:common] / tokens * (means**2 / self._squares)[:common]
         self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
-        curvature = self.l2 + np.float32(self.l1)
-        self.inertia = 0.15 * self._squares * np.sqrt(curvature) * counts**0.4
-        # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
-        self.softness = 1 / (
-            (self.l2 + np.float32(0.3 * self.l1)) * np.maximum(self._squares, 1) ** 0.5
-        )
+        # Near the geometric mean of the penalty's curvature and the data's. This is only where
+        # it starts: `_cycles` rescales it.
+        self.inertia = 0.15 * np.sqrt(self.l2 + np.float32(self.l1)) * counts**0.4 * self._squares
         self.steps = 1 / (self.l2 + self.inertia)
+        # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
+        curvature = self.l2 + np.float32(0.3 * self.l1)
+        self.softness = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
 
     @property
     def vector_stiffness(self) -> tuple[float, float]:
@@ -173,7 +174,7 @@ def _start_from(problem: Problem, state: _State, start: Floats) -> None:
     rare = slice(layout.start_of(state.frequent_rows), None)
     active = sums[rare] * (values[rare] != 0)
     explained = -np.einsum("i,i", active, slopes[rare] + state.l1 * np.sign(values[rare]))
-    share = np.float32(np.clip(explained / (problem.kernels.squared_norm(active) + 1e-30), 0, 1))
+    share = np.float32(np.clip(explained / (problem.kernels.squared_norm(active) + TINY), 0, 1))
     for array in (sums, state.residuals, state.pair_residuals):
         array *= share
     slopes += sums

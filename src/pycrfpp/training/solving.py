@@ -6,7 +6,7 @@ from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
 from pycrfpp.training import dual, lbfgs, margin
 from pycrfpp.training.dataset import Dataset
-from pycrfpp.training.memory import require_memory
+from pycrfpp.training.memory import memory_limit, require_memory
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import Problem, Steps
 from pycrfpp.training.storage import Storage
@@ -42,6 +42,8 @@ def solve(
         _require(dual.VECTORS, stored, dataset, options)
         counts, storage = vocabulary.per_row("counts"), Storage(options.scratch)
         start = yield from dual.minimise(problem, corpus, counts, storage, start)
+        if 4 * lbfgs.VECTORS * len(start) > memory_limit():
+            return  # with the best weights so far, and a warning that training stopped short
     else:
         _require(lbfgs.VECTORS, 0, dataset, options)
     yield from lbfgs.minimise(problem, np.zeros_like(layout.values) if start is None else start)

@@ -35,8 +35,11 @@ def folder(tmp_path, monkeypatch):
 def test_an_option_of_training_is_left_out_in_tagging(folder, name, text, option, value):
     (folder / "data").write_text(text)
     pycrfpp.train("words", "data", **{option: value}).save("model")
-    said = run("pycrfpp", name, "-m", "model", "data", check=False).stderr.decode()
-    assert said.count(f"trained with --{option} {value}, and data seems to need it") == 1
+    refused = run("pycrfpp", name, "-m", "model", "data", check=False)
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert f"data:1: the model was trained with --{option} {value}" in refused.stderr.decode()
+    spaced = run("pycrfpp", "tag", "-m", "model", "--delimiter", "space", stdin=b"is x,\n")
+    assert spaced.stdout.startswith(b"is\tx,\t")
     assert not run("pycrfpp", name, "-m", "model", "data", f"--{option}", value).stderr
     assert not run("pycrfpp", "tag", "-m", "model", stdin=b"is\nit\n").stderr
 

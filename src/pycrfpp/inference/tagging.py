@@ -1,6 +1,5 @@
 """Tag column files, and give the text that crf_test prints."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError, Notice, OptionError
+from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.inference.model import Model
@@ -60,13 +59,15 @@ class Choice(Markers):
 def blocks_for(
     model: Model, paths: Iterable[Path], dialect: Dialect, size: int = BLOCK_BYTES
 ) -> Iterator[Block | None]:
-    """Read a model's input, with a notice if it seems to need an option that training had."""
+    """Read a model's input, and refuse it if it seems to need an option that training had."""
     record = model.parameters.training
     for block in dialect.blocks(paths, model.parameters.encoding, size):
         if block and (forgotten := dialect.forgotten(record, block)):
-            message = f"the model was trained with {forgotten}, and {block.source} seems to need it"
-            warnings.warn(f"{message} too", Notice, stacklevel=2)
-            record = {}  # once is enough
+            raise DataError(
+                f"{block.source}:{block.line}: the model was trained with {forgotten}, and this "
+                "input seems to need it too. Give that option or, if white space parts these "
+                "columns, --delimiter space"
+            )
         yield block
 
 

@@ -26,8 +26,8 @@ class Dialect(Settings):
     )
     delimiter: str | None = option(
         None,
-        "split columns at this and not at white space, and read quoted cells",
-        choices=tuple(DELIMITERS),
+        "split columns at this, and read quoted cells; the default, space, is runs of white space",
+        choices=(*DELIMITERS, "space"),
     )
     header: bool = option(False, "skip the first row of each file")
     conllu: str | None = option(
@@ -47,9 +47,14 @@ class Dialect(Settings):
             raise OptionError("a CoNLL-U file takes neither a delimiter nor a header")
 
     @property
+    def separator(self) -> bytes:
+        """The one byte between cells, or nothing if white space parts them."""
+        return DELIMITERS.get(self.delimiter or "", "").encode()
+
+    @property
     def filler(self) -> bytes:
         """The bytes of a line that is sure to end a sequence."""
-        return DELIMITERS[self.delimiter].encode() if self.delimiter else b" \t\r"
+        return self.separator or b" \t\r"
 
     @property
     def record(self) -> dict[str, str]:
@@ -85,15 +90,15 @@ class Dialect(Settings):
             return conllu.table(block, self.conllu)
         if block.line > 1:
             return self._split(block, columns)
-        if self.delimiter and block.text.startswith(b"sep=%s\n" % self.filler):  # Excel's hint
+        if self.separator and block.text.startswith(b"sep=%s\n" % self.separator):  # Excel's hint
             block = _without_line(block, 0)
         table = self._split(block, 0 if self.header else columns)
         if not (self.header and table.tokens):
             return table
         assert table.lines is not None
         number = int(table.lines[0])
-        padded = block.text.split(b"\n", number + 1)[number].endswith(self.filler)
-        if self.delimiter and table.rows[1] == 1 and (padded or len(table.cells) > table.tokens):
+        padded = block.text.split(b"\n", number + 1)[number].endswith(self.separator)
+        if self.separator and table.rows[1] == 1 and (padded or len(table.cells) > table.tokens):
             raise DataError(
                 f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
                 "not the header. Remove it"
@@ -101,13 +106,15 @@ class Dialect(Settings):
         return self._split(_without_line(block, number), columns)
 
     def _split(self, block: Block, columns: int) -> Table:
-        if self.delimiter:
-            text, cells, rows, sequences, lines = _delimited.split(block, self.filler[0], columns)
+        if self.separator:
+            text, cells, rows, sequences, lines = _delimited.split(
+                block, self.separator[0], columns
+            )
         else:
             text = np.frombuffer(block.text, np.uint8)
             cells, rows, sequences, lines = _cells.split(text)
         return Table(
-            text, cells, rows, sequences, False, block.source, block.line, lines, not self.delimiter
+            text, cells, rows, sequences, False, block.source, block.line, lines, not self.separator
         )
 
 

@@ -49,6 +49,7 @@ def main():
     parser.add_argument("corpora", metavar="CORPORA", type=Path)
     parser.add_argument("--corpus", nargs="+", metavar="NAME", help="only these corpora")
     parser.add_argument("--suite", nargs="+", choices=SUITES, default=["training", "crfsuite"])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     parser.add_argument("--limit", type=float, default=1200, help="stop a peer after these seconds")
     parser.add_argument(
         "--quick", action="store_const", dest="limit", const=QUICK_SECONDS,
@@ -65,7 +66,9 @@ def main():
         parser.error(f"{arguments.corpora} has these corpora: {', '.join(found) or 'none'}")
     corpora = [arguments.corpora / name for name in arguments.corpus or found]
     oracle = os.environ["PYCRFPP_ORACLE"]
-    session = Session(arguments.results, oracle, arguments.limit, arguments.reuse)
+    session = Session(
+        arguments.results, oracle, arguments.limit, arguments.reuse, arguments.threads
+    )
     for name in arguments.suite:
         print_table(SUITES[name], SUITES[name](session, corpora))
     if session.reused:

@@ -64,9 +64,9 @@ def measure(command, **settings):
 class Session:
     """Runs jobs one at a time, and keeps their results and models in a folder."""
 
-    def __init__(self, folder, oracle, limit, reuse):
+    def __init__(self, folder, oracle, limit, reuse, threads):
         self.folder, self.oracle, self.limit, self.reuse = Path(folder), Path(oracle), limit, reuse
-        self.reused = 0
+        self.threads, self.reused = threads, 0
         self.curves = defaultdict(dict)  # (corpus, threads) -> tool -> run
         self.folder.mkdir(parents=True, exist_ok=True)
 

@@ -8,7 +8,6 @@ from statistics import median
 from bench.measure import measure, run_once
 
 OURS = Path(sys.executable).parent
-THREADS = (1, 2)
 LARGE_TOKENS = 2_000_000
 
 
@@ -59,7 +58,7 @@ def training(session, corpora):
     yield "Corpus", "Threads", "Time", "Faster", "Peak MB", "Objective", "Test accuracy"
     for corpus in corpora:
         train, test = (_plain(session, corpus, name) for name in ("train.txt", "test.txt"))
-        for threads in THREADS:
+        for threads in session.threads:
             peer, ours, model = _learn(session, corpus, "CRF-L2", threads)
             theirs = session.model(f"{corpus.name}.CRF-L2.crfpp.{threads}")
             accuracy = "none" if peer.stopped else f"{_client('accuracy', theirs, test):.2%}"
@@ -142,7 +141,7 @@ def tagging(session, corpora):
             name = f"{corpus.name}.crf_test{''.join(options)}"
             command = [session.oracle / "crf_test", *words]
             peer = session.peer(name, command, limit=session.limit, keep_output=False)
-            for threads in THREADS:
+            for threads in session.threads:
                 ours = measure([OURS / "crf_test", *words], threads=threads, keep_output=False)
                 costs = f"{peer.seconds:.3g} s / {_cost(ours)}", _ratio(peer, ours)
                 yield corpus.name, " ".join(options), threads, *costs
@@ -166,7 +165,7 @@ def calls(session, corpora):
             ("`tag_many` of ten copies, two threads", "one thread", found["one"], found["two"])
         )
         files = corpus / "template", _plain(session, corpus, "train.txt")
-        solver = [median(_client("solver", *files, count) for _ in range(3)) for count in THREADS]
+        solver = [median(_client("solver", *files, count) for _ in range(3)) for count in (1, 2)]
         pairs.append(("the solver, two threads", "one thread", *solver))
         native = session.model(f"{corpus.name}.converted")
         run_once([OURS / "pycrfpp", "convert", model, native])
@@ -187,10 +186,12 @@ def dicts(session, corpora):
         for task in ("l2", "elastic", "vectors"):
             command = _module("dict_client", "sklearn-crfsuite", task, corpus)
             run = session.peer(f"{corpus.name}.dicts.{task}", command, limit=session.limit)
+            ours = run_once(_module("dict_client", "pycrfpp", task, corpus)).result()
             if run.stopped:
+                cost = f"stopped at {run.seconds:.0f} s / {ours['fit_seconds']:.3g} s"
+                yield corpus.name, task, cost, "", f"none / {ours['objective']:.1f}", "", "", ""
                 continue
             peer = run.result()
-            ours = run_once(_module("dict_client", "pycrfpp", task, corpus)).result()
             faster = {
                 key: f"{peer[key] / ours[key]:.1f}x" for key in peer if key.endswith("seconds")
             }

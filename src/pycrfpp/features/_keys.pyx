@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+include "../support/addresses.pxi"
 include "hashing.pxi"
 
 cdef struct Step:  # one row of the plan: a macro
@@ -15,14 +16,14 @@ cdef struct Step:  # one row of the plan: a macro
 
 
 def hash_strings(strings):
-    cdef const uint8_t[::1] text = strings.text
-    cdef const int64_t[::1] offsets = strings.offsets
-    keys = np.empty(offsets.shape[0] - 1, np.uint64)
-    cdef uint64_t[::1] out = keys
-    cdef Py_ssize_t i
+    cdef const uint8_t* text = <const uint8_t*>address(strings.text, 1)
+    cdef const int64_t* offsets = <const int64_t*>address(strings.offsets, 8)
+    cdef Py_ssize_t i, count = len(strings.offsets) - 1
+    keys = np.empty(count, np.uint64)
+    cdef uint64_t* out = <uint64_t*>address(keys, 8)
     with nogil:
-        for i in range(out.shape[0]):
-            out[i] = reduced(followed_by(1, piece_of(&text[0] + offsets[i],
+        for i in range(count):
+            out[i] = reduced(followed_by(1, piece_of(text + offsets[i],
                                                      offsets[i + 1] - offsets[i])))
     return keys
 
@@ -63,22 +64,24 @@ cdef class Plan:
 
     def keys(self, table):
         """Return the key of each line at each token, flattened from [tokens, lines]."""
-        cdef const uint8_t[::1] text = table.text
-        cdef const int32_t[:, ::1] cells = table.cells
-        cdef const int32_t[::1] rows = table.rows
-        cdef const int64_t[::1] sequences = table.sequences
-        cdef int64_t s, t, slot, cell, tokens = rows.shape[0] - 1, slots = self.columns.shape[0]
+        cdef const uint8_t* text = <const uint8_t*>address(table.text, 1)
+        cdef const int32_t* cells = <const int32_t*>address(table.cells, 4)
+        cdef const int32_t* rows = <const int32_t*>address(table.rows, 4)
+        cdef const int64_t* sequences = <const int64_t*>address(table.sequences, 8)
+        cdef int64_t s, t, slot, tokens = len(table.rows) - 1, count = len(table.sequences) - 1
+        cdef int64_t slots = self.columns.shape[0]
+        cdef const int32_t* span
         keys = np.empty(tokens * self.lines, np.uint64)
-        cdef uint64_t[::1] out = keys, buffer = np.empty(2 * tokens * slots, np.uint64)
-        cdef Piece* pieces = <Piece*>&buffer[0]
+        room = np.empty(2 * tokens * slots, np.uint64)
+        cdef uint64_t* out = <uint64_t*>address(keys, 8)
+        cdef Piece* pieces = <Piece*>address(room, 8)
         with nogil:
             for t in range(tokens):
                 for slot in range(slots):
-                    cell = rows[t] + self.columns[slot]
-                    pieces[t * slots + slot] = piece_of(&text[0] + cells[cell, 0],
-                                                        cells[cell, 1] - cells[cell, 0])
-            for s in range(sequences.shape[0] - 1):
-                self.combine(&out[0] + sequences[s] * self.lines, pieces + sequences[s] * slots,
+                    span = cells + 2 * <int64_t>(rows[t] + self.columns[slot])
+                    pieces[t * slots + slot] = piece_of(text + span[0], span[1] - span[0])
+            for s in range(count):
+                self.combine(out + sequences[s] * self.lines, pieces + sequences[s] * slots,
                              sequences[s + 1] - sequences[s])
         return keys
 

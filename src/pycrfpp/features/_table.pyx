@@ -8,6 +8,8 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+include "../support/addresses.pxi"
+
 cdef extern from "prefetch.h" nogil:
     void prefetch(const void* address)
 
@@ -46,17 +48,17 @@ cdef inline void prefetch_home(const Slot* slots, uint64_t capacity, uint64_t ke
     prefetch(<const char*>slot + 3 * sizeof(Slot) - 1)
 
 
-def find(const uint32_t[:, ::1] table, const uint64_t[::1] keys):
+def find(table, wanted):
     """Return each key's number, or -1.
 
     How far a probe goes cannot be predicted, so a group of keys takes one step at a time, and
     those that are not settled go on a list.
     """
-    numbers = np.empty(keys.shape[0], np.int32)
-    cdef int32_t[::1] out = numbers
-    cdef const Slot* slots = <const Slot*>&table[0, 0]
-    cdef int64_t i, j, at, left, unsettled, start = 0
-    cdef int64_t capacity = table.shape[0], count = keys.shape[0]
+    cdef int64_t i, j, at, left, unsettled, start = 0, capacity = len(table), count = len(wanted)
+    numbers = np.empty(count, np.int32)
+    cdef int32_t* out = <int32_t*>address(numbers, 4)
+    cdef const Slot* slots = <const Slot*>address(table, 4)
+    cdef const uint64_t* keys = <const uint64_t*>address(wanted, 8)
     cdef int64_t[GROUP] open_keys, open_slots
     with nogil:
         for i in range(min(count, <int64_t>AHEAD)):
@@ -113,25 +115,27 @@ def rehash(const uint32_t[:, ::1] old, uint32_t[:, ::1] new):
                 probe(<Slot*>&new[0, 0], new.shape[0], key_in(slots + i))[0] = slots[i]
 
 
-def renumber(int64_t[::1] offsets, int32_t[::1] numbers, float[::1] values,
-             const int32_t[::1] mapping, int64_t factor, int64_t base):
+def renumber(offsets, numbers, values, const int32_t[::1] mapping, int64_t factor, int64_t base):
     """In place, turn each number n into base + factor * mapping[n]. Return how many are left.
 
     Negative numbers, before or after the mapping, are dropped. `mapping` and `values` may be None.
     """
-    cdef int64_t t, k, number, start = 0, kept = 0
-    cdef bint mapped = mapping is not None, valued = values is not None
+    cdef int64_t* ends = <int64_t*>writable(offsets, 8)
+    cdef int32_t* out = <int32_t*>writable(numbers, 4)
+    cdef float* amounts = <float*>writable(values, 4)
+    cdef int64_t t, k, number, start = 0, kept = 0, count = len(offsets)
+    cdef bint mapped = mapping is not None
     with nogil:
-        for t in range(1, offsets.shape[0]):
-            for k in range(start, offsets[t]):
-                number = numbers[k]
+        for t in range(1, count):
+            for k in range(start, ends[t]):
+                number = out[k]
                 if mapped and number >= 0:
                     number = mapping[number]
-                numbers[kept] = <int32_t>(base + factor * number)
-                if valued:
-                    values[kept] = values[k]
+                out[kept] = <int32_t>(base + factor * number)
+                if amounts:
+                    amounts[kept] = amounts[k]
                 kept += number >= 0
-            start, offsets[t] = offsets[t], kept
+            start, ends[t] = ends[t], kept
     return kept
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from pycrfpp import limits
 
+include "../support/addresses.pxi"
 include "vectors.pxi"
 include "arrays.pxi"
 include "../_lattice.pyx"

@@ -26,39 +26,21 @@ cdef struct Tokens:
     const float* sequence_weights
 
 
-cdef const float* floats_of(array) except? NULL:
-    cdef const float[::1] row
-    cdef const float[:, ::1] rows
-    if array is None:
-        return NULL
-    if array.ndim == 1:
-        row = array
-        return &row[0]
-    rows = array
-    return &rows[0, 0]
+cdef inline const float* floats_of(array) except? NULL:
+    return <const float*>address(array, 4)
 
 
-cdef const uint16_t* uint16s_of(const uint16_t[::1] view) noexcept:
-    if view is None:
-        return NULL
-    return &view[0]
+cdef inline const int32_t* int32s_of(array) except? NULL:
+    return <const int32_t*>address(array, 4)
 
 
-cdef const int32_t* int32s_of(const int32_t[::1] view) noexcept:
-    if view is None:
-        return NULL
-    return &view[0]
-
-
-cdef const int64_t* int64s_of(const int64_t[::1] view) noexcept:
-    if view is None:
-        return NULL
-    return &view[0]
+cdef inline const int64_t* int64s_of(array) except? NULL:
+    return <const int64_t*>address(array, 8)
 
 
 cdef Matrix matrix_of(weights) except *:
     return Matrix(<float*>floats_of(weights.values), int64s_of(weights.offsets),
-                  uint16s_of(weights.columns), weights.labels)
+                  <const uint16_t*>address(weights.columns, 2), weights.labels)
 
 
 cdef Firings firings_of(firings) except *:

@@ -68,9 +68,9 @@ cdef class Decoder:
         scores = np.empty((count, columns), np.float64)
         log_z = np.zeros(count, np.float64) if normalise else None
         marginals = np.empty((total, labels), np.float32) if with_marginals else None
-        cdef int32_t[:, ::1] best_view = best
-        cdef double[:, ::1] score_view = scores
-        cdef double[::1] log_z_view = log_z
+        cdef int32_t* best_out = <int32_t*>address(best, 4)
+        cdef double* scores_out = <double*>address(scores, 8)
+        cdef double* log_z_out = <double*>address(log_z, 8)
         cdef float* marginal = <float*>floats_of(marginals)
         self.prepare(&tokens, max(1, min(total, length + batch_size(&tokens, labels))))
         if ranks > 1:
@@ -95,14 +95,14 @@ cdef class Decoder:
                     t = tokens.sequences[s]
                     if tokens.sequences[s + 1] == t:  # an empty sequence has one labelling
                         for t in range(columns):
-                            score_view[s, t] = -INFINITY if t else 0
+                            scores_out[s * columns + t] = -INFINITY if t else 0
                         continue
                     if ranks:
-                        lattice.nbest(chain, ranks, &best_view[0, t], total, &score_view[s, 0])
+                        lattice.nbest(chain, ranks, best_out + t, total, scores_out + s * columns)
                     else:
-                        score_view[s, 0] = lattice.score(chain, tokens.labels + t)
+                        scores_out[s] = lattice.score(chain, tokens.labels + t)
                     if normalise:
-                        log_z_view[s] = chain.log_z
+                        log_z_out[s] = chain.log_z
                     chain += 1
         return best, scores, log_z, marginals
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pycrfpp.errors import DataError, LimitError
 
+include "../support/addresses.pxi"
 include "growing.pxi"
 
 
@@ -181,13 +182,14 @@ cdef class Lines:
                 self.rows.copy(INT32), np.array((0, len(self)), INT64), self.has_text)
 
 
-def width_range(const int32_t[::1] rows):
+def width_range(rows):
     """Return the fewest and the most cells in a row."""
+    cdef const int32_t* starts = <const int32_t*>address(rows, 4)
     cdef int32_t fewest = INT32_MAX, most = 0
     cdef Py_ssize_t row
-    for row in range(rows.shape[0] - 1):
-        fewest = min(fewest, rows[row + 1] - rows[row])
-        most = max(most, rows[row + 1] - rows[row])
+    for row in range(len(rows) - 1):
+        fewest = min(fewest, starts[row + 1] - starts[row])
+        most = max(most, starts[row + 1] - starts[row])
     return fewest, most
 
 
@@ -203,8 +205,10 @@ def join_spans(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t
     return joined
 
 
-def name_labels(const int32_t[::1] labels, const int64_t[::1] sequences, tuple names):
+def name_labels(labels, sequences, tuple names):
     """Return a list of label names for each sequence."""
+    cdef const int32_t* numbers = <const int32_t*>address(labels, 4)
+    cdef const int64_t* starts = <const int64_t*>address(sequences, 8)
     cdef Py_ssize_t s, t
-    return [[names[labels[t]] for t in range(sequences[s], sequences[s + 1])]
-            for s in range(sequences.shape[0] - 1)]
+    return [[names[numbers[t]] for t in range(starts[s], starts[s + 1])]
+            for s in range(len(sequences) - 1)]

@@ -40,7 +40,7 @@ def plot(curves, path):
         axes.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("objective / pycrfpp's final one")
-    panels[0].legend(frameon=False, loc="upper left")
+    panels[0].legend(frameon=False, loc="upper right")
     figure.savefig(path, dpi=110)
 
 

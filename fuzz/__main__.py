@@ -2,10 +2,12 @@
 
 import argparse
 import faulthandler
+import os
 import subprocess
 import sys
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pycrfpp
@@ -18,7 +20,7 @@ HANG_SECONDS = 120
 def fuzz(name, seconds, seed):
     folder = Path("build/fuzz", name)
     folder.mkdir(parents=True, exist_ok=True)
-    deadline, executions, accepted, faults = time.monotonic() + seconds, 0, 0, set()
+    deadline, executions, accepted, faults = time.process_time() + seconds, 0, 0, set()
     for data, error in outcomes(name, folder, seed):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         executions += 1
@@ -27,7 +29,7 @@ def fuzz(name, seconds, seed):
             faults.add(ending(error))
             (folder / f"fault-{len(faults)}").write_bytes(data)
             print(f"{folder}/fault-{len(faults)}:", *traceback.format_exception(error), flush=True)
-        if time.monotonic() > deadline:
+        if time.process_time() > deadline:
             break
     print(
         f"{name}: {executions:,} inputs in {time.process_time():.0f} s of CPU, "
@@ -39,14 +41,15 @@ def fuzz(name, seconds, seed):
 def main():
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     parser.add_argument("--target", choices=TARGETS, help="run only this one")
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=float, default=600, help="of CPU time, for each")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.target:
         return fuzz(arguments.target, arguments.seconds, arguments.seed)
     command = [sys.executable, "-m", "fuzz", *sys.argv[1:], "--target"]
-    children = {name: subprocess.Popen([*command, name]) for name in TARGETS}
-    failed = [name for name, child in children.items() if child.wait()]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        statuses = pool.map(subprocess.call, ([*command, name] for name in TARGETS))
+    failed = [name for name, status in zip(TARGETS, statuses, strict=True) if status]
     return f"failed: {', '.join(failed)}" if failed else 0
 
 

@@ -1,12 +1,14 @@
-"""Tag a column file a sentence at a time through CRFPP.Tagger, and print the loop's seconds.
+"""Time CRFPP's calls over a column file in UTF-8, a sentence at a time. Print a line of JSON each.
 
 It needs only the standard library, so it runs under CRF++'s Python as well as ours:
 
-    python bench/binding_client.py "-m MODEL -v 3 -n2" test.txt
+    python bench/binding_client.py MODEL test.txt
 """
 
-import argparse
 import itertools
+import json
+import statistics
+import sys
 import time
 
 import CRFPP
@@ -18,27 +20,49 @@ def read_sentences(path):
     return [list(rows) for is_token, rows in itertools.groupby(lines, bool) if is_token]
 
 
-def tag(tagger, rows):
+def labels(tagger, rows):
     tagger.clear()
     for row in rows:
-        tagger.add(row)
+        if not tagger.add(row):
+            raise SystemExit(f"the tagger refused {row!r}")
     tagger.parse()
     return [tagger.y2(i) for i in range(tagger.size())]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("options", help="crf_test's options, as one string")
-    parser.add_argument("file", help="columns in UTF-8")
-    arguments = parser.parse_args()
-    tagger, sentences = CRFPP.Tagger(arguments.options), read_sentences(arguments.file)
-    start = time.perf_counter()
-    tagged = sum(len(tag(tagger, rows)) for rows in sentences)
-    seconds = time.perf_counter() - start
-    if tagged != sum(map(len, sentences)):
-        raise SystemExit("the tagger refused some rows")
-    print(f"{seconds:.6f}")
+def probabilities(tagger, rows):
+    return labels(tagger, rows), [tagger.prob(i) for i in range(tagger.size())]
+
+
+def five_best(tagger, rows):
+    labels(tagger, rows)
+    return [
+        ([tagger.y2(i) for i in range(tagger.size())], tagger.prob())
+        for _ in range(5)
+        if tagger.next()
+    ]
+
+
+def text(tagger, rows):
+    return tagger.parse("\n".join(rows))
+
+
+def main(model, path):
+    sentences = read_sentences(path)
+    for name, options, work in [
+        ("Tagger.y2", "", labels),
+        ("Tagger.y2, -v 3 -n2", "-v 3 -n2", labels),
+        ("Tagger.prob, -v1", "-v1", probabilities),
+        ("Tagger.next, -n5", "-n5", five_best),
+        ("Tagger.parse(text)", "", text),
+    ]:
+        tagger, times = CRFPP.Tagger(f"-m {model} {options}"), []
+        for _ in range(3):
+            start = time.perf_counter()
+            for rows in sentences:
+                work(tagger, rows)
+            times.append(time.perf_counter() - start)
+        print(json.dumps([name, statistics.median(times)]))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -3,14 +3,18 @@
 Nothing here imports NumPy: a child's peak memory starts at its parent's.
 """
 
+import gzip
 import json
 import os
 import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+OURS = Path(sys.executable).parent
 
 
 @dataclass
@@ -30,11 +34,27 @@ class Run:
         return json.loads(self.lines[-1][1])
 
 
-def run_once(command, threads=None, limit=None, keep_output=True):
+def cost(run):
+    if run.stopped:
+        passes = f", {len(run.objectives())} passes" if run.lines else ""
+        return f"stopped at {run.seconds:.0f} s{passes}"
+    return f"{run.seconds:.3g} s" if run.seconds >= 0.1 else f"{1000 * run.seconds:.3g} ms"
+
+
+def ratio(peer, ours):
+    faster = peer.seconds / ours.seconds
+    return f"{'over ' * peer.stopped}{faster:.{2 - (faster >= 1) - (faster >= 10)}f}x"
+
+
+def module(name, *arguments):
+    return [sys.executable, "-m", f"bench.{name}", *arguments]
+
+
+def run_once(command, threads=None, limit=None, keep_output=True, folder=None):
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     output = subprocess.PIPE if keep_output else subprocess.DEVNULL
     start = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=output, env=environment)
+    process = subprocess.Popen(list(map(str, command)), stdout=output, env=environment, cwd=folder)
     timer = threading.Timer(limit or threading.TIMEOUT_MAX, os.kill, (process.pid, 9))
     timer.start()
     try:
@@ -73,12 +93,20 @@ class Session:
     def model(self, name):
         return self.folder / f"{name}.model"
 
-    def peer(self, name, command, **settings):
+    def plain(self, corpus, name):
+        """Return a corpus's file, unzipped if need be, since CRF++ reads no gzip."""
+        if (corpus / name).exists():
+            return corpus / name
+        path = self.folder / f"{corpus.name}.{name}"
+        path.write_bytes(gzip.decompress((corpus / f"{name}.gz").read_bytes()))
+        return path
+
+    def peer(self, name, command, once=False, **settings):
         """Measure another tool, or with `reuse` take its result from an earlier run."""
         path = self.folder / f"{name}.json"
         if self.reuse and path.exists():
             self.reused += 1
             return Run(**json.loads(path.read_text()))
-        run = measure(command, **settings)
+        run = (run_once if once else measure)(command, **{"limit": self.limit} | settings)
         path.write_text(json.dumps(asdict(run)))
         return run

@@ -1,52 +1,29 @@
 """The comparisons. Each suite yields a header and then the rows of one table."""
 
-import gzip
+import json
 import sys
 from pathlib import Path
 from statistics import median
 
-from bench.measure import measure, run_once
+from bench.interfaces import interfaces
+from bench.measure import OURS, cost, measure, module, ratio, run_once
 
-OURS = Path(sys.executable).parent
 LARGE_TOKENS = 2_000_000
 
 
-def _module(name, *arguments):
-    return [sys.executable, "-m", f"bench.{name}", *arguments]
-
-
 def _client(*arguments):
-    return run_once(_module("clients", *arguments)).result()
-
-
-def _plain(session, corpus, name):
-    """Return a corpus's file, unzipped if need be, since CRF++ reads no gzip."""
-    if (corpus / name).exists():
-        return corpus / name
-    path = session.folder / f"{corpus.name}.{name}"
-    path.write_bytes(gzip.decompress((corpus / f"{name}.gz").read_bytes()))
-    return path
+    return run_once(module("clients", *arguments)).result()
 
 
 def _learn(session, corpus, algorithm, threads, *options):
     """Return CRF++'s run, our run of the same command, and our model."""
-    files = [corpus / "template", _plain(session, corpus, "train.txt")]
+    files = [corpus / "template", session.plain(corpus, "train.txt")]
     words = ["-a", algorithm, "-p", threads, *options, *files]
     name = f"{corpus.name}.{algorithm}.crfpp.{threads}"
     command = [session.oracle / "crf_learn", *words, session.model(name)]
-    peer = session.peer(name, command, limit=session.limit)
+    peer = session.peer(name, command)
     model = session.model(f"{corpus.name}.{algorithm}.ours.{threads}")
     return peer, measure([OURS / "crf_learn", *words, model]), model
-
-
-def _cost(run):
-    if run.stopped:
-        return f"stopped at {run.seconds:.0f} s, {len(run.objectives())} passes"
-    return f"{run.seconds:.3g} s"
-
-
-def _ratio(peer, ours):
-    return f"{'over ' * peer.stopped}{peer.seconds / ours.seconds:.1f}x"
 
 
 def _objective(run):
@@ -57,7 +34,7 @@ def training(session, corpora):
     """Whole `crf_learn` processes; each pair is CRF++ / pycrfpp"""
     yield "Corpus", "Threads", "Time", "Faster", "Peak MB", "Objective", "Test accuracy"
     for corpus in corpora:
-        train, test = (_plain(session, corpus, name) for name in ("train.txt", "test.txt"))
+        train, test = (session.plain(corpus, name) for name in ("train.txt", "test.txt"))
         for threads in session.threads:
             peer, ours, model = _learn(session, corpus, "CRF-L2", threads)
             theirs = session.model(f"{corpus.name}.CRF-L2.crfpp.{threads}")
@@ -66,8 +43,8 @@ def training(session, corpora):
             yield (
                 corpus.name,
                 threads,
-                f"{_cost(peer)} / {_cost(ours)}",
-                _ratio(peer, ours),
+                f"{cost(peer)} / {cost(ours)}",
+                ratio(peer, ours),
                 f"{peer.megabytes:.0f} / {ours.megabytes:.0f}",
                 f"{_objective(peer)} / {_client('objective', model, train):.1f}",
                 f"{accuracy} / {_client('accuracy', model, test):.2%}",
@@ -80,21 +57,21 @@ def crfsuite(session, corpora):
     """python-crfsuite's default run / `pycrfpp train` on two threads"""
     yield "Corpus", "Time", "Faster", "Peak MB", "Test accuracy"
     for corpus in corpora:
-        train, test = (_plain(session, corpus, name) for name in ("train.txt", "test.txt"))
+        train, test = (session.plain(corpus, name) for name in ("train.txt", "test.txt"))
         template, name = corpus / "template", f"{corpus.name}.CRF-L2.crfsuite.1"
-        command = _module("crfsuite_peer", "train", template, train, session.model(name))
-        peer = session.peer(name, command, limit=session.limit)
+        command = module("crfsuite_peer", "train", template, train, session.model(name))
+        peer = session.peer(name, command)
         accuracy = f"none, objective {_objective(peer)}"
         if not peer.stopped:
-            scoring = _module("crfsuite_peer", "accuracy", template, test, session.model(name))
+            scoring = module("crfsuite_peer", "accuracy", template, test, session.model(name))
             accuracy = f"{run_once(scoring).result():.2%}"
         model = session.model(f"{corpus.name}.native")
         ours = measure([OURS / "pycrfpp", "train", "-p2", template, train, model])
         session.curves[corpus.name, 1]["python-crfsuite"] = peer
         yield (
             corpus.name,
-            f"{_cost(peer)} / {_cost(ours)}",
-            _ratio(peer, ours),
+            f"{cost(peer)} / {cost(ours)}",
+            ratio(peer, ours),
             f"{peer.megabytes:.0f} / {ours.megabytes:.0f}",
             f"{accuracy} / {_client('accuracy', model, test):.2%}",
         )
@@ -105,8 +82,8 @@ def algorithms(session, corpora):
     yield "Corpus", "Work", "Time", "Faster", "Objective"
     for corpus in corpora:
         peer, ours, model = _learn(session, corpus, "CRF-L1", 1)
-        value = _client("objective", model, _plain(session, corpus, "train.txt"), 1)
-        costs = f"{_cost(peer)} / {_cost(ours)}", _ratio(peer, ours)
+        value = _client("objective", model, session.plain(corpus, "train.txt"), 1)
+        costs = f"{cost(peer)} / {cost(ours)}", ratio(peer, ours)
         yield corpus.name, "CRF-L1", *costs, f"{_objective(peer)} / {value:.1f}"
         peer, ours, _ = _learn(session, corpus, "MIRA", 1, "-m", 5)
         times = [[at for at, _ in run.objectives()] for run in (peer, ours)]
@@ -121,7 +98,7 @@ def _tagging_model(session, corpus):
     model = session.model(f"{corpus.name}.CRF-L2.crfpp.1")
     if not model.exists():
         model = session.model(f"{corpus.name}.CRF-L2.ours.1")
-        files = corpus / "template", _plain(session, corpus, "train.txt")
+        files = corpus / "template", session.plain(corpus, "train.txt")
         run_once([OURS / "crf_learn", *files, model])
     return model
 
@@ -130,7 +107,7 @@ def tagging(session, corpora):
     """Whole `crf_test` processes on two million tokens, CRF++ / pycrfpp"""
     yield "Corpus", "Options", "Threads", "Time", "Faster"
     for corpus in corpora:
-        text = _plain(session, corpus, "test.txt").read_bytes().rstrip() + b"\n\n"
+        text = session.plain(corpus, "test.txt").read_bytes().rstrip() + b"\n\n"
         large = session.folder / "large.txt"
         with large.open("wb") as file:
             file.writelines(
@@ -140,10 +117,10 @@ def tagging(session, corpora):
             words = ["-m", _tagging_model(session, corpus), *options, large]
             name = f"{corpus.name}.crf_test{''.join(options)}"
             command = [session.oracle / "crf_test", *words]
-            peer = session.peer(name, command, limit=session.limit, keep_output=False)
+            peer = session.peer(name, command, keep_output=False)
             for threads in session.threads:
                 ours = measure([OURS / "crf_test", *words], threads=threads, keep_output=False)
-                costs = f"{peer.seconds:.3g} s / {_cost(ours)}", _ratio(peer, ours)
+                costs = f"{peer.seconds:.3g} s / {cost(ours)}", ratio(peer, ours)
                 yield corpus.name, " ".join(options), threads, *costs
 
 
@@ -151,20 +128,20 @@ def calls(session, corpora):
     """Calls from Python, over the test set"""
     yield "Corpus", "Work", "Against", "Time", "Faster"
     for corpus in corpora:
-        model, test = _tagging_model(session, corpus), _plain(session, corpus, "test.txt")
-        client, found = Path(__file__).with_name("binding_client.py"), _client("calls", model, test)
-        pairs = []
-        for options in ("", "-v 3 -n2"):
-            words = [client, f"-m {model} {options}", test]
-            name = f"{corpus.name}.binding{options.replace(' ', '')}"
-            peer = session.peer(name, [session.oracle / "python", *words]).result()
-            ours = measure([sys.executable, *words]).result()
-            pairs.append((f"`CRFPP.Tagger` {options}", "the real one", peer, ours))
+        model, test = _tagging_model(session, corpus), session.plain(corpus, "test.txt")
+        words = Path(__file__).with_name("binding_client.py"), model, test
+        found = _client("calls", model, test)
+        runs = [
+            session.peer(f"{corpus.name}.binding", [session.oracle / "python", *words], once=True),
+            run_once([sys.executable, *words]),
+        ]
+        peer, ours = (dict(json.loads(text) for _, text in run.lines) for run in runs)
+        pairs = [(f"`{name}`", "the real one", peer[name], ours[name]) for name in peer]
         pairs.append(("`tag`, a sentence a call", "the real `Tagger`", pairs[0][2], found["tag"]))
         pairs.append(
             ("`tag_many` of ten copies, two threads", "one thread", found["one"], found["two"])
         )
-        files = corpus / "template", _plain(session, corpus, "train.txt")
+        files = corpus / "template", session.plain(corpus, "train.txt")
         solver = [median(_client("solver", *files, count) for _ in range(3)) for count in (1, 2)]
         pairs.append(("the solver, two threads", "one thread", *solver))
         native = session.model(f"{corpus.name}.converted")
@@ -184,9 +161,9 @@ def dicts(session, corpora):
     yield "Corpus", "Task", "`fit`", "Faster", "Objective", "MB added", "`predict`", "Short calls"
     for corpus in corpora:
         for task in ("l2", "elastic", "vectors"):
-            command = _module("dict_client", "sklearn-crfsuite", task, corpus)
-            run = session.peer(f"{corpus.name}.dicts.{task}", command, limit=session.limit)
-            ours = run_once(_module("dict_client", "pycrfpp", task, corpus)).result()
+            command = module("dict_client", "sklearn-crfsuite", task, corpus)
+            run = session.peer(f"{corpus.name}.dicts.{task}", command)
+            ours = run_once(module("dict_client", "pycrfpp", task, corpus)).result()
             if run.stopped:
                 cost = f"stopped at {run.seconds:.0f} s / {ours['fit_seconds']:.3g} s"
                 yield corpus.name, task, cost, "", f"none / {ours['objective']:.1f}", "", "", ""
@@ -208,5 +185,6 @@ def dicts(session, corpora):
 
 
 SUITES = {
-    suite.__name__: suite for suite in (training, crfsuite, algorithms, tagging, calls, dicts)
+    suite.__name__: suite
+    for suite in (training, crfsuite, algorithms, tagging, calls, dicts, interfaces)
 }

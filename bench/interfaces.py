@@ -1,0 +1,118 @@
+"""Every feature through every interface, on a tiny input and a large one, beside a peer.
+
+The tiny input is a corpus's first sequences. The large one is all of train.txt for training, and
+test.txt repeated to a million tokens for commands that tag.
+"""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from bench.measure import OURS, Run, cost, measure, module, ratio, run_once
+
+TINY_SEQUENCES = 20
+LARGE_TOKENS = 1_000_000
+
+PREPARATIONS = [
+    "crf_learn -t template train.txt model",
+    "pycrfpp convert model model.crf",
+    "crf_test -m model -o tagged.txt input.txt",
+]
+# Each command runs in a folder that `_prepare` made. `crf_learn` and `crf_test` are also CRF++'s.
+COMMANDS = [
+    "crf_learn template train.txt out",
+    "crf_learn -f 3 -t template train.txt out",
+    "crf_learn -a CRF-L1 template train.txt out",
+    "crf_learn -a MIRA -m 3 template train.txt out",
+    "crf_learn -C model.txt out",
+    "crf_test -m model input.txt",
+    "crf_test -v2 -m model input.txt",
+    "crf_test -n10 -m model input.txt",
+    "pycrfpp train template train.txt out",
+    "pycrfpp train words train.txt out",
+    "pycrfpp train --sparse template train.txt out",
+    "pycrfpp train -a perceptron template train.txt out",
+    "pycrfpp train --solver lbfgs template train.txt out",
+    "pycrfpp train --unknown ? template partial.txt out",
+    "pycrfpp train --dev test.txt --patience 3 template train.txt out",
+    "pycrfpp train --warm-start model.crf template train.txt test.txt out",
+    "pycrfpp train --scratch . template train.txt out",
+    "pycrfpp tune -q --dev test.txt template train.txt",
+    "pycrfpp tag -m model.crf input.txt",
+    "pycrfpp tag --by marginal -m model.crf input.txt",
+    "pycrfpp tag --pinned -m model.crf input.txt",
+    "pycrfpp eval -m model.crf input.txt",
+    "pycrfpp eval tagged.txt",
+    "pycrfpp explain -m model.crf test.txt",
+    "pycrfpp inspect model.crf",
+    "pycrfpp constrain --forbid-end LABEL model.crf out",
+    "pycrfpp prune model.crf out",
+    "pycrfpp convert --format crfpp model.crf out",
+    "pycrfpp merge model.crf model /dev/null",
+]
+
+
+def _prepare(session, corpus, size):
+    """Write the inputs of one size, and models of them in each format. Return their folder."""
+    folder = (session.folder / f"{corpus.name}.{size}").resolve()
+    folder.mkdir(exist_ok=True)
+    files = {"template": (corpus / "template").read_bytes()}
+    for name in ("train.txt", "test.txt"):
+        sequences = re.split(rb"\n\s*\n", session.plain(corpus, name).read_bytes().strip())
+        files[name] = b"\n\n".join(sequences[: TINY_SEQUENCES if size == "tiny" else None])
+        files[name] += b"\n\n"
+    tokens = len(files["test.txt"].replace(b"\n\n", b"\n").splitlines())
+    files["input.txt"] = files["test.txt"] * (1 if size == "tiny" else round(LARGE_TOKENS / tokens))
+    files["partial.txt"] = re.sub(rb"\S+\n(.+\n)", rb"?\n\1", files["train.txt"])
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    for line in PREPARATIONS:
+        program, *words = shlex.split(line)
+        run_once([OURS / program, *words], folder=folder)
+    return folder
+
+
+def _commands(session, folder):
+    """Yield each command, its peer's name, the peer's run and ours."""
+    label = (folder / "train.txt").read_text().partition("\n")[0].split()[-1]
+    for number, line in enumerate(COMMANDS):
+        program, *words = [label if word == "LABEL" else word for word in shlex.split(line)]
+        settings, peer = {"keep_output": False, "folder": folder}, None
+        if program != "pycrfpp":
+            command = [session.oracle / program, *words]
+            peer = session.peer(f"{folder.name}.{number}", command, **settings)
+        (folder / "out").unlink(missing_ok=True)
+        yield line, "CRF++", peer, measure([OURS / program, *words], **settings)
+
+
+def _calls(session, folder):
+    """The same for calls from Python, which a client times inside its process."""
+    binding = Path(__file__).with_name("binding_client.py"), folder / "model", folder / "test.txt"
+    clients = {
+        "CRF++": ([session.oracle / "python", *binding], [sys.executable, *binding]),
+        "CRFsuite": [module("call_client", tool, folder) for tool in ("crfsuite", "pycrfpp")],
+    }
+    for name, (their_command, our_command) in clients.items():
+        lines = session.peer(f"{folder.name}.{name}", their_command, limit=None, once=True).lines
+        theirs = dict(json.loads(text) for _, text in lines)
+        for _, text in run_once(our_command).lines:
+            call, seconds = json.loads(text)
+            peer = Run(theirs[call], 0, []) if call in theirs else None
+            yield call, name, peer, Run(seconds, 0, [])
+
+
+def interfaces(session, corpora):
+    """Each feature through each interface; each pair is the peer / pycrfpp"""
+    yield "Corpus", "Work", "Peer", "Tiny", "Faster", "Large", "Faster"
+    for corpus in corpora:
+        folders = [_prepare(session, corpus, size) for size in ("tiny", "large")]
+        for part in (_commands, _calls):
+            for sizes in zip(*(part(session, folder) for folder in folders), strict=True):
+                work, name, peer, _ = sizes[0]
+                row = [corpus.name, f"`{work}`", name if peer else ""]
+                for *_, peer, ours in sizes:
+                    row.append(f"{cost(peer)} / {cost(ours)}" if peer else cost(ours))
+                    row.append(ratio(peer, ours) if peer else "")
+                yield row

@@ -70,7 +70,7 @@ cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
 
 cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
                                int64_t count) noexcept nogil:
-    cdef int64_t k, labels = matrix.labels
+    cdef int64_t k, labels = matrix.labels, size = max(labels, <int64_t>LANES) * sizeof(float)
     if matrix.offsets:
         for k in range(count):
             prefetch(matrix.values + matrix.offsets[rows[k]])
@@ -80,7 +80,7 @@ cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
             prefetch(matrix.values + rows[k] * labels)
     else:
         for k in range(count):
-            prefetch_span(matrix.values + rows[k] * labels, labels * sizeof(float))
+            prefetch_span(matrix.values + rows[k] * labels, size)
 
 
 cdef inline void gather(float* out, const Matrix* matrix, const int32_t* rows, const float* values,

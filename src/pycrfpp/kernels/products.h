@@ -60,18 +60,21 @@ static void product(float *out, const float *left, const float *right, const int
 
 INLINE void sum_rows_panel(const int vectors, float *out, const float *matrix, int64_t width,
                            int64_t rest, const int32_t *rows, const float *values, int64_t count) {
-    const int last = rest < vectors * LANES ? (int)rest - (vectors - 1) * LANES : LANES;
+    /* The last vector overlaps the one before it, where there is one: see v_load_first. */
+    const int64_t size = rest < vectors * LANES ? rest : vectors * LANES;
+#define AT(v) (v + 1 < vectors || !v ? v * LANES : size - LANES)
     vec sum[4];
-    for (int v = 0; v < vectors; v++) sum[v] = v_load(out + v * LANES);
+    for (int v = 0; v < vectors; v++) sum[v] = v_load(out + AT(v));
     for (int64_t k = 0; k < count; k++) {
         const float *row = matrix + rows[k] * width;
         for (int v = 0; v < vectors; v++) {
-            const float *p = row + v * LANES;
-            const vec term = v + 1 < vectors ? v_load(p) : v_load_first(p, last);
+            const vec term = vectors > 1 || size == LANES ? v_load(row + AT(v))
+                                                          : v_load_first(row, (int)size);
             sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
         }
     }
-    for (int v = 0; v < vectors; v++) v_store(out + v * LANES, sum[v]);
+    for (int v = 0; v < vectors; v++) v_store(out + AT(v), sum[v]);
+#undef AT
 }
 
 /* out[:width] += sum over k of values[k] * matrix[rows[k], :width], in that order.

@@ -1,7 +1,8 @@
 /* One vocabulary of vector operations for SSE2, AVX2, AVX-512, NEON and plain C.
  *
  * `vec` holds LANES floats and `wide` holds WIDE_LANES doubles. No address needs alignment.
- * v_load_first and v_store_first touch only the first n floats, 1 <= n <= LANES.
+ * v_load_first and v_store_first touch only the first n floats, 1 <= n <= LANES. On x86 they may
+ * still wait for the cache line that holds the rest, so scattered rows use whole vectors if they can.
  * v_max(a, b) gives b where a is NaN.
  */
 #pragma once
@@ -46,6 +47,7 @@ typedef __m512d wide;
 typedef __m256 vec;
 typedef __m256d wide;
 INLINE vec v_load_first(const float *p, int n) {
+    if (n == 4) return _mm256_zextps128_ps256(_mm_loadu_ps(p));
     const __m256i lane = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
     return _mm256_maskload_ps(p, _mm256_cmpgt_epi32(_mm256_set1_epi32(n), lane));
 }

@@ -1,6 +1,6 @@
 import sys
 
-from pycrfpp.commands.main import main
+from pycrfpp.commands.scripts import pycrfpp
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(pycrfpp())

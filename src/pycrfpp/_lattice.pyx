@@ -23,14 +23,6 @@ cdef struct Chain:
     double pending  # a factor of Z whose logarithm is not yet in log_z
     bint in_log_space
 
-# An A* hypothesis: the path of rank `parent` after `position`, then `label`, then the best way
-# back to the start. Viterbi's table is an exact heuristic, so `score` is that of the whole path.
-cdef struct Detour:
-    double score
-    int64_t position
-    int32_t parent
-    int32_t label
-
 
 @cython.final
 cdef class Lattice:
@@ -43,15 +35,16 @@ cdef class Lattice:
     cdef int64_t* running  # the chains still running at one step, and their positions
     cdef int64_t* positions
     cdef float* blank  # [W] zero scores, with their padding
-    cdef float* scratch  # [2, W]
+    cdef float* scratch  # [W]
     cdef float* shared_path  # [L, W]
     cdef float* vector_weights  # [D, W]
     cdef float* node
     cdef float* path
     cdef bint factors_ready
     cdef float path_peak
-    cdef float* factors  # [L, W] exp(path - path_peak)
+    cdef float* shared_factors  # [L, W] exp(shared_path - path_peak)
     cdef float* factors_transposed
+    cdef float* factors  # shaped as `path`: its exponentials, over the largest of each table
     cdef float* alpha  # [N, W] scaled to sum to 1, or logs whose largest is 0
     cdef float* beta
     cdef float* carry  # [N, W] exp(node), and after the backward pass that times beta
@@ -70,9 +63,9 @@ cdef class Lattice:
         self.labels, self.width = labels, width
         self.buffers = Buffers()
         self.blank = self.buffers.floats("blank", width)
-        self.scratch = self.buffers.floats("scratch", 2 * width)
+        self.scratch = self.buffers.floats("scratch", width)
         self.shared_path = self.buffers.floats("shared_path", labels * width)
-        self.factors = self.buffers.floats("factors", labels * width)
+        self.shared_factors = self.buffers.floats("shared_factors", labels * width)
         self.factors_transposed = self.buffers.floats("factors_transposed", labels * width)
         self.ranges = self.buffers.floats("ranges", 2 * labels)
         self.contenders = <int32_t*>self.buffers.get("contenders", labels * sizeof(int32_t))
@@ -88,14 +81,17 @@ cdef class Lattice:
             self.dimensions = tokens.dimensions
         if size <= self.capacity and path_step == self.path_step:
             return 0
-        limits.check(size * (28 * width + 4 * path_step), limits.LATTICE_BYTES,
+        limits.check(size * (28 * width + 8 * path_step), limits.LATTICE_BYTES,
                      "bytes of one sequence's lattice")
         self.capacity = 0
         self.chains = <Chain*>self.buffers.get("chains", size * sizeof(Chain))
         self.running = <int64_t*>self.buffers.get("running", size * sizeof(int64_t))
         self.positions = <int64_t*>self.buffers.get("positions", size * sizeof(int64_t))
         self.node = self.buffers.floats("node", size * width)
-        self.path = self.buffers.floats("path", size * path_step) if path_step else self.shared_path
+        self.path, self.factors = self.shared_path, self.shared_factors
+        if path_step:
+            self.path = self.buffers.floats("path", size * path_step)
+            self.factors = self.buffers.floats("factors", size * path_step)
         self.alpha = self.buffers.floats("alpha", size * width)
         self.beta = self.buffers.floats("beta", size * width)
         self.carry = self.buffers.floats("carry", size * width)
@@ -162,6 +158,9 @@ cdef class Lattice:
 
     cdef inline float* path_into(self, int64_t t) noexcept nogil:
         return self.path + t * self.path_step
+
+    cdef inline float* factors_into(self, int64_t t) noexcept nogil:
+        return self.factors + t * self.path_step
 
     cdef double score(self, const Chain* chain, const int32_t* labels) noexcept nogil:
         """The score of one labelling of a chain."""
@@ -236,7 +235,7 @@ cdef class Lattice:
                   width)
 
     # The same, with one log offset factored out of each position. All chains advance in step, so
-    # that each step is one matrix product.
+    # that with a shared path each step is one matrix product.
 
     cdef void prepare_factors(self) noexcept nogil:
         cdef int64_t i, j, width = self.width
@@ -245,9 +244,38 @@ cdef class Lattice:
         for i in range(self.labels):
             for j in range(self.labels):
                 self.factors_transposed[j * width + i] = self.factors[i * width + j]
-            for j in range(self.labels, width):
-                self.factors[i * width + j] = 1  # keeps the padding above FLOOR
         self.factors_ready = True
+
+    cdef inline void step_forward(self, int64_t count) noexcept nogil:
+        """alpha[t] = alpha[t - 1] @ factors[t], at the positions of the running chains."""
+        cdef int64_t k, t, labels = self.labels, width = self.width
+        cdef float peak
+        if not self.path_step:
+            product(self.alpha, self.alpha - width, self.factors, self.positions, count, labels,
+                    width, width, 1, False)
+            return
+        for k in range(count):
+            t = self.positions[k]
+            peak = largest(self.path_into(t), self.path_step)
+            exponentiate(self.factors_into(t), self.path_into(t), peak, self.path_step)
+            self.chains[self.running[k]].log_z += peak
+            product(self.alpha, self.alpha - width, self.factors_into(t), &t, 1, labels, width,
+                    width, 1, False)
+
+    cdef inline void step_backward(self, int64_t count) noexcept nogil:
+        """beta[t] = factors[t + 1] @ carry[t + 1], at the positions of the running chains."""
+        cdef int64_t k, t, i, width = self.width
+        if not self.path_step:
+            product(self.beta, self.carry + width, self.factors_transposed, self.positions, count,
+                    self.labels, width, width, 1, False)
+            return
+        for k in range(count):
+            t = self.positions[k]
+            fill(self.beta + t * width, 0, width)
+            for i in range(self.labels):
+                self.beta[t * width + i] = multiply_rows(
+                    self.scratch, self.factors_into(t + 1) + i * width,
+                    self.carry + (t + 1) * width, width)
 
     cdef inline int64_t keep_running(self, int64_t count, int64_t step,
                                      bint backwards) noexcept nogil:
@@ -268,10 +296,10 @@ cdef class Lattice:
         cdef float* row
         cdef float peak, total
         cdef double peaks
-        cdef vec shortfall
+        cdef vec floor, shortfall
         for c in range(count):
             chain = self.chains + c
-            peaks = <double>self.path_peak * (chain.stop - chain.start - 1)
+            peaks = 0 if self.path_step else <double>self.path_peak * (chain.stop - chain.start - 1)
             for t in range(chain.start, chain.stop):
                 peak = largest(self.node + t * width, width)
                 exponentiate(self.carry + t * width, self.node + t * width, peak, width)
@@ -283,13 +311,13 @@ cdef class Lattice:
             if not count:
                 break
             if step:
-                product(self.alpha, self.alpha - width, self.factors, self.positions, count,
-                        self.labels, width, width, 1, False)
+                self.step_forward(count)
             for k in range(count):
                 chain, t = self.chains + self.running[k], self.positions[k]
                 row, shortfall, j = self.alpha + t * width, v_splat(0), 0
                 while j < width:
-                    shortfall = v_max(v_sub(v_splat(FLOOR), v_load(row + j)), shortfall)
+                    floor = v_add(v_splat(FLOOR), v_load(self.blank + j))  # none for the padding
+                    shortfall = v_max(v_sub(floor, v_load(row + j)), shortfall)
                     j += LANES
                 chain.in_log_space = v_largest(shortfall) > 0
                 total = multiply_rows(row, row, self.carry + t * width, width)
@@ -310,8 +338,7 @@ cdef class Lattice:
             if not count:
                 break
             if step:
-                product(self.beta, self.carry + width, self.factors_transposed, self.positions,
-                        count, self.labels, width, width, 1, False)
+                self.step_backward(count)
             for k in range(count):
                 t = self.positions[k]
                 row = self.beta + t * width
@@ -328,12 +355,11 @@ cdef class Lattice:
     cdef void forward(self) noexcept nogil:
         """Set each chain's log_z, by the scaled recursion wherever that is exact."""
         cdef int64_t c
-        if not self.path_step:
-            if not self.factors_ready:
-                self.prepare_factors()
-            self.scaled_forward()
+        if not (self.path_step or self.factors_ready):
+            self.prepare_factors()
+        self.scaled_forward()
         for c in range(self.count):
-            if self.path_step or self.chains[c].in_log_space:
+            if self.chains[c].in_log_space:
                 self.log_forward(self.chains + c)
             else:
                 self.chains[c].log_z += log(self.chains[c].pending)
@@ -348,33 +374,35 @@ cdef class Lattice:
 
     # Expectations of label pairs
 
-    cdef inline void add_pair_marginals(self, float* out, int64_t t, int64_t i,
-                                        float weight) noexcept nogil:
-        """out[j] += weight * P(label i at t - 1, label j at t), for a chain in log space."""
+    cdef inline void pair_marginals(self, float* out, const Chain* chain, int64_t t,
+                                    int64_t i) noexcept nogil:
+        """out[j] = P(label i at t - 1, label j at t)."""
         cdef int64_t width = self.width
-        cdef float* terms = self.scratch
-        add_rows(terms, self.path_into(t) + i * width, self.carry + t * width, 0, width)
-        weight *= self.marginal[(t - 1) * width + i]
-        weight /= exponentiate(terms, terms, largest(terms, width), width)
-        add_scaled(out, terms, weight, width)
+        cdef float before = self.marginal[(t - 1) * width + i]
+        if not chain.in_log_space:
+            scale(out, self.factors_into(t) + i * width, self.alpha[(t - 1) * width + i], width)
+            multiply_rows(out, out, self.carry + t * width, width)
+        elif before > 0:
+            add_rows(out, self.path_into(t) + i * width, self.carry + t * width, 0, width)
+            scale(out, out, before / exponentiate(out, out, largest(out, width), width), width)
+        else:
+            fill(out, 0, width)
 
     cdef inline float pair_marginal(self, const Chain* chain, int64_t t, int64_t i,
                                     int64_t j) noexcept nogil:
-        """P(label i at t - 1, label j at t)."""
         cdef int64_t width = self.width
         if not chain.in_log_space:
-            return (self.alpha[(t - 1) * width + i] * self.factors[i * width + j]
+            return (self.alpha[(t - 1) * width + i] * self.factors_into(t)[i * width + j]
                     * self.carry[t * width + j])
-        fill(self.scratch + width, 0, width)
-        if self.marginal[(t - 1) * width + i] > 0:
-            self.add_pair_marginals(self.scratch + width, t, i, 1)
-        return self.scratch[width + j]
+        self.pair_marginals(self.scratch, chain, t, i)
+        return self.scratch[j]
 
     cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
                            const float* weights) noexcept nogil:
         """out[L, W] = expected label pair counts in chains [first, last), each times its weight.
 
-        This spoils `carry`. For scaled chains it is exp(path) * (alpha[:-1].T @ carry[1:]).
+        It needs a shared path, and spoils `carry`.
+        For scaled chains it is exp(path) * (alpha[:-1].T @ carry[1:]).
         """
         cdef int64_t c, t, i, start = self.chains[first].start, width = self.width
         cdef const Chain* chain
@@ -391,14 +419,13 @@ cdef class Lattice:
             if c + 1 == last or chain[1].in_log_space:
                 product(out, self.alpha + start * width, self.carry + (start + 1) * width, NULL,
                         self.labels, chain.stop - start - 1, width, 1, width, True)
-        if self.factors_ready:
-            multiply_rows(out, out, self.factors, self.labels * width)
+        multiply_rows(out, out, self.factors, self.labels * width)
         for c in range(first, last):
             if self.chains[c].in_log_space:
                 for t in range(self.chains[c].start + 1, self.chains[c].stop):
                     for i in range(self.labels):
-                        if self.marginal[(t - 1) * width + i] > 0:
-                            self.add_pair_marginals(out + i * width, t, i, weights[c])
+                        self.pair_marginals(self.scratch, self.chains + c, t, i)
+                        add_scaled(out + i * width, self.scratch, weights[c], width)
 
     # Viterbi and n-best
 
@@ -523,26 +550,3 @@ cdef class Lattice:
 
 cdef inline float log_or_minus_infinity(float value) noexcept nogil:
     return logf(value) if value > 0 else -INFINITY
-
-
-cdef inline void push_detour(Detour* heap, int64_t* size, Detour detour) noexcept nogil:
-    cdef int64_t hole = size[0]
-    size[0] += 1
-    while hole and heap[(hole - 1) // 2].score < detour.score:
-        heap[hole] = heap[(hole - 1) // 2]
-        hole = (hole - 1) // 2
-    heap[hole] = detour
-
-
-cdef inline Detour pop_detour(Detour* heap, int64_t* size) noexcept nogil:
-    cdef Detour top = heap[0]
-    cdef int64_t hole = 0, child = 1, last = size[0] - 1
-    size[0] = last
-    while child < last:
-        child += child + 1 < last and heap[child + 1].score > heap[child].score
-        if heap[child].score <= heap[last].score:
-            break
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    heap[hole] = heap[last]
-    return top

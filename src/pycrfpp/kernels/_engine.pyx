@@ -15,6 +15,7 @@ from pycrfpp import limits
 include "../support/addresses.pxi"
 include "vectors.pxi"
 include "arrays.pxi"
+include "detours.pxi"
 include "../_lattice.pyx"
 include "decoding.pxi"
 include "gradient.pxi"

@@ -137,7 +137,7 @@ cdef class Likelihood:
             chain = self.lattice.chains + c
             for t in range(chain.start + 1, chain.stop):
                 if self.lattice.path_step:
-                    self.add_edges(origin + t, t, gold, self.chain_weights[c])
+                    self.add_edges(chain, origin + t, t, gold, self.chain_weights[c])
                 elif gold:
                     self.pair_totals[gold[t - 1] * width + gold[t]] -= self.chain_weights[c]
             for t in range(chain.start, chain.stop):
@@ -158,20 +158,16 @@ cdef class Likelihood:
                     self.lattice.marginal, NULL, dimensions, self.lattice.size, width, 1,
                     dimensions, True)
 
-    cdef void add_edges(self, int64_t token, int64_t t, const int32_t* gold,
+    cdef void add_edges(self, const Chain* chain, int64_t token, int64_t t, const int32_t* gold,
                         float weight) noexcept nogil:
         """Add the label pairs at one position to the edge features that fire there."""
         cdef int64_t i, width = self.lattice.width
         cdef bint is_gold
         for i in range(self.lattice.labels):
             is_gold = gold and gold[t - 1] == i
-            if self.lattice.marginal[(t - 1) * width + i] > NEGLIGIBLE:
-                fill(self.pairs, 0, width)
-                self.lattice.add_pair_marginals(self.pairs, t, i, 1)
-            elif is_gold:
-                fill(self.pairs, 0, width)
-            else:
+            if not is_gold and self.lattice.marginal[(t - 1) * width + i] <= NEGLIGIBLE:
                 continue
+            self.lattice.pair_marginals(self.pairs, chain, t, i)
             self.to_residual(self.pairs, gold[t] if is_gold else -1, weight)
             add_scaled(self.pair_totals + i * width, self.pairs, 1, width)
             self.scatter(&self.tokens.edges, token, i, self.pairs)

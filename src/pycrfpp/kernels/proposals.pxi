@@ -52,6 +52,7 @@ cdef class Proposal:
     cdef int64_t* chain_tokens
     cdef int64_t* block_chains
     cdef float* runs
+    cdef bint* settled  # by position: the token makes no move
     cdef float* total  # [W]
     cdef float* one_hot  # [2 W] zeros, with a one at W
     cdef float* block_pairs  # [L, W]
@@ -91,6 +92,7 @@ cdef class Proposal:
         self.chain_tokens = <int64_t*>buffers.get("chain_tokens", size * sizeof(int64_t))
         self.block_chains = <int64_t*>buffers.get("block_chains", (blocks + 1) * sizeof(int64_t))
         self.runs = buffers.floats("runs", 2 * size)
+        self.settled = <bint*>buffers.get("settled", size * sizeof(bint))
         self.moves = <Move*>buffers.get("moves", moves * sizeof(Move))
         self.changes = buffers.floats("changes", moves * width)
         self.moving_vectors = buffers.floats("moving_vectors", size * self.tokens.dimensions)
@@ -270,6 +272,7 @@ cdef class Proposal:
             chain = self.lattice.chains + c
             token = self.chain_tokens[c] - chain.start
             self.measure_runs(chain, self.tokens.labels + token)
+            self.settled[chain.start] = False
             for t in range(chain.start + (c == first and self.cuts[block] >= 0), chain.stop):
                 self.moves[count].stored = self.residuals + (token + t) * labels
                 gain = self.compare(count, self.lattice.marginal + t * width,
@@ -278,6 +281,7 @@ cdef class Proposal:
                 gap += gain
                 slope += gain * <float>(gain > self.threshold)
                 count += gain > self.threshold
+                self.settled[t] = gain <= self.threshold
         self.gaps[block], self.count = gap / 2, count
         return slope
 
@@ -322,18 +326,23 @@ cdef class Proposal:
         self.count += labels
 
     cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil:
-        """With B macros each token has a table of label pairs. List the rows that matter."""
+        """With B macros each token has a table of label pairs. List the rows that matter.
+
+        A table between two settled tokens has barely changed, and is not worth fetching.
+        """
         cdef const Firings* edges = &self.tokens.edges
         cdef int64_t c, t, i, token, labels = self.lattice.labels, width = self.lattice.width
         cdef const int32_t* gold = self.tokens.labels
         fill(self.block_pairs, 0, labels * width)
         for c in range(first, last):
             for t in range(self.lattice.chains[c].start + 1, self.lattice.chains[c].stop):
+                if self.settled[t - 1] & self.settled[t]:
+                    continue
                 token = self.chain_tokens[c] + t - self.lattice.chains[c].start
+                prefetch_span(self.pair_residuals + (token + 1) * labels * labels,
+                              labels * labels * sizeof(float))
                 for i in range(labels):
-                    fill(self.total, 0, width)
-                    if self.lattice.marginal[(t - 1) * width + i] > NEGLIGIBLE:
-                        self.lattice.add_pair_marginals(self.total, t, i, 1)
+                    self.lattice.pair_marginals(self.total, self.lattice.chains + c, t, i)
                     self.moves[self.count] = Move(
                         self.pair_residuals + (token * labels + i) * labels,
                         edges.rows + edges.offsets[token], NULL,

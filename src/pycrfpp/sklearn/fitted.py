@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Fitted:
 
     def by_label(self, marginals: Floats) -> list[dict[str, float]]:
         rows = marginals.take(self._columns, axis=1).tolist()
-        return [dict(zip(self.classes, row, strict=True)) for row in rows]
+        return list(map(dict, map(zip, repeat(self.classes), rows)))
 
     @cached_property
     def states(self) -> PairWeights:

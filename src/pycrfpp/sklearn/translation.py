@@ -78,7 +78,5 @@ def options_for(parameters: Mapping[str, Any]) -> dict[str, Any]:
         }
     if checked.delta is not None:
         options["tolerance"] = checked.delta
-    elif checked.c1 > 2 * checked.c2:  # the estimate of what is left to gain is then too hopeful
-        options["tolerance"] = 1e-5
     strength = max(checked.c1 + 2 * checked.c2, 1 / _LARGEST_C)
     return options | {"c": min(1 / strength, _LARGEST_C), "l1_ratio": checked.c1 / strength}

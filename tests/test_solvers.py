@@ -1,5 +1,6 @@
 """The solvers reach the minimum that SciPy finds in float64, on every shape of corpus."""
 
+import itertools
 import random
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.sparse import csr_matrix
 from scipy.special import logsumexp
 
 import pycrfpp
-from pycrfpp.training import dual
+from pycrfpp.training import dual, lbfgs
+from pycrfpp.training.problem import Problem
 from tests.helpers import TEMPLATE, make_corpus
 from tests.reference import Reference, as_bytes, expand, read_columns
 
@@ -194,3 +196,21 @@ def test_real_corpora_reach_the_objective_of_crfpp(real_data, name, crfpp_object
     assert (
         Reference(model).objective(read_columns(folder / "train.txt")) <= 1.0005 * crfpp_objective
     )
+
+
+@pytest.mark.parametrize("good_objectives", [0, 1])
+def test_a_failed_stochastic_run_with_no_room_for_lbfgs(monkeypatch, good_objectives):
+    evaluate, calls = Problem.evaluate, itertools.count()
+
+    def fail_in_the_end(problem, values):
+        found = evaluate(problem, values)
+        return found if next(calls) < good_objectives else found._replace(value=np.nan)
+
+    monkeypatch.setattr(Problem, "evaluate", fail_in_the_end)
+    monkeypatch.setattr(lbfgs, "VECTORS", 10**12)
+    if good_objectives:
+        with pytest.warns(pycrfpp.ConvergenceWarning):
+            assert train(TEMPLATE, make_corpus(50)).training["iterations"] == 1
+    else:
+        with pytest.raises(pycrfpp.LimitError, match="GB of memory"):
+            train(TEMPLATE, make_corpus(50))

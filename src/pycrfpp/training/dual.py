@@ -206,8 +206,9 @@ def _cycles(problem: Problem, state: _State) -> Iterator[float]:
 
 def minimise(
     problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
-) -> Generator[Step, None, Floats]:
-    """Yield the best weights so far. If progress stalls, return them for another solver.
+) -> Generator[Step, None, tuple[Floats, bool]]:
+    """Yield the best weights so far. If progress stalls, return them for another solver, and
+    whether any were yielded.
 
     Each iteration ends with the exact objective, which costs a pass. So unless the problem is
     `watched`, one lasts until the gap has fallen tenfold.
@@ -217,7 +218,7 @@ def minimise(
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    gauge = Gauge(problem)
+    gauge, yielded = Gauge(problem), False
     for gap in _cycles(problem, state):
         due = gauge.is_due(gap)
         if gauge.stalled:
@@ -232,4 +233,5 @@ def minimise(
                 gauge.compare(gap, found.value)
             done = fraction_done(gauge.distance, gauge.tolerance)
             yield Step(best, lowest, done, converged=gauge.distance <= gauge.tolerance)
-    return best
+            yielded = True
+    return best, yielded

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from pycrfpp.errors import LimitError
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
 from pycrfpp.training import dual, lbfgs, margin
 from pycrfpp.training.dataset import Dataset
-from pycrfpp.training.memory import memory_limit, require_memory
+from pycrfpp.training.memory import require_memory
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import Problem, Steps
 from pycrfpp.training.storage import Storage
@@ -37,15 +38,18 @@ def solve(
         count_errors=count_errors,
         watched=bool(options.max_iterations or options.patience),
     )
+    has_result = False
     if options.solver == "auto" and corpus and dual.applies_to(problem, corpus):
         stored = 0 if options.scratch else dual.stored_floats(corpus, layout.labels)
         _require(dual.VECTORS, stored, dataset, options)
         counts, storage = vocabulary.per_row("counts"), Storage(options.scratch)
-        start = yield from dual.minimise(problem, corpus, counts, storage, start)
-        if 4 * lbfgs.VECTORS * len(start) > memory_limit():
-            return  # with the best weights so far, and a warning that training stopped short
-    else:
+        start, has_result = yield from dual.minimise(problem, corpus, counts, storage, start)
+    try:
         _require(lbfgs.VECTORS, 0, dataset, options)
+    except LimitError:
+        if has_result:
+            return  # with the best weights so far, and a warning that training stopped short
+        raise
     yield from lbfgs.minimise(problem, np.zeros_like(layout.values) if start is None else start)
 
 
@@ -54,5 +58,6 @@ def _require(vectors: int, floats: int, dataset: Dataset, options: Options) -> N
     labels, corpus = dataset.layout.labels, dataset.corpus
     floats += vectors * len(dataset.layout.values) + dataset.model_weights + 8 * labels**2
     if corpus is not None:
-        floats += int(np.diff(corpus.sequences).max()) * labels * (7 + labels * bool(corpus.edges))
+        longest = int(np.diff(corpus.sequences).max())
+        floats += longest * labels * (7 + 2 * labels * bool(corpus.edges))
     require_memory(4 * floats, dataset.vocabulary, options)

@@ -141,3 +141,12 @@ def test_standard_output_is_closed(folder):
     assert not run(*closed, command("crf_learn"), "template", "train.txt", "model").stderr
     said = run(*closed, command("crf_test"), "-m", "model", "train.txt", check=False).stderr
     assert said == b"crf_test: error: cannot write standard output: it is closed\n"
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_header_that_nobody_mentioned(folder, copies):
+    Path("sheet.csv").write_text("word,class,label\n" + as_text(make_corpus(100), ","))
+    files = ["sheet.csv"] * copies
+    with pytest.warns(Notice, match=r"sheet\.csv: .* label 'label'.*--header"):
+        pycrfpp.train("template", files, delimiter="comma")
+    assert "label" not in pycrfpp.train("template", files, delimiter="comma", header=True).labels

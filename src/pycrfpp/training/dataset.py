@@ -15,8 +15,10 @@ from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
+from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.draft import collect, refuse_weightless
+from pycrfpp.text.encodings import shown
+from pycrfpp.training.draft import Draft, collect, refuse_weightless
 from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss, Loss, value_moments
@@ -70,6 +72,17 @@ def notice_many_labels(dataset: Dataset) -> None:
         warnings.warn(message, Notice, stacklevel=3)
 
 
+def _notice_header(draft: Draft, paths: list[Path]) -> None:
+    """A header's last cell becomes a label that no token has. Among few labels, that stands out."""
+    corpus = draft.corpus
+    if corpus.tokens >= 50 * len(draft.labels) and np.sum(corpus.labels == 0) <= len(paths):
+        message = (
+            f"{paths[0]}: only its first row has the label {shown(draft.labels[0])}. "
+            "If that row is a header, use --header (header=True)"
+        )
+        warnings.warn(message, Notice, stacklevel=4)
+
+
 def read_dataset(
     featurizer: Featurizer,
     data: Any,
@@ -84,6 +97,8 @@ def read_dataset(
     draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
     refuse_empty(draft.corpus.tokens, data)
     refuse_weightless(draft.corpus.sequence_weights)
+    if labels is None and not (dialect.header or dialect.conllu) and (paths := paths_in(data)):
+        _notice_header(draft, paths)
     vocabulary = Vocabulary.of(
         template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
     )

@@ -4,9 +4,10 @@
 #
 #     propose   each thread decodes its own blocks, sizes a step for each, and sums its changes to
 #               the common rows
-#     merge     each thread takes over the others' changes to the rows that it owns, which gives
-#               the exact curvature of the common ones
-#     commit    all take the best share of the batch's step, each into what it owns
+#     merge     each thread takes over the others' sums for the common rows that it owns, which
+#               gives their exact curvature
+#     commit    all take the best share of the batch's step. A thread has its own rare rows in its
+#               cache, so it moves them itself, and the threads take turns at each owner's range.
 
 cdef extern from "barrier.h" nogil:
     ctypedef struct Meeting:
@@ -18,10 +19,6 @@ cdef struct Update:  # row += value * change
     int32_t row
     float value
     const float* change
-
-cdef struct Updates:
-    Update* updates
-    int64_t count
 
 cdef struct Rows:
     int32_t* rows
@@ -48,8 +45,9 @@ cdef class DualWorker:
     cdef Matrix raw  # the weights before the L1 term shrinks them; without one, the weights
     cdef float l1
     cdef int64_t width
-    cdef Updates rare, owned_rare
-    cdef Update* common_updates
+    cdef Update* rare
+    cdef int64_t rare_count
+    cdef Update* spare
     cdef float* sums  # [common rows, W] all zeros between batches
     cdef unsigned char* in_use  # [common rows]
     cdef Rows proposed, owned
@@ -67,12 +65,11 @@ cdef class DualWorker:
         self.owned.rows = <int32_t*>self.buffers.get("owned", (rows + 1) * sizeof(int32_t))
 
     def prepare(self, list team, int64_t size, int64_t blocks, int64_t firings):
-        """Make room for parts of `size` positions in `blocks`, and batches of `firings`."""
+        """Make room for parts of `size` positions in `blocks`, and with so many `firings`."""
         cdef int64_t member, room = (firings + 1) * sizeof(Update)
         self.proposal.prepare(self.state, size, blocks)
-        self.rare.updates = <Update*>self.buffers.get("rare", room)
-        self.owned_rare.updates = <Update*>self.buffers.get("owned_rare", room)
-        self.common_updates = <Update*>self.buffers.get("common", room)
+        self.rare = <Update*>self.buffers.get("rare", room)
+        self.spare = <Update*>self.buffers.get("spare", room)
         self.team = <void**>self.buffers.get("team", len(team) * sizeof(void*))
         for member in range(len(team)):
             self.team[member] = <void*><DualWorker?>team[member]
@@ -80,30 +77,39 @@ cdef class DualWorker:
     def run(self, int64_t rank, Barrier barrier, const int64_t[::1] order,
             const int64_t[::1] parts):
         """Visit blocks order[parts[p]:parts[p + 1]] for p = rank, rank + team, and so on."""
-        cdef int64_t member, part = rank, team = barrier.meeting.team
-        cdef double slope, curvature
+        cdef int64_t part = rank
         with nogil:
             while part < parts.shape[0] - 1:
                 self.proposal.propose(&order[0] + parts[part], parts[part + 1] - parts[part])
                 self.sort_proposal(self.proposal)
-                if not meet(&barrier.meeting):
+                if not self.settle(rank, &barrier.meeting):
                     break
-                self.owned_rare.count = 0
-                self.owned.count = select_owned(self.owned.rows, self.proposed, rank, team)
-                slope = curvature = 0
-                for member in range(team):
-                    self.merge(<DualWorker>self.team[member], rank, team)
-                    slope += (<DualWorker>self.team[member]).proposal.slope
-                    curvature += (<DualWorker>self.team[member]).proposal.curvature
-                self.measure_common()
-                if not meet(&barrier.meeting):
-                    break
-                for member in range(team):
-                    curvature += (<DualWorker>self.team[member]).common_curvature
-                self.commit(<float>(slope / curvature) if slope < curvature else 1)
-                if not meet(&barrier.meeting):
-                    break
-                part += team
+                part += barrier.meeting.team
+
+    cdef bint settle(self, int64_t rank, Meeting* meeting) noexcept nogil:
+        """Merge and commit the team's proposals. Return False if the work was cancelled."""
+        cdef int64_t member, turn, team = meeting.team
+        cdef double slope = 0, curvature = 0
+        if not meet(meeting):
+            return False
+        self.owned.count = select_owned(self.owned.rows, self.proposed, rank, team)
+        for member in range(team):
+            if member != rank:
+                self.merge(<DualWorker>self.team[member], rank, team)
+            slope += (<DualWorker>self.team[member]).proposal.slope
+            curvature += (<DualWorker>self.team[member]).proposal.curvature
+        self.measure_common()
+        if not meet(meeting):
+            return False
+        for member in range(team):
+            curvature += (<DualWorker>self.team[member]).common_curvature
+        cdef float length = <float>(slope / curvature) if slope < curvature else 1
+        self.commit(length)
+        for turn in range(team):
+            self.commit_rare(length, (rank + turn) % team, team)
+            if not meet(meeting):
+                return False
+        return True
 
     # Whether a row is common, and who owns it, cannot be predicted. So the lists below are written
     # without branches: an entry is always stored, and the end moves on only if it belongs.
@@ -111,8 +117,8 @@ cdef class DualWorker:
     cdef void sort_proposal(self, Proposal proposal) noexcept nogil:
         """List the updates of rare rows, and sum those of common rows."""
         cdef const Tokens* tokens = &proposal.tokens
-        cdef Update* rare = self.rare.updates
-        cdef Update* common = self.common_updates
+        cdef Update* rare = self.rare
+        cdef Update* common = self.spare
         cdef int64_t n, k, row, width = self.width, common_rows = proposal.common_rows
         cdef Rows proposed = Rows(self.proposed.rows, 0)
         cdef Move move
@@ -125,9 +131,9 @@ cdef class DualWorker:
                 rare.change = common.change = proposal.changes + n * width
                 rare += row >= common_rows
                 common += row < common_rows
-        self.rare.count = rare - self.rare.updates
-        for n in range(common - self.common_updates):
-            common = self.common_updates + n
+        self.rare_count = rare - self.rare
+        for n in range(common - self.spare):
+            common = self.spare + n
             self.add_to_sums(&proposed, common.row, common.change, common.value)
         for k in range(tokens.dimensions):
             if tokens.vector_rows[k] >= 0:
@@ -150,16 +156,8 @@ cdef class DualWorker:
             j += LANES
 
     cdef void merge(self, DualWorker member, int64_t rank, int64_t team) noexcept nogil:
-        """Take over a member's changes to the rows that this thread owns."""
-        cdef Update* rare = self.owned_rare.updates + self.owned_rare.count
-        cdef int64_t n, count
-        for n in range(member.rare.count):
-            rare[0] = member.rare.updates[n]
-            rare += owner(member.rare.updates[n].row, team) == rank
-        self.owned_rare.count = rare - self.owned_rare.updates
-        if member is self:
-            return
-        count = select_owned(self.theirs, member.proposed, rank, team)
+        """Take over another member's sums for the rows that this thread owns."""
+        cdef int64_t n, count = select_owned(self.theirs, member.proposed, rank, team)
         for n in range(count):
             prefetch_span(member.sums + self.theirs[n] * self.width, self.width * sizeof(float))
         for n in range(count):
@@ -178,19 +176,28 @@ cdef class DualWorker:
         self.common_curvature = curvature
 
     cdef void commit(self, float length) noexcept nogil:
-        cdef const Update* updates = self.owned_rare.updates
-        cdef int64_t n, width = self.width, count = self.owned_rare.count
+        cdef int64_t n, width = self.width
         for n in range(self.proposal.count):
             add_scaled(self.proposal.moves[n].stored, self.proposal.changes + n * width, length,
                        self.raw.labels)
         for n in range(self.owned.count):
             prefetch_rows(&self.raw, self.owned.rows + min(n + 8, self.owned.count - 1), 1)
             self.move_row(self.owned.rows[n], self.sums + self.owned.rows[n] * width, length)
+        self.clear_sums(self.proposed)
+        self.clear_sums(self.owned)
+
+    cdef void commit_rare(self, float length, int64_t rank, int64_t team) noexcept nogil:
+        """Move this thread's rare rows in the range that `rank` owns."""
+        cdef Update* updates = self.rare
+        cdef int64_t n, count = self.rare_count
+        if team > 1:
+            updates, count = self.spare, 0
+            for n in range(self.rare_count):
+                updates[count] = self.rare[n]
+                count += owner(self.rare[n].row, team) == rank
         for n in range(count):
             prefetch_rows(&self.raw, &updates[min(n + 8, count - 1)].row, 1)
             self.move_row(updates[n].row, updates[n].change, length * updates[n].value)
-        self.clear_sums(self.proposed)
-        self.clear_sums(self.owned)
 
     cdef inline void clear_sums(self, Rows used) noexcept nogil:
         cdef int64_t n

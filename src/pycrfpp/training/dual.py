@@ -145,7 +145,7 @@ class _Team:
         parts = np.flatnonzero(np.diff(offsets[:-1] // self._batch, prepend=-1))
         parts = np.append(parts, [len(order)] * (1 + -len(parts) % len(members)))
         blocks = np.diff(parts).max()
-        firings = np.diff(offsets_of(self._firings[order])[parts[:: len(members)]]).max()
+        firings = np.diff(offsets_of(self._firings[order])[parts]).max()
         for member in members:
             member.prepare(members, np.diff(offsets[parts]).max() + blocks, blocks, firings)
         barrier = self._problem.kernels.Barrier(len(members))

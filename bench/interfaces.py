@@ -42,7 +42,7 @@ COMMANDS = [
     "pycrfpp tune -q --dev test.txt template train.txt",
     "pycrfpp tag -m model.crf input.txt",
     "pycrfpp tag --by marginal -m model.crf input.txt",
-    "pycrfpp tag --pinned -m model.crf input.txt",
+    "pycrfpp tag --pinned -m model.crf tagged.txt",
     "pycrfpp eval -m model.crf input.txt",
     "pycrfpp eval tagged.txt",
     "pycrfpp explain -m model.crf test.txt",

@@ -30,9 +30,18 @@ def _objective(run):
     return f"{run.objectives()[-1][1]:.1f}" if run.objectives() else "none"
 
 
+def _to_objective(peer, ours):
+    """Compare the times at which each first logs an objective as low as the peer's last."""
+    if peer.stopped:
+        return ""
+    theirs, goal = peer.objectives()[-1]
+    reached = [at for at, value in ours.objectives() if value <= goal]
+    return f"{theirs / reached[0]:.0f}x" if reached else "never"
+
+
 def training(session, corpora):
     """Whole `crf_learn` processes; each pair is CRF++ / pycrfpp"""
-    yield "Corpus", "Threads", "Time", "Faster", "Peak MB", "Objective", "Test accuracy"
+    yield "Corpus", "Threads", "Time", "Faster", "To its objective", "MB", "Objective", "Accuracy"
     for corpus in corpora:
         train, test = (session.plain(corpus, name) for name in ("train.txt", "test.txt"))
         for threads in session.threads:
@@ -45,6 +54,7 @@ def training(session, corpora):
                 threads,
                 f"{cost(peer)} / {cost(ours)}",
                 ratio(peer, ours),
+                _to_objective(peer, ours),
                 f"{peer.megabytes:.0f} / {ours.megabytes:.0f}",
                 f"{_objective(peer)} / {_client('objective', model, train):.1f}",
                 f"{accuracy} / {_client('accuracy', model, test):.2%}",

@@ -17,7 +17,7 @@ from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.dataset import Dataset, layout_of, refuse_empty
 from pycrfpp.training.layout import Pairs, summed
@@ -52,7 +52,7 @@ def cluster_dataset(
     counts = [cluster.submit(n, tasks.count, reader, n, *some) for n, some in enumerate(sources)]
     survey = Survey(featurizer, options)
     while counts:  # one at a time and in order, so the error raised is the corpus's first
-        survey.add(cluster.result(counts.pop(0)))
+        survey.add(realigned(cluster.result(counts.pop(0))))
     refuse_empty(survey.tokens, data)
     vocabulary, shares = survey.finish(weights)
     shards = {}

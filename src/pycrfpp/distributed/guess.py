@@ -11,7 +11,7 @@ import numpy as np
 from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.support.threads import Workers
 from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.layout import dense_layout
@@ -37,6 +37,7 @@ def _train_alone(
     shard: Shard, sparse: Weights | None, whole: Vocabulary, tokens: int, options: Options
 ) -> Gradient:
     """Return the shard's term of the mean. `whole` has the counts of all `tokens`."""
+    shard, sparse = realigned((shard, sparse))
     corpus, share = shard.corpus, shard.corpus.tokens / tokens
     layout = dense_layout(whole.rows, shard.labels)
     if sparse:

@@ -15,7 +15,7 @@ from pycrfpp.distributed._rows import add_rows
 from pycrfpp.distributed.cluster import Cluster, Future
 from pycrfpp.distributed.shard import Gradient
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats, Longs, spans
+from pycrfpp.support.arrays import Floats, Longs, realigned, spans
 from pycrfpp.training.problem import Evaluation
 
 Shards = dict[int, tuple[Future, Longs]]  # by its number, each shard and its rising rows
@@ -130,5 +130,5 @@ def _sum_into(out: Floats | None, parts: list[Gradient], places: list[Longs]) ->
         out.fill(0)
         for (_, gradient), where in zip(parts, places, strict=True):
             assert gradient is not None
-            add_rows(out, where, gradient)
+            add_rows(out, *realigned((where, gradient)))
     return Evaluation(*map(sum, zip(*(found for found, _ in parts), strict=True)))

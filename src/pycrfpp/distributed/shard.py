@@ -19,7 +19,7 @@ from pycrfpp.features.sources import Chunk, Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, realigned
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.dialect import Dialect
@@ -131,6 +131,7 @@ def count(reader: Reader, number: int, *sources: Source) -> Count:
 
 
 def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources: Source) -> Shard:
+    share = realigned(share)
     draft, _ = reader.draft(number, sources, share.sequence_weights)
     if _checksum(draft) != share.checksum:
         raise DataError("the training data changed while the cluster was training on it")
@@ -160,7 +161,7 @@ def evaluate(
     shard: Shard, layout: Weights | None, values: Floats, wanted: bool, *switches: bool
 ) -> Gradient:
     """`values` are the shard's rows, as a matrix unless there is a sparse `layout`."""
-    flat = values.reshape(-1)
+    shard, layout, flat = realigned((shard, layout, values.reshape(-1)))
     weights = layout.with_values(flat) if layout else Weights(shard.labels, flat)
     target = np.empty_like(flat) if wanted else None
     with Workers(shard.threads) as workers:

@@ -81,7 +81,7 @@ def matrix_batch(sequences: Sequence[Any], start: int, sizes: Sizes) -> Batch | 
     with np.errstate(over="ignore"):
         if is_sparse(rows):
             return Batch(starts, _mentions(rows, starts, start))
-        block = np.ascontiguousarray(rows, np.float32)
+        block = np.require(rows, np.float32, ["C", "A", "E"])
     no_keys, no_names = np.empty(0, np.uint64), Strings.of([])
     batch = Batch(
         starts, Mentions(np.zeros(len(block) + 1, np.int64), no_keys, None, no_names.take)

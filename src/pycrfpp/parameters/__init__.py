@@ -11,7 +11,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bools, Longs
+from pycrfpp.support.arrays import Bools, Longs, realigned
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 
@@ -59,7 +59,7 @@ class Parameters:
                 array.flags.writeable = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update(zip(state, map(realigned, state.values()), strict=True))
         self.__post_init__()
 
     @property

@@ -1,6 +1,8 @@
 """Names for the array types that the kernels take, and helpers for offset arrays."""
 
+from dataclasses import fields, is_dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +35,15 @@ def split_evenly(offsets: Longs, size: int) -> list[tuple[int, int]]:
     cuts = np.searchsorted(offsets[:-1], np.arange(offsets[0] + size, offsets[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(offsets) - 1})
     return list(pairwise(bounds))
+
+
+def realigned(value: Any) -> Any:
+    """Return an array, or a tuple or dataclass of arrays, with any misaligned ones copied.
+
+    The kernels need aligned items, and Dask gives arrays that start anywhere in a message.
+    """
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: realigned(getattr(value, f.name)) for f in fields(value)})
+    return tuple(map(realigned, value)) if type(value) is tuple else value

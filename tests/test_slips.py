@@ -150,3 +150,55 @@ def test_a_header_that_nobody_mentioned(folder, copies):
     with pytest.warns(Notice, match=r"sheet\.csv: .* label 'label'.*--header"):
         pycrfpp.train("template", files, delimiter="comma")
     assert "label" not in pycrfpp.train("template", files, delimiter="comma", header=True).labels
+
+
+def sheet(row, between=""):
+    sentences = [["we", "saw", "it", "there"]] * 10
+    return between.join(
+        "".join(row.format(number=number, word=word) + "\n" for word in words)
+        for number, words in enumerate(sentences)
+    )
+
+
+@pytest.mark.parametrize("between", ["", ",,\n"])
+def test_a_column_of_sentence_numbers(folder, between):
+    Path("sheet.csv").write_text(sheet("{number},{word},O", between))
+    with pytest.warns(Notice, match="sheet.csv: .* only the first column.* sentence's number"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma")
+    Path("sheet.csv").write_text(sheet("{word},{number},O", between))
+    assert pycrfpp.train("words", "sheet.csv", delimiter="comma").labels == ("O",)
+
+
+def test_a_label_column_that_was_never_filled(folder):
+    Path("sheet.csv").write_text("Word,Class,Label\n" + sheet("{word},X,"))
+    with pytest.warns(Notice, match="'Label' is empty, so 'Class' is taken for the label"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+
+
+def test_a_header_with_the_other_delimiter(folder):
+    Path("sheet.csv").write_text("Word;Label\n,;O\n" + sheet("{word};O"))
+    with pytest.raises(DataError, match=r"sheet\.csv:1: .*use --delimiter semicolon"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+
+
+def test_a_forgotten_delimiter_is_named_with_its_header(folder):
+    Path("sheet.csv").write_text("Word,Label\n" + sheet("{word},O"))
+    model = pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+    with pytest.raises(DataError, match="trained with --delimiter comma --header"):
+        pycrfpp.evaluate(model, "sheet.csv")
+
+
+def test_a_file_marked_as_utf8_for_a_model_in_another_encoding(folder):
+    text = "crème A\n\nlait B\n"
+    Path("old.txt").write_text(text, "cp1252")
+    Path("new.txt").write_text(text, "utf-8-sig")
+    model = pycrfpp.train(Template("U:%x[0,0]"), "old.txt", encoding="cp1252")
+    with pytest.raises(DataError, match=r"new\.txt:1: .* read as cp1252\. Use --encoding utf-8"):
+        pycrfpp.evaluate(model, "new.txt")
+    for encoding in ("utf-8", "utf-8-sig"):
+        assert pycrfpp.evaluate(model, "new.txt", encoding=encoding).token_accuracy == 1
+
+
+def test_a_model_among_the_files_to_score(folder):
+    pycrfpp.train("template", "train.txt").save("model")
+    assert b"Put -m before it" in run("pycrfpp", "eval", "model", "train.txt", check=False).stderr

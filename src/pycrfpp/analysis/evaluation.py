@@ -87,7 +87,7 @@ def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
     tables = (dialect.table(block) for block in dialect.blocks(files) if block)
     scores = _score((_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding))
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
-        message = "the last two columns share no label. Did the tagged data have gold labels?"
+        message = "the last two columns share no label. Is this tagged output, with gold labels?"
         warnings.warn(message, Notice, stacklevel=2)
     return scores
 

@@ -8,11 +8,14 @@ examples: pycrfpp eval -m chunker.crf test.txt
 """
 
 import argparse
+import os
 
+from pycrfpp import formats
 from pycrfpp.analysis.evaluation import evaluate, evaluate_tagged
 from pycrfpp.analysis.plots import plot_confusions
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads, values_for
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
+from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
 from pycrfpp.support.settings import require_count
 from pycrfpp.text.dialect import Dialect
@@ -38,6 +41,8 @@ def act(arguments: Arguments) -> None:
     if arguments.model:
         model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
         scores = evaluate(model, files, threads=arguments.threads, **dialect)
+    elif os.path.isfile(files[0]) and formats.format_of(files[0]):
+        raise OptionError(f"{files[0]} is a model. Put -m before it")
     else:
         scores = evaluate_tagged(files, **dialect)
     if arguments.plot:

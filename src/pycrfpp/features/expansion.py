@@ -69,7 +69,7 @@ def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[Deriver, list[Line
 def _notice_undecoded(table: Table, token: int) -> None:
     warnings.warn(
         f"{table.where(token)}: {shown(b' '.join(table.row(token)))} is not UTF-8, so the "
-        "template's macros cannot tell its characters. Train with --encoding (encoding=)",
+        "template's macros cannot tell its characters. Give --encoding (encoding=)",
         Notice,
         stacklevel=3,
     )

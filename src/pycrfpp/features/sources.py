@@ -1,6 +1,7 @@
 """Turn whatever a user passes as data into batches, a piece at a time."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.errors import DataError
+from pycrfpp.errors import DataError, Notice
+from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.expansion import Expander
@@ -21,6 +23,7 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.text import conllu
 from pycrfpp.text.blocks import Block, Path
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
@@ -194,4 +197,22 @@ class Featurizer:
             raise table.refusal(0, "labelled data needs a token and its label", width)
         labels = [width - 1] + ([conllu.FIELDS.index(dialect.conllu)] if dialect.conllu else [])
         self.template.check_columns(width, labels, table.source or "the data")
+        _notice_odd_columns(table, width, self.template.columns)
         return width
+
+
+def _notice_odd_columns(table: Table, width: int, read: int) -> None:
+    """Point out two layouts of spreadsheets that would quietly give a useless model."""
+    if len(table.header) > width:
+        last, taken = shown(table.header[-1]), shown(table.header[width - 1])
+        message = f"{table.source}: the column {last} is empty, so {taken} is taken for the label"
+        warnings.warn(message, Notice, stacklevel=2)
+    if table.source and read == 1 and width > 2 and table.tokens >= 30:
+        keys = hash_strings(table.column(0))
+        if np.mean(keys[1:] == keys[:-1]) > 0.5:
+            message = (
+                f"{table.source}: the template reads only the first column, which mostly repeats "
+                "as a sentence's number does. Put the tokens first, and an empty row after each "
+                "sequence"
+            )
+            warnings.warn(message, Notice, stacklevel=2)

@@ -215,7 +215,8 @@ def _in_chunks(
 
 def require_model(model: object) -> None:
     if not isinstance(model, Model):
-        raise OptionError(f"expected a Model, not {type(model).__name__}; open files with load")
+        remedy = "pass its model_" if hasattr(type(model), "model_") else "open files with load"
+        raise OptionError(f"expected a Model, not {type(model).__name__}; {remedy}")
 
 
 def load(path: Path, *, encoding: str | None = None, threads: int | None = None) -> Model:

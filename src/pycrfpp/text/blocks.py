@@ -26,6 +26,7 @@ class Block:
     text: bytes  # ends with a line feed
     source: str
     line: int  # the number of its first line
+    marked: bool = False  # its file starts with UTF-8's byte-order mark
 
 
 def read_blocks(
@@ -49,7 +50,7 @@ def cut_blocks(
     line: int = 1,
 ) -> Iterator[Block | None]:
     """Cut a stream of bytes, which begins at line `line` of `source`, into blocks."""
-    pending = bytearray()
+    pending, marked = bytearray(), False
     line_start = 0  # where the last, unfinished line of `pending` begins
     try:
         for piece in _unix_lines(_recoded(pieces, *recode) if recode else pieces):
@@ -58,8 +59,8 @@ def cut_blocks(
                 continue
             searched = len(pending)
             pending += piece
-            if line == 1 and searched < 3:
-                pending = pending.removeprefix(codecs.BOM_UTF8)
+            if line == 1 and searched < 3 and pending.startswith(codecs.BOM_UTF8):
+                pending, marked = pending[3:], True
             if b"\0" in piece:
                 line += pending.count(b"\n", 0, pending.index(b"\0"))
                 raise DataError(
@@ -74,7 +75,7 @@ def cut_blocks(
             end = last_break(pending, line_start, filler)
             # A file's first block keeps its first row, which may be a header.
             if end and (line > 1 or end > BLOCK_BYTES or pending[:end].strip(filler + b"\n")):
-                block = Block(bytes(pending[:end]), source, line)
+                block = Block(bytes(pending[:end]), source, line, marked)
                 del pending[:end]
                 line += count_lines(block.text)
                 yield block
@@ -87,7 +88,7 @@ def cut_blocks(
         line += pending.count(b"\n") + _lines_before(error)
         raise DataError(f"{source}:{line}: {error}. Is the encoding right?") from None
     if pending:
-        yield Block(bytes(pending) + b"\n" * (pending[-1] != ord("\n")), source, line)
+        yield Block(bytes(pending) + b"\n" * (pending[-1] != ord("\n")), source, line, marked)
 
 
 def _read_pieces(file: Any, source: str, size: int) -> Iterator[bytes | None]:

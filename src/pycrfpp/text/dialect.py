@@ -20,8 +20,8 @@ DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
 class Dialect(Settings):
     encoding: str | None = option(
         None,
-        "the text encoding; needed only for UTF-16 files, or to give a str to a model "
-        "that is not in UTF-8",
+        "the text encoding; needed for UTF-16, and for other text than UTF-8 if macros read its "
+        "characters or the model is in another encoding",
         metavar="NAME",
     )
     delimiter: str | None = option(
@@ -57,21 +57,21 @@ class Dialect(Settings):
         return self.separator or b" \t\r"
 
     @property
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, str | bool]:
         """What a model keeps of how its training files were read."""
-        options = {"delimiter": self.delimiter, "conllu": self.conllu}
+        options = {"delimiter": self.delimiter, "conllu": self.conllu, "header": self.header}
         return {name: value for name, value in options.items() if value}
 
     def forgotten(self, record: Mapping[str, Any], block: Block) -> str | None:
         """Name an option of a model's record that this lacks, and that the block seems to need."""
-        if self.record:
+        if self.delimiter or self.conllu:
             return None
         if block.line == 1 and record.get("conllu") in conllu.FIELDS and conllu.has_words(block):
             return f"--conllu {record['conllu']}"
         for name, symbol in DELIMITERS.items():
             unlike = b" " if name == "tab" else symbol.encode()  # white space splits at tabs too
             if record.get("delimiter") == name and unlike in block.text:
-                return f"--delimiter {name}"
+                return f"--delimiter {name}" + " --header" * bool(record.get("header"))
         return None
 
     def recoding(self, model_encoding: str | None) -> tuple[str, str] | None:
@@ -81,8 +81,15 @@ class Dialect(Settings):
     def blocks(
         self, paths: Iterable[Path], model_encoding: str | None = None, size: int = BLOCK_BYTES
     ) -> Iterator[Block | None]:
+        assumed = encodings.for_cells(self.encoding or model_encoding) or "utf-8"
         for path in paths:
-            yield from read_blocks(path, self.filler, self.recoding(model_encoding), size)
+            for block in read_blocks(path, self.filler, self.recoding(model_encoding), size):
+                if block and block.marked and assumed != "utf-8" and not block.text.isascii():
+                    raise DataError(
+                        f"{block.source}:1: it starts with UTF-8's byte-order mark, but would be "
+                        f"read as {assumed}. Use --encoding utf-8"
+                    )
+                yield block
 
     def table(self, block: Block, columns: int = 0) -> Table:
         """`columns` is how many a model reads, if the rows need not end with a label."""
@@ -99,11 +106,13 @@ class Dialect(Settings):
         number = int(table.lines[0])
         padded = block.text.split(b"\n", number + 1)[number].endswith(self.separator)
         if self.separator and table.rows[1] == 1 and (padded or len(table.cells) > table.tokens):
+            if table.apparent_delimiter():
+                raise table.refusal(0, "it seems to hold several", 1)
             raise DataError(
                 f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
                 "not the header. Remove it"
             )
-        return self._split(_without_line(block, number), columns)
+        return replace(self._split(_without_line(block, number), columns), header=table.row(0))
 
     def _split(self, block: Block, columns: int) -> Table:
         if self.separator:

@@ -1,6 +1,6 @@
 """Some sequences of tokens, as spans of one buffer, and the checks on their shape."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Table:
     start: int = 0  # the number of the first line in a file, or of the first sequence in memory
     lines: Ints | None = None  # [tokens] each token's line, counted from `start`
     split_at_spaces: bool = False
+    header: Sequence[bytes] = ()  # the row that was skipped, in a file's first table
 
     def __post_init__(self) -> None:
         if len(self.rows) > limits.SEQUENCE_TOKENS:
@@ -77,7 +78,7 @@ class Table:
             if short.any():
                 raise self.refusal(int(short.argmax()), f"others have {most}", most)
         at_start = self.source and self.start == 1  # later, it is only a list of numbers
-        if at_start and fewest == 1 and self.tokens >= 3 and self._apparent_delimiter():
+        if at_start and fewest == 1 and self.tokens >= 3 and self.apparent_delimiter():
             raise self.refusal(0, "it seems to hold several", most)
 
     def refusal(self, token: int, expectation: str, usual: int) -> DataError:
@@ -87,7 +88,7 @@ class Table:
         message = f"{self.where(token)}: {shown(b' '.join(row))} has {found}, but {expectation}"
         if self.source is None:
             return DataError(message)
-        if delimiter := self._apparent_delimiter():
+        if delimiter := self.apparent_delimiter():
             remedy = f"For a file with {delimiter}s between columns, use --delimiter {delimiter}"
         elif self.split_at_spaces and len(row) < usual and self._indented()[token]:
             remedy = "If its token is a space, use --delimiter tab"
@@ -97,12 +98,12 @@ class Table:
             remedy = "Add the missing columns"
         elif self.split_at_spaces and len(row) > usual and self._has_tab_and_space(token):
             remedy = "If a cell holds a space, use --delimiter tab"
-        elif token == 0 and self.start == 1:
+        elif token == 0 and self.start == 1 and not self.header:
             remedy = "If it is a title, remove it"
         elif self.split_at_spaces:
             remedy = "Mend the row, or use --delimiter tab if cells hold spaces or are empty"
         else:
-            remedy = "Mend the row"
+            remedy = "Mend the row. Empty cells at the end of a row do not count"
         return DataError(f"{message}. {remedy}")
 
     def _has_tab_and_space(self, token: int) -> bool:
@@ -114,7 +115,7 @@ class Table:
         starts = self.cells[self.rows[:-1], 0]
         return (starts > 0) & (self.text[starts - 1] != ord("\n"))
 
-    def _apparent_delimiter(self) -> str | None:
+    def apparent_delimiter(self) -> str | None:
         """Name the delimiter that all of the first rows hold, if they are mostly single cells."""
         first = b" ".join(self.row(0))
         for name, byte in (("comma", b","), ("semicolon", b";")):

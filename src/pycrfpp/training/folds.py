@@ -28,7 +28,10 @@ def folds_of(
     """
     assert dataset.corpus
     if count > dataset.sequences:
-        raise DataError(f"{dataset.sequences} sequences are too few for {count} folds")
+        raise DataError(
+            f"the sequences ({dataset.sequences}) are too few for {count} folds. "
+            "In a file, an empty line ends each"
+        )
     numbers = np.arange(dataset.sequences)
     for held in np.array_split(numbers, count):
         rest = _take(dataset.corpus, np.delete(numbers, held))

@@ -1,5 +1,6 @@
 """Small made-up corpora and models, and a way to run the commands."""
 
+import os
 import random
 import subprocess
 import sys
@@ -60,6 +61,9 @@ def run(program, *arguments, stdin=b"", check=True):
     """Run one of our commands by its name, or any program by its path."""
     program = command(program) if isinstance(program, str) else program
     words = [program, *map(str, arguments)]
-    result = subprocess.run(words, input=stdin, capture_output=True, timeout=600)
+    environment = dict(os.environ)
+    if Path(program).parent != Path(sys.executable).parent:  # CRF++ has a CRFPP module of its own
+        environment |= {"PYTHONPATH": "", "LD_PRELOAD": ""}
+    result = subprocess.run(words, input=stdin, capture_output=True, timeout=600, env=environment)
     assert not (check and result.returncode), result.stderr.decode(errors="replace")
     return result

@@ -28,7 +28,7 @@ class Result:
         """Return the labelling of this rank, if there are so many."""
         if rank >= len(self._ranked.labels):
             most = min(limits.RANKS, limits.RANKED_TOKENS // self.corpus.tokens)
-            ranks = max(rank + 1, min(4 * rank, most))
+            ranks = max(rank + 1, min(10 * rank, most))
             self._ranked = self._predictor.decode(self.corpus, ranks, factor=self._factor)
         if rank and self.score(rank) == -np.inf:
             return None

@@ -63,7 +63,7 @@ cdef class Plan:
             self.literals[i, 0] = followed_by(1, (<Piece*>&self.literals[i, 0])[0])
 
     def keys(self, table):
-        """Return the key of each line at each token, flattened from [tokens, lines]."""
+        """Return each token's first place in the keys, and the key of each line at each token."""
         cdef const uint8_t* text = <const uint8_t*>address(table.text, 1)
         cdef const int32_t* cells = <const int32_t*>address(table.cells, 4)
         cdef const int32_t* rows = <const int32_t*>address(table.rows, 4)
@@ -71,11 +71,14 @@ cdef class Plan:
         cdef int64_t s, t, slot, tokens = len(table.rows) - 1, count = len(table.sequences) - 1
         cdef int64_t slots = self.columns.shape[0]
         cdef const int32_t* span
-        keys = np.empty(tokens * self.lines, np.uint64)
-        room = np.empty(2 * tokens * slots, np.uint64)
+        offsets, keys = np.empty(tokens + 1, np.int64), np.empty(tokens * self.lines, np.uint64)
+        room = bytearray(tokens * slots * sizeof(Piece))
+        cdef int64_t* starts = <int64_t*>address(offsets, 8)
         cdef uint64_t* out = <uint64_t*>address(keys, 8)
-        cdef Piece* pieces = <Piece*>address(room, 8)
+        cdef Piece* pieces = <Piece*><char*>room
         with nogil:
+            for t in range(tokens + 1):
+                starts[t] = t * self.lines
             for t in range(tokens):
                 for slot in range(slots):
                     span = cells + 2 * <int64_t>(rows[t] + self.columns[slot])
@@ -83,7 +86,7 @@ cdef class Plan:
             for s in range(count):
                 self.combine(out + sequences[s] * self.lines, pieces + sequences[s] * slots,
                              sequences[s + 1] - sequences[s])
-        return keys
+        return offsets, keys
 
     cdef void combine(self, uint64_t* out, const Piece* cells, int64_t length) noexcept nogil:
         """Compose the keys of one sequence, a step at a time over a window of its tokens."""

@@ -94,6 +94,4 @@ def _compile(lines: Sequence[Line], on_edges: bool) -> Plan:
 
 
 def _mentions(plan: Plan, table: Table) -> Mentions:
-    offsets = np.arange(table.tokens + 1, dtype=np.int64)
-    offsets *= plan.lines
-    return Mentions(offsets, plan.keys(table), None, lambda new: Strings(*plan.spell(table, new)))
+    return Mentions(*plan.keys(table), None, lambda new: Strings(*plan.spell(table, new)))

@@ -38,13 +38,16 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
     `marginals` [T, L] adds the chosen label's, and with `every_label` all the others too.
     """
     cdef const uint8_t[::1] text = table.text
-    cdef const uint8_t[::1] name_text = np.concatenate([names.text, np.zeros(16, np.uint8)])
+    cdef const uint8_t[::1] name_text = names.text.tobytes() + bytes(16)
     cdef const int64_t[::1] name_offsets = names.offsets, sequences = table.sequences
     cdef const int32_t[:, ::1] cells = table.cells
     cdef const int32_t[::1] rows = table.rows
-    cdef int64_t s, rank, t, cell, label, count = len(names)
+    cdef int64_t s, rank, t, cell, label, count = name_offsets.shape[0] - 1
     cdef bint headed = probabilities is not None, with_marginals = marginals is not None
-    cdef int64_t label_bytes = names.lengths().max() + PROBABILITY_BYTES + 2
+    cdef int64_t label_bytes = 0
+    for label in range(count):
+        label_bytes = max(label_bytes, name_offsets[label + 1] - name_offsets[label])
+    label_bytes += PROBABILITY_BYTES + 2
     cdef int64_t size = 16 + labels.shape[0] * (
         text.shape[0] + cells.shape[0] + sequences.shape[0] * HEADING_BYTES
         + labels.shape[1] * label_bytes * (1 + count * every_label)

@@ -4,7 +4,6 @@ The tiny input is a corpus's first sequences. The large one is all of train.txt 
 test.txt repeated to a million tokens for commands that tag.
 """
 
-import json
 import re
 import shlex
 import sys
@@ -95,10 +94,9 @@ def _calls(session, folder):
         "CRFsuite": [module("call_client", tool, folder) for tool in ("crfsuite", "pycrfpp")],
     }
     for name, (their_command, our_command) in clients.items():
-        lines = session.peer(f"{folder.name}.{name}", their_command, limit=None, once=True).lines
-        theirs = dict(json.loads(text) for _, text in lines)
-        for _, text in run_once(our_command).lines:
-            call, seconds = json.loads(text)
+        run = session.peer(f"{folder.name}.{name}", their_command, limit=None, once=True)
+        theirs = run.timings()
+        for call, seconds in run_once(our_command).timings().items():
             peer = Run(theirs[call], 0, []) if call in theirs else None
             yield call, name, peer, Run(seconds, 0, [])
 

@@ -33,6 +33,10 @@ class Run:
         """Return what a client printed last, as JSON."""
         return json.loads(self.lines[-1][1])
 
+    def timings(self):
+        """Return the seconds of each call that a client timed, by name."""
+        return dict(json.loads(text) for _, text in self.lines)
+
 
 def cost(run):
     if run.stopped:

@@ -1,6 +1,5 @@
 """The comparisons. Each suite yields a header and then the rows of one table."""
 
-import json
 import sys
 from pathlib import Path
 from statistics import median
@@ -145,7 +144,7 @@ def calls(session, corpora):
             session.peer(f"{corpus.name}.binding", [session.oracle / "python", *words], once=True),
             run_once([sys.executable, *words]),
         ]
-        peer, ours = (dict(json.loads(text) for _, text in run.lines) for run in runs)
+        peer, ours = (run.timings() for run in runs)
         pairs = [(f"`{name}`", "the real one", peer[name], ours[name]) for name in peer]
         pairs.append(("`tag`, a sentence a call", "the real `Tagger`", pairs[0][2], found["tag"]))
         pairs.append(
@@ -175,8 +174,8 @@ def dicts(session, corpora):
             run = session.peer(f"{corpus.name}.dicts.{task}", command)
             ours = run_once(module("dict_client", "pycrfpp", task, corpus)).result()
             if run.stopped:
-                cost = f"stopped at {run.seconds:.0f} s / {ours['fit_seconds']:.3g} s"
-                yield corpus.name, task, cost, "", f"none / {ours['objective']:.1f}", "", "", ""
+                costs = f"{cost(run)} / {ours['fit_seconds']:.3g} s"
+                yield corpus.name, task, costs, "", f"none / {ours['objective']:.1f}", "", "", ""
                 continue
             peer = run.result()
             faster = {

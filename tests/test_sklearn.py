@@ -106,10 +106,25 @@ def test_single_forms_and_nbest(crf):
         np.testing.assert_allclose(probabilities, np.exp(logs), atol=1e-5)
 
 
-def test_other_algorithms(peer):
-    assert loss(CRF("l2sgd", c2=0.5).fit(X, Y)) <= 1.001 * loss(peer.CRF("l2sgd", c2=0.5).fit(X, Y))
-    ours, theirs = (kind("ap").fit(X, Y).score(TEST_X, TEST_Y) for kind in (CRF, peer.CRF))
-    assert ours >= theirs - 0.03
+def test_l2sgd_reaches_the_minimum(peer):
+    minimum = loss(peer.CRF("lbfgs", c2=0.5).fit(X, Y))
+    assert loss(CRF("l2sgd", c2=0.5).fit(X, Y)) == pytest.approx(minimum, rel=1e-3)
+
+
+def test_the_perceptron_is_as_accurate(peer):
+    """The order of the sequences moves either side's accuracy by about 0.0025.
+
+    CRFsuite shuffles them and takes no seed, so the means of many orders are compared.
+    """
+    held_out = make_dicts(1000, seed=1, labels=5, noise=0.03)
+    random = np.random.default_rng(0)
+    orders = [random.permutation(len(X)) for _ in range(16)]
+    corpora = [([X[i] for i in order], [Y[i] for i in order]) for order in orders]
+    ours, theirs = (
+        np.mean([kind("ap").fit(*corpus).score(*held_out) for corpus in corpora])
+        for kind in (CRF, peer.CRF)
+    )
+    assert ours == pytest.approx(theirs, abs=0.006)
 
 
 def test_no_penalty_at_all(peer):

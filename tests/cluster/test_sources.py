@@ -29,7 +29,7 @@ def test_shards_hold_the_files_sequences_in_order(tmp_path_factory, texts, shard
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text)
     files, dialect = list(map(Span.of, paths)), Dialect()
-    parts = split_files(files, dialect, False, shards)
+    parts = split_files(files, dialect, None, shards)
     assert len(parts) == shards
     spans = [span for part in parts for span in part]
     assert sequences_in(spans, dialect) == sequences_in(files, dialect)
@@ -46,7 +46,7 @@ def test_shards_are_even(tmp_path, sequence, delimiter):
     (tmp_path / "large").write_bytes(sequence * 900)
     (tmp_path / "small").write_bytes(sequence * 100)
     files = [Span.of(tmp_path / name) for name in ("small", "large")]
-    for part in split_files(files, Dialect(delimiter=delimiter), False, 8):
+    for part in split_files(files, Dialect(delimiter=delimiter), None, 8):
         size = sum(span.stop - span.start for span in part)
         assert size / len(sequence) == pytest.approx(125, abs=2)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp import DataError, FileError, OptionError, Template, TemplateError
+from pycrfpp import DataError, FileError, Notice, OptionError, Template, TemplateError
 from tests.helpers import TEMPLATE, as_text, make_corpus
 from tests.reference import Reference
 
@@ -278,6 +278,21 @@ def test_a_bad_row_is_reported_as_locally(client, corpus, tmp_path, share, row):
         train(tmp_path / "data", client=client)
     assert str(spread.value) == str(local.value)
     assert str(spread.value).startswith(f"{tmp_path / 'data'}:{at + 1}: ")
+
+
+def test_a_mark_of_utf8_counts_for_every_shard(client, corpus, tmp_path):
+    (tmp_path / "data").write_text(as_text([*corpus, [["crème", "c", "L0"]]]), "utf-8-sig")
+    with pytest.raises(DataError, match=r"data:1: .* would be read as cp1252"):
+        train(tmp_path / "data", client=client, encoding="cp1252")
+
+
+def test_a_header_that_nobody_mentioned(client, corpus, tmp_path):
+    first = [["word", "class", "label"]]
+    (tmp_path / "data").write_text(as_text([first, *corpus]))
+    with pytest.warns(Notice, match="only its first row has the label 'label'"):
+        train(tmp_path / "data", client=client)
+    (tmp_path / "data").write_text(as_text([first, *corpus, first]))  # so it is a rare label
+    assert "label" in train(tmp_path / "data", client=client).labels
 
 
 def test_a_whole_shard_of_another_width_is_refused(client, corpus, tmp_path):

@@ -19,7 +19,7 @@ from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import Dataset, layout_of, refuse_empty
+from pycrfpp.training.dataset import Dataset, layout_of, notice_header, refuse_empty
 from pycrfpp.training.layout import Pairs, summed
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import value_moments
@@ -54,6 +54,8 @@ def cluster_dataset(
     while counts:  # one at a time and in order, so the error raised is the corpus's first
         survey.add(realigned(cluster.result(counts.pop(0))))
     refuse_empty(survey.tokens, data)
+    if not apart:
+        notice_header(survey.cells, survey.tokens_of_first_label, survey.tokens, data, dialect)
     vocabulary, shares = survey.finish(weights)
     shards = {}
     for number, share, rows in shares:
@@ -77,8 +79,10 @@ def cluster_dataset(
 def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[list[Any]]:
     """Return each shard's sources, or futures of them."""
     if labels is None and (paths := paths_in(data)):
-        files, recoded = list(map(Span.of, paths)), bool(reader.dialect.recoding(reader.encoding))
-        plan = cluster.submit(0, split_files, files, reader.dialect, recoded, cluster.shards)
+        files = list(map(Span.of, paths))
+        plan = cluster.submit(
+            0, split_files, files, reader.dialect, reader.encoding, cluster.shards
+        )
         return _with_lines(cluster, cluster.result(plan))
     if not (partitions := partitions_of(data)):
         runs = dealt(list(chunks_of(data, labels)), cluster.shards)

@@ -19,7 +19,7 @@ from pycrfpp.features.sources import Chunk, Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, realigned
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, Longs, realigned
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.dialect import Dialect
@@ -88,6 +88,7 @@ class Count:
     """What the driver learns of a shard."""
 
     labels: Strings
+    label_counts: Longs
     states: Census
     edges: Census
     vector_sizes: Sizes
@@ -126,8 +127,10 @@ class Shard:
 
 def count(reader: Reader, number: int, *sources: Source) -> Count:
     draft, vector_sizes = reader.draft(number, sources)
+    assert draft.corpus.labels is not None
+    labels = draft.labels, np.bincount(draft.corpus.labels)
     sizes = draft.given, len(draft.corpus.sequences) - 1, draft.corpus.tokens
-    return Count(draft.labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
+    return Count(*labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
 
 
 def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources: Source) -> Shard:

@@ -94,15 +94,15 @@ def dealt(items: list[Any], shards: int) -> list[list[Any]]:
 
 
 def split_files(
-    files: list[Span], dialect: Dialect, recoded: bool, shards: int
+    files: list[Span], dialect: Dialect, encoding: str | None, shards: int
 ) -> list[list[Span]]:
     """Give each shard about the same number of bytes. A worker does this, as it sees the files."""
     measures = [_measure(file.path) for file in files]
     share = max(1.0, sum(size for size, _ in measures) / shards)
     parts: list[list[Span]] = [[] for _ in range(shards)]
     before = 0
-    for file, (size, zipped) in zip(files, measures, strict=True):
-        if zipped or recoded:  # neither can be read from its middle
+    for file, (size, head) in zip(files, measures, strict=True):
+        if not dialect.can_divide(head, encoding):
             spans = [(file, before + size / 2)]
         else:
             cuts = [int(shard * share) - before for shard in range(1, shards)]
@@ -117,15 +117,15 @@ def split_files(
     return parts
 
 
-def _measure(path: str) -> tuple[int, bool]:
-    """Return about how many bytes of text a file has, and whether it is gzipped."""
+def _measure(path: str) -> tuple[int, bytes]:
+    """Return about how many bytes of text a file has, and its first few bytes."""
     with file_errors("read", f"{path} on a worker"):
         size = os.path.getsize(path)
         if not os.path.isfile(path):
             raise OptionError(f"{path} is not a regular file, which a cluster needs")
         with open(path, "rb") as file:
-            zipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
-    return size * (_GZIP_RATIO if zipped else 1), zipped
+            head = file.read(8)
+    return size * (_GZIP_RATIO if head.startswith(GZIP_MAGIC) else 1), head
 
 
 def _sequence_ends(path: str, cuts: list[int], dialect: Dialect) -> list[int]:

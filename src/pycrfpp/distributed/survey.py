@@ -1,6 +1,7 @@
 """Merge the shards' counts into one vocabulary, and give each shard its share of that."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from pycrfpp.features.items import merge_sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
 from pycrfpp.support.arrays import Ints, Keys, Longs, offsets_of
+from pycrfpp.text.strings import Strings
 from pycrfpp.training.draft import Census, Namer, checked_weights, refuse_weightless
 from pycrfpp.training.options import Options
 from pycrfpp.training.storage import Storage
@@ -67,22 +69,28 @@ class Survey:
         storage = Storage(options.scratch)
         self._labels, self._mergers = Namer(storage), [_Merger(storage), _Merger(storage)]
         self._parts: list[_Part] = []
-        self.sequences = self.tokens = 0
+        self.sequences = self.tokens = self.tokens_of_first_label = 0
 
     def add(self, count: Count) -> None:
         merge_sizes(self._featurizer.vector_sizes, count.vector_sizes)
-        self._labels.number_names(count.labels)
+        labels = self._labels.number_names(count.labels)
+        self.tokens_of_first_label += int(count.label_counts[labels == 0].sum())
         numbers = self._mergers[0].add(count.states), self._mergers[1].add(count.edges)
         self._parts.append(_Part(*numbers, count.given, count.tokens, count.checksum))
         self.sequences += count.sequences
         self.tokens += count.tokens
+
+    @cached_property
+    def cells(self) -> Strings:
+        """The distinct cells of the label column, once all counts are in."""
+        return self._labels.finish()
 
     def finish(
         self, weights: Iterable[float] | None
     ) -> tuple[Vocabulary, Iterator[tuple[int, Share, Longs]]]:
         """Also give, for each shard that has tokens, its number, its share and its rising rows."""
         states, edges = (self._mergers.pop(0).finish() for _ in range(2))
-        cells, featurizer = self._labels.finish(), self._featurizer
+        cells, featurizer = self.cells, self._featurizer
         vocabulary = Vocabulary.of(
             featurizer.template, featurizer.encoding, cells, states, edges, self._options
         )

@@ -1,5 +1,6 @@
 """The one reader of column files: how a file is laid out, and the table that a block holds."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.support.settings import Settings, option
 from pycrfpp.text import _cells, _delimited, conllu, encodings
-from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path, read_blocks
+from pycrfpp.text.blocks import BLOCK_BYTES, GZIP_MAGIC, Block, Path, read_blocks
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.table import Table
 
@@ -78,10 +79,18 @@ class Dialect(Settings):
         target = model_encoding or encodings.for_cells(self.encoding)
         return (self.encoding, target) if target and self.encoding not in (None, target) else None
 
+    def _assumed(self, model_encoding: str | None) -> str:
+        return encodings.for_cells(self.encoding or model_encoding) or "utf-8"
+
+    def can_divide(self, head: bytes, model_encoding: str | None) -> bool:
+        """Whether the parts of a file that starts with `head` can be read without that start."""
+        disputed = head.startswith(BOM_UTF8) and self._assumed(model_encoding) != "utf-8"
+        return not (head.startswith(GZIP_MAGIC) or self.recoding(model_encoding) or disputed)
+
     def blocks(
         self, paths: Iterable[Path], model_encoding: str | None = None, size: int = BLOCK_BYTES
     ) -> Iterator[Block | None]:
-        assumed = encodings.for_cells(self.encoding or model_encoding) or "utf-8"
+        assumed = self._assumed(model_encoding)
         for path in paths:
             for block in read_blocks(path, self.filler, self.recoding(model_encoding), size):
                 if block and block.marked and assumed != "utf-8" and not block.text.isascii():

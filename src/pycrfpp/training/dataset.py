@@ -15,10 +15,10 @@ from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import shown
-from pycrfpp.training.draft import Draft, collect, refuse_weightless
+from pycrfpp.text.strings import Strings
+from pycrfpp.training.draft import collect, refuse_weightless
 from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
 from pycrfpp.training.problem import LocalLoss, Loss, value_moments
@@ -72,12 +72,15 @@ def notice_many_labels(dataset: Dataset) -> None:
         warnings.warn(message, Notice, stacklevel=3)
 
 
-def _notice_header(draft: Draft, paths: list[Path]) -> None:
-    """A header's last cell becomes a label that no token has. Among few labels, that stands out."""
-    corpus = draft.corpus
-    if corpus.tokens >= 50 * len(draft.labels) and np.sum(corpus.labels == 0) <= len(paths):
+def notice_header(cells: Strings, firsts: int, tokens: int, data: Any, dialect: Dialect) -> None:
+    """A header's last cell becomes a label that no token has. Among few labels, that stands out.
+
+    `cells` are those of the label column, and the first of them occurs `firsts` times.
+    """
+    paths = None if dialect.header or dialect.conllu else paths_in(data)
+    if paths and tokens >= 50 * len(cells) and firsts <= len(paths):
         message = (
-            f"{paths[0]}: only its first row has the label {shown(draft.labels[0])}. "
+            f"{paths[0]}: only its first row has the label {shown(cells[0])}. "
             "If that row is a header, use --header (header=True)"
         )
         warnings.warn(message, Notice, stacklevel=4)
@@ -97,8 +100,9 @@ def read_dataset(
     draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
     refuse_empty(draft.corpus.tokens, data)
     refuse_weightless(draft.corpus.sequence_weights)
-    if labels is None and not (dialect.header or dialect.conllu) and (paths := paths_in(data)):
-        _notice_header(draft, paths)
+    if labels is None:
+        firsts = int(np.count_nonzero(draft.corpus.labels == 0))
+        notice_header(draft.labels, firsts, draft.corpus.tokens, data, dialect)
     vocabulary = Vocabulary.of(
         template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
     )

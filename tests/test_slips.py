@@ -188,6 +188,34 @@ def test_a_forgotten_delimiter_is_named_with_its_header(folder):
         pycrfpp.evaluate(model, "sheet.csv")
 
 
+def test_a_forgotten_header_in_scoring(folder):
+    Path("sheet.csv").write_text("Word,Label\n" + sheet("{word},O"))
+    Path("bare.csv").write_text(sheet("{word},O"))
+    model = pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+    with pytest.warns(Notice, match=r"sheet\.csv:1: 'Label' is not a label.*--header"):
+        pycrfpp.evaluate(model, "sheet.csv", delimiter="comma")
+    assert pycrfpp.evaluate(model, "bare.csv", delimiter="comma").token_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("crf_learn template train.txt test.txt", "exists and is not a model"),
+        ("crf_learn -t template train.txt test", "exists and is not a model"),
+        ("crf_learn -C model.txt test.txt", "exists and is not a model"),
+        ("crf_test -m model -o test.txt test.txt", "is also an input"),
+    ],
+)
+def test_data_is_named_where_output_goes(folder, words, cause):
+    data = as_text(make_corpus(5))
+    Path("test.txt").write_text(data)
+    for _ in range(2):  # a model may replace a model
+        run("crf_learn", "-t", "template", "train.txt", "model")
+    said = run(*words.split(), check=False).stderr.decode()
+    assert f"cannot write test.txt: it {cause}" in said
+    assert Path("test.txt").read_text() == data
+
+
 def test_a_file_marked_as_utf8_for_a_model_in_another_encoding(folder):
     text = "crème A\n\nlait B\n"
     Path("old.txt").write_text(text, "cp1252")

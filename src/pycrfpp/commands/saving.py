@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from pycrfpp.commands.common import refuse_overwriting
-from pycrfpp.formats.atomic import check_writable
+from pycrfpp.commands.common import check_model_target, refuse_overwriting
 from pycrfpp.training.fitting import Interrupted
 from pycrfpp.training.train import train
 
@@ -17,8 +16,8 @@ def train_and_save(
 ) -> None:
     """`targets` gives the format for each path to save to."""
     for path in targets:
-        check_writable(path)
         refuse_overwriting(path, [template, *data])
+        check_model_target(path)
     model = None
     try:
         model = train(template, data, fit_for=targets.values(), **options)

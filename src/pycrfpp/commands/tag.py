@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     values = values_for(arguments, Dialect, Report, Choice)
     dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
-    refuse_overwriting(arguments.output or "", [arguments.model])
+    refuse_overwriting(arguments.output or "", [arguments.model, *arguments.files])
     model = load(arguments.model, encoding=dialect.encoding, threads=arguments.threads)
     tagger = TableTagger(model, report, choice)
     write_pieces(tagger.files(arguments.files, dialect, arguments.threads), arguments.output)

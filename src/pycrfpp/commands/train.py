@@ -44,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    for path in filter(None, [arguments.model, arguments.checkpoint]):
-        check_model_target(path)
+    if arguments.checkpoint:
+        check_model_target(arguments.checkpoint)
     with _client(arguments.scheduler) as client, _reporter(arguments) as progress:
         train_and_save(
             arguments.template,

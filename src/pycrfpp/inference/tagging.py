@@ -1,5 +1,6 @@
 """Tag column files, and give the text that crf_test prints."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.inference.model import Model
@@ -18,7 +19,7 @@ from pycrfpp.text import conllu
 from pycrfpp.text._output import format_tagged
 from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.text.encodings import for_cells, to_bytes, to_text
+from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
@@ -68,7 +69,22 @@ def blocks_for(
                 "input seems to need it too. Give that option or, if white space parts these "
                 "columns, --delimiter space"
             )
+        if block and block.line == 1 and record.get("header") and not dialect.header:
+            _notice_header(model, dialect.table(block))
         yield block
+
+
+def _notice_header(model: Model, table: Table) -> None:
+    """A header ends with the name of the label column, where the row under it has a label."""
+    if table.tokens > 1:
+        first, second = (table.row(token)[-1] for token in range(2))
+        labels = model.parameters.shown_labels
+        if first not in labels and second in labels:
+            message = (
+                f"{table.where(0)}: {shown(first)} is not a label, and the model's training files "
+                "had a header. If this row is one, use --header (header=True)"
+            )
+            warnings.warn(message, Notice, stacklevel=2)
 
 
 class TableTagger:

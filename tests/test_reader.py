@@ -8,14 +8,16 @@ import itertools
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pycrfpp
 from pycrfpp import DataError, LimitError, OptionError, Template, TemplateError, limits
 from pycrfpp.inference.tagging import Report, TableTagger
-from pycrfpp.text.blocks import cut_blocks
+from pycrfpp.text import conllu
+from pycrfpp.text.blocks import Block, cut_blocks
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.strings import Strings
 from tests import reference
 from tests.helpers import TEMPLATE, as_text, make_corpus, random_model
 
@@ -219,6 +221,41 @@ def test_conllu_is_trained_on_and_relabelled_in_place(saved):
     blank = re.sub(r"(?m)^(\d\t[^\t]+\t[^\t]+\t)\w+", r"\1_", CONLLU)
     assert blank != CONLLU
     assert tagged(saved(blank.encode()), model, conllu="upos").decode() == CONLLU
+
+
+@st.composite
+def conllu_lines(draw):
+    number = draw(st.sampled_from([b"1", b"1", b"1", b"23", b"1-2", b"1.1", b"#", b"1-", b"x"]))
+    count = draw(st.sampled_from([9] * 12 + [0, 8, 10]))
+    fields = draw(st.lists(st.sampled_from([b"_", b"a b", b""]), min_size=count, max_size=count))
+    pads = st.sampled_from([b"", b"", b" ", b"\t"])
+    return (
+        draw(pads) + b"\t".join([number, *fields]) * draw(st.integers(0, 5).map(bool)) + draw(pads)
+    )
+
+
+@settings(max_examples=300)
+@given(lines=st.lists(conllu_lines(), min_size=1, max_size=6), field=st.sampled_from(conllu.FIELDS))
+def test_conllu_is_split_as_plain_python_would(lines, field):
+    block, label = Block(b"\n".join(lines) + b"\n", "data", 1), conllu.FIELDS.index(field)
+    sequences, relabelled = [[]], list(lines)
+    for at, line in enumerate(lines):
+        number, *fields = line.strip().split(b"\t")
+        if number.isdigit() and len(fields) == 9:
+            sequences[-1].append([*fields, fields[label]])
+            fields[label] = b"NEW"
+            relabelled[at] = line.replace(line.strip(), b"\t".join([number, *fields]))
+        elif not number:
+            sequences.append([])
+        elif not re.match(rb"\s*(#|\d+[-.]\d+\t)", line):
+            with pytest.raises(DataError, match=f"data:{at + 1}: .* is not CoNLL-U"):
+                conllu.table(block, field)
+            return
+    table = conllu.table(block, field)
+    bounds = itertools.pairwise(table.sequences)
+    assert [list(map(table.row, range(*ends))) for ends in bounds] == list(filter(None, sequences))
+    text = conllu.relabel(table, Strings.of([b"NEW"] * table.tokens))
+    assert bytes(text) == b"\n".join(relabelled) + b"\n"
 
 
 def test_a_template_cannot_read_the_conllu_field_that_is_the_label(saved):

@@ -115,9 +115,7 @@ class TableTagger:
             table.has_text = dialect.encoding is not None and not block.text.isascii()
             if not dialect.conllu:
                 return self.text(table)
-            assert table.lines is not None
-            labels = list(self._names.take(self.decode(table)[0][0]))
-            return conllu.relabel(block, dialect.conllu, table.lines.tolist(), labels)
+            return conllu.relabel(table, self._names.take(self.decode(table)[0][0]))
 
         growth = max(report.nbest, 1) * (len(self._names) if report.verbose > 1 else 1)
         size = BLOCK_BYTES * 8 // max(growth, 8) + 1

@@ -5,19 +5,17 @@ multiword tokens and empty nodes are not words.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from pycrfpp.errors import DataError
+from pycrfpp.support.arrays import Bytes
+from pycrfpp.text import _conllu
 from pycrfpp.text.blocks import Block
-from pycrfpp.text.encodings import shown
+from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _WORD = re.compile(rb"^\d++(?:\t[^\t\n]*+){%d}$" % len(FIELDS), re.MULTILINE)
-_NOT_A_WORD = re.compile(rb"#|\d+[-.]\d+\t")
 
 
 def has_words(block: Block) -> bool:
@@ -25,30 +23,15 @@ def has_words(block: Block) -> bool:
 
 
 def table(block: Block, field: str) -> Table:
-    label = FIELDS.index(field)
-    sentences: list[list[list[bytes]]] = [[]]
-    lines = []
-    for number, line in enumerate(block.text.split(b"\n")):
-        identifier, *fields = line.strip().split(b"\t")
-        if len(fields) == len(FIELDS) and identifier.isdigit():
-            sentences[-1].append([*fields, fields[label]])
-            lines.append(number)
-        elif not identifier:
-            sentences.append([])
-        elif not _NOT_A_WORD.match(line.lstrip()):
-            raise DataError(
-                f"{block.source}:{block.line + number}: {shown(line)} is not CoNLL-U. "
-                "A word has a number and nine more fields, with tabs between them"
-            )
-    words = Table.of(filter(None, sentences))
-    return replace(words, source=block.source, start=block.line, lines=np.array(lines, np.int32))
+    cells, rows, sequences, lines = _conllu.split(block, FIELDS.index(field))
+    text = np.frombuffer(block.text, np.uint8)
+    return Table(text, cells, rows, sequences, source=block.source, start=block.line, lines=lines)
 
 
-def relabel(block: Block, field: str, numbers: Sequence[int], labels: Sequence[bytes]) -> bytes:
-    """Return the block with new labels on the given lines, and all else as it was."""
-    lines = block.text.split(b"\n")
-    for number, label in zip(numbers, labels, strict=True):
-        fields = lines[number].strip().split(b"\t")
-        fields[1 + FIELDS.index(field)] = label
-        lines[number] = b"\t".join(fields)
-    return b"\n".join(lines)
+def relabel(words: Table, labels: Strings) -> Bytes:
+    """Return the text of a table with new labels, and all else as it was."""
+    old, new = words.cells[words.rows[1:] - 1], len(words.text) + labels.offsets
+    spans = np.empty((2 * words.tokens + 1, 2), np.int64)  # of what is kept, and labels between
+    spans[::2] = np.concatenate([[0], old.reshape(-1), [len(words.text)]]).reshape(-1, 2)
+    spans[1::2, 0], spans[1::2, 1] = new[:-1], new[1:]
+    return Strings.from_spans(np.concatenate([words.text, labels.text]), *spans.T).text

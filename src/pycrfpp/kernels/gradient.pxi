@@ -20,6 +20,7 @@ cdef class Likelihood:
     cdef bint curvature
     cdef float* chain_weights
     cdef int32_t* guess
+    cdef float* free_marginal  # [N, W] with partial labels, what `expect` left before they counted
     cdef float* pairs  # [L, W] for one batch
     cdef float* pair_totals  # [L, W] for the edge features that fire everywhere
     cdef float* vector_totals  # [D, W]
@@ -54,6 +55,8 @@ cdef class Likelihood:
         lattice.reserve(tokens, size)
         self.chain_weights = self.buffers.floats("chain_weights", size)
         self.guess = <int32_t*>self.buffers.get("guess", size * sizeof(int32_t))
+        if tokens.label_sets:
+            self.free_marginal = self.buffers.floats("free_marginal", size * lattice.width)
         with nogil:
             lattice.load_shared_path(&self.weights, tokens)
             lattice.load_vector_weights(&self.weights, tokens)
@@ -94,21 +97,26 @@ cdef class Likelihood:
 
     cdef void add_batch(self, int64_t origin) noexcept nogil:
         """Add the terms of the chains in the lattice, whose first token is `origin`."""
-        cdef int64_t c, t, j, labels = self.lattice.labels
+        cdef int64_t c
         cdef const int32_t* gold = self.tokens.labels + origin
         cdef const Chain* chain
-        cdef float* row
         if not self.tokens.label_sets:
             for c in range(self.lattice.count):
                 chain = self.lattice.chains + c
                 self.loss -= self.chain_weights[c] * self.lattice.score(chain, gold + chain.start)
-            self.add_expectations(origin, <const int32_t*>NULL if self.curvature else gold)
-            return
-        self.add_expectations(origin, NULL)
-        if self.curvature:
-            return
+        self.expect(origin, <const int32_t*>NULL if self.curvature or self.tokens.label_sets
+                    else gold)
+        if self.tokens.label_sets and not self.curvature:
+            self.subtract_agreeing(origin, gold)
+        if self.target.values:
+            self.add_nodes(origin)
+
+    cdef void subtract_agreeing(self, int64_t origin, const int32_t* gold) noexcept nogil:
+        """Take off the terms of the labellings that agree with partial labels."""
+        cdef int64_t c, t, j, labels = self.lattice.labels, width = self.lattice.width
+        cdef float* row
         for t in range(self.lattice.size):
-            row = self.lattice.node + t * self.lattice.width
+            row = self.lattice.node + t * width
             if gold[t] < 0:
                 add_scaled(row, self.allowed(gold[t]), 1, labels)
             else:
@@ -116,14 +124,17 @@ cdef class Likelihood:
                     row[j] = row[j] if j == gold[t] else -INFINITY
         for c in range(self.lattice.count):
             self.chain_weights[c] *= -1
-        self.add_expectations(origin, NULL)
+        memcpy(self.free_marginal, self.lattice.marginal, self.lattice.size * width * sizeof(float))
+        self.expect(origin, NULL)
+        add_scaled(self.lattice.marginal, self.free_marginal, 1, self.lattice.size * width)
 
-    cdef void add_expectations(self, int64_t origin, const int32_t* gold) noexcept nogil:
-        """Add log Z to the loss, and the expected counts less those of `gold` to the target."""
-        cdef int64_t c, t, width = self.lattice.width, dimensions = self.tokens.dimensions
+    cdef void expect(self, int64_t origin, const int32_t* gold) noexcept nogil:
+        """Add log Z to the loss, and the expected label pairs less those of `gold` to the target.
+
+        The lattice's marginals become the same difference for single labels.
+        """
+        cdef int64_t c, t, width = self.lattice.width
         cdef const Chain* chain
-        cdef const int64_t* ahead
-        cdef float* row
         self.lattice.forward()
         for c in range(self.lattice.count):
             self.loss += self.chain_weights[c] * self.lattice.chains[c].log_z
@@ -141,18 +152,23 @@ cdef class Likelihood:
                 elif gold:
                     self.pair_totals[gold[t - 1] * width + gold[t]] -= self.chain_weights[c]
             for t in range(chain.start, chain.stop):
-                row = self.lattice.marginal + t * width
-                self.to_residual(row, gold[t] if gold else -1, self.chain_weights[c])
-                if t + 2 < self.lattice.size:
-                    ahead = self.tokens.states.offsets + origin + t + 2
-                    prefetch_rows(&self.target, self.tokens.states.rows + ahead[0],
-                                  ahead[1] - ahead[0])
-                self.scatter(&self.tokens.states, origin + t, 0, row)
+                self.to_residual(self.lattice.marginal + t * width, gold[t] if gold else -1,
+                                 self.chain_weights[c])
+
+    cdef void add_nodes(self, int64_t origin) noexcept nogil:
+        """Add what `expect` left in the marginals to the node features."""
+        cdef int64_t d, t, width = self.lattice.width, dimensions = self.tokens.dimensions
+        cdef const int64_t* ahead
+        for t in range(self.lattice.size):
+            if t + 2 < self.lattice.size:
+                ahead = self.tokens.states.offsets + origin + t + 2
+                prefetch_rows(&self.target, self.tokens.states.rows + ahead[0], ahead[1] - ahead[0])
+            self.scatter(&self.tokens.states, origin + t, 0, self.lattice.marginal + t * width)
         if dimensions and self.curvature:
             for t in range(self.lattice.size):
-                for c in range(dimensions):
-                    add_scaled(self.vector_totals + c * width, self.lattice.marginal + t * width,
-                               self.tokens.vectors[(origin + t) * dimensions + c] ** 2, width)
+                for d in range(dimensions):
+                    add_scaled(self.vector_totals + d * width, self.lattice.marginal + t * width,
+                               self.tokens.vectors[(origin + t) * dimensions + d] ** 2, width)
         elif dimensions:
             product(self.vector_totals, self.tokens.vectors + origin * dimensions,
                     self.lattice.marginal, NULL, dimensions, self.lattice.size, width, 1,

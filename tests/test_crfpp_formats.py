@@ -74,7 +74,7 @@ NAME = st.tuples(
 
 @given(st.lists(NAME, unique=True, max_size=80))
 def test_the_trie_holds_exactly_its_names(names):
-    units = _trie.build(Strings.of(names), np.arange(len(names), dtype=np.int32))
+    units = _trie.build([(Strings.of(names), np.arange(len(names), dtype=np.int32))])
     assert [walk(units.tolist(), name) for name in names] == list(range(len(names)))
     assert [names[number] for number in _trie.sorted_order(Strings.of(names))] == sorted(names)
     for kind, listed in zip((b"U", b"B"), crfpp_binary._list_trie(units), strict=True):

@@ -23,7 +23,8 @@ class Index:
     def of(cls, names: Strings) -> Self:
         """Index some names. If they are distinct, each one's number is its position."""
         index = cls(len(names))
-        index.add(hash_strings(names))
+        for start in range(0, len(names), _STRIDE):  # or the keys would take as much as the index
+            index.add(hash_strings(Strings(names.text, names.offsets[start:][: _STRIDE + 1])))
         return index
 
     def find(self, keys: Keys) -> Ints:

@@ -145,12 +145,14 @@ cdef class Builder:
                 self.units[base].base = -1 - self.names[starts[i]].id
         return base > 0
 
-    cdef void load(self, const uint8_t[::1] text, const int64_t[::1] offsets,
-                   const int32_t[::1] ids) noexcept nogil:
+    cdef void load(self, int64_t first, int64_t start, const uint8_t[::1] text,
+                   const int64_t[::1] offsets, const int32_t[::1] ids) noexcept nogil:
+        """Set the names from `first` on, whose text goes from `start` on."""
         cdef int64_t i
         for i in range(ids.shape[0]):
-            memcpy(self.text + offsets[i] + i, &text[offsets[i]], offsets[i + 1] - offsets[i])
-            self.names[i] = Name(0, <uint32_t>(offsets[i] + i), ids[i])
+            memcpy(self.text + start, &text[offsets[i]], offsets[i + 1] - offsets[i])
+            self.names[first + i] = Name(0, <uint32_t>start, ids[i])
+            start += offsets[i + 1] - offsets[i] + 1
 
     cdef bint build(self, int32_t count) noexcept nogil:
         cdef Branch branch
@@ -170,29 +172,35 @@ cdef inline uint16_t code_of(const Name* name, int64_t depth) noexcept nogil:
     return byte + (byte > 0)
 
 
-def build(names, ids):
-    """Return int32[units, 2], with spare units for CRF++. Names are distinct and hold no NUL."""
-    return built(names, ids)[0]
+def build(kinds):
+    """Return int32[units, 2], with spare units for CRF++.
+
+    Each kind is names and their ids. The names are distinct, and hold no NUL.
+    """
+    return built(kinds)[0]
 
 
 def sorted_order(names):
     """Return the indices of distinct names in bytewise order, which building a trie finds."""
-    return built(names, np.arange(len(names), dtype=np.int32))[1].copy()
+    return built([(names, np.arange(len(names), dtype=np.int32))])[1].copy()
 
 
-cdef tuple built(names, const int32_t[::1] ids):
+cdef tuple built(kinds):
     cdef Builder builder = Builder()
-    cdef int32_t count = len(names)
+    cdef int32_t count = sum([len(names) for names, _ in kinds])
+    cdef int64_t first = 0, start = 0, size = count + sum([len(names.text) for names, _ in kinds])
     cdef bint fits = False
     cdef int32_t[:, ::1] units
     cdef uint8_t[::1] taken
     cdef uint64_t[:, :, ::1] work = np.empty((3, count + 1, 2), np.uint64)
-    cdef uint8_t[::1] text = np.zeros(len(names.text) + count + 8, np.uint8)
+    cdef uint8_t[::1] text = np.zeros(size + 8, np.uint8)
     builder.text = &text[0]
     builder.names, builder.spare = <Name*>&work[0, 0, 0], <Name*>&work[1, 0, 0]
     builder.stack = <Branch*>&work[2, 0, 0]
-    builder.load(names.text, names.offsets, ids)
-    builder.capacity = (len(names.text) + count) // 2 + 4 * CODES
+    for names, ids in kinds:
+        builder.load(first, start, names.text, names.offsets, ids)
+        first, start = first + len(names), start + len(names.text) + len(names)
+    builder.capacity = size // 2 + 4 * CODES
     while not fits:  # untouched pages cost nothing, so the first size is nearly always enough
         if builder.capacity == MOST_UNITS or text.shape[0] > UINT32_MAX:
             raise ModelError("the feature names are too many for CRF++'s 32-bit trie")

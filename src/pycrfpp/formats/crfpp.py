@@ -1,6 +1,7 @@
 """What CRF++'s binary and text formats have in common: ids, and what they cannot hold."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +24,11 @@ _ROWS_AT_ONCE = 1 << 15
 class Features(NamedTuple):
     names: Strings
     ids: Ints  # the index of each one's first weight; never negative
+
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> Self:
+        names, ids = zip(*parts, strict=True)
+        return cls(Strings.joined(names), np.concatenate(ids))
 
 
 def refuse_unfit(parameters: Outline | Parameters) -> None:
@@ -54,15 +60,14 @@ def _refusal(cause: str) -> ModelError:
     return ModelError(f"CRF++'s formats cannot hold this model: {cause}. Use our own format")
 
 
-def names_and_ids(parameters: Parameters) -> Features:
-    """Return every feature's name, and the index of its first weight in the dense matrix."""
+def features_of(parameters: Parameters) -> list[Features]:
+    """Return the edge features and the node features, with their places in the dense matrix."""
     labels = len(parameters.labels)
-    edge_rows = np.arange(len(parameters.edges)) * labels
-    rows = np.concatenate(
-        [edge_rows, np.arange(parameters.first_state_row, parameters.weights.rows)]
-    )
-    names = Strings.joined([parameters.edges, parameters.states])
-    return Features(names, (rows * labels).astype(np.int32))
+    middle, end = parameters.first_state_row * labels, parameters.weights.rows * labels
+    return [
+        Features(parameters.edges, np.arange(0, middle, labels**2, np.int32)),
+        Features(parameters.states, np.arange(middle, end, labels, np.int32)),
+    ]
 
 
 def parameters_of(

@@ -24,7 +24,7 @@ def recognises(head: bytes) -> bool:
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
     assert parameters.template
-    trie = _trie.build(*crfpp.names_and_ids(parameters))
+    trie = _trie.build(crfpp.features_of(parameters))
     weights = parameters.weights.matrix()
     labels = b"".join(label + b"\0" for label in parameters.labels)
     lines = b"".join(bytes(line) + b"\0" for line in parameters.template.lines)
@@ -62,10 +62,7 @@ def read(data: memoryview, threads: int | None = None) -> Parameters:
 def _list_trie(units: Ints, threads: int | None = None) -> list[crfpp.Features]:
     """Return the node features and the edge features."""
     return [
-        crfpp.Features(
-            Strings.joined([Strings(text, offsets) for text, offsets, _ in kind]),
-            np.concatenate([ids for *_, ids in kind]),
-        )
+        crfpp.Features.joined([crfpp.Features(Strings(*names), ids) for *names, ids in kind])
         for kind in zip(*_list_parts(units, threads), strict=True)
     ]
 

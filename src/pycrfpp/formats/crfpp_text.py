@@ -38,7 +38,7 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     header %= crfpp.VERSION, len(weights), parameters.template.columns
     for block in (header, b"\n".join(parameters.labels), bytes(parameters.template)):
         file.write(block + b"\n\n")
-    names, ids = crfpp.names_and_ids(parameters)
+    names, ids = crfpp.Features.joined(crfpp.features_of(parameters))
     file.write(_lines.format_features(names, ids, _trie.sorted_order(names)).data)
     file.write(b"\n")
     for start in range(0, len(weights), _WEIGHTS_AT_ONCE):

@@ -118,9 +118,9 @@ class Predictor:
         """Find each sequence's best labellings or, with no ranks, score the corpus's labels."""
         if ranks > 1:
             limits.check(ranks, limits.RANKS, "n-best size")
-        if ranks > 1 and ranks * corpus.tokens > limits.RANKED_TOKENS:
-            longest = int(np.diff(corpus.sequences).max())
-            limits.check(ranks * longest, limits.RANKED_TOKENS, "n-best size times sequence length")
+            if ranks * corpus.tokens > limits.RANKED_TOKENS:
+                size = ranks * int(np.diff(corpus.sequences).max())
+                limits.check(size, limits.RANKED_TOKENS, "n-best size times sequence length")
         decoded = Decoded(*self.decoder(factor).decode(corpus, ranks, normalise, marginals))
         if self._bounds is not None or corpus.bonus is not None:
             totals = decoded.scores[:, 0] if ranks else decoded.log_z

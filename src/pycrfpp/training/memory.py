@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
@@ -25,8 +24,8 @@ def memory_limit() -> float:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
     for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+        with contextlib.suppress(OSError, ValueError), open(path) as file:
+            limits.append(int(file.read()))
     return min(limits)
 
 

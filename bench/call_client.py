@@ -26,6 +26,7 @@ def _each(function, *lists):
 
 def model_calls():
     import pycrfpp
+    from bench.cluster import local_client
 
     data, tests = (list(crfsuite_peer.read_sequences(name)) for name in ("train.txt", "test.txt"))
     model, gold = pycrfpp.load("model.crf"), [[row[-1] for row in rows] for rows in tests]
@@ -33,6 +34,11 @@ def model_calls():
     pins = [{0: labels[0]} for labels in guesses]
     strict = model.constrained(forbid_end=model.labels[:1])
     yield "train", lambda: pycrfpp.train("template", data)
+    with local_client(2) as client:
+        yield (
+            "train, two Dask workers",
+            lambda: pycrfpp.train("template", "train.txt", client=client),
+        )
     yield "load, tag", lambda: pycrfpp.load("model.crf").tag(tests[0])
     yield "load CRF++'s format, tag", lambda: pycrfpp.load("model").tag(tests[0])
     yield "load CRF++'s text, tag", lambda: pycrfpp.load("model.txt").tag(tests[0])

@@ -4,6 +4,9 @@ The tiny input is a corpus's first sequences. The large one is all of train.txt 
 test.txt repeated to a million tokens for commands that tag.
 """
 
+import csv
+import gzip
+import io
 import re
 import shlex
 import sys
@@ -18,39 +21,71 @@ PREPARATIONS = [
     "crf_learn -t template train.txt model",
     "pycrfpp convert model model.crf",
     "crf_test -m model -o tagged.txt input.txt",
+    "pycrfpp train --conllu xpos words train.conllu words.crf",
 ]
+LEARN = "crf_learn template train.txt out"
+CONVERT = "crf_learn -C model.txt out"
+TEST = "crf_test -m model input.txt"
 # Each command runs in a folder that `_prepare` made. `crf_learn` and `crf_test` are also CRF++'s.
+# After a `pycrfpp` command stands the one that does that job in CRF++, if it has one.
 COMMANDS = [
-    "crf_learn template train.txt out",
+    LEARN,
     "crf_learn -f 3 -t template train.txt out",
     "crf_learn -a CRF-L1 template train.txt out",
     "crf_learn -a MIRA -m 3 template train.txt out",
-    "crf_learn -C model.txt out",
-    "crf_test -m model input.txt",
+    CONVERT,
+    TEST,
     "crf_test -v2 -m model input.txt",
     "crf_test -n10 -m model input.txt",
-    "pycrfpp train template train.txt out",
+    ("pycrfpp train template train.txt out", LEARN),
+    ("pycrfpp train template train.txt.gz out", LEARN),
+    ("pycrfpp train --delimiter comma template train.csv out", LEARN),
+    ("pycrfpp train --solver lbfgs template train.txt out", LEARN),
+    ("pycrfpp train --scratch . template train.txt out", LEARN),
+    ("pycrfpp train --checkpoint kept --checkpoint-seconds 0 template train.txt out", LEARN),
     "pycrfpp train words train.txt out",
+    "pycrfpp train --conllu xpos words train.conllu out",
     "pycrfpp train --sparse template train.txt out",
     "pycrfpp train -a perceptron template train.txt out",
-    "pycrfpp train --solver lbfgs template train.txt out",
     "pycrfpp train --unknown ? template partial.txt out",
+    "pycrfpp train --weights weights.txt template train.txt out",
     "pycrfpp train --dev test.txt --patience 3 template train.txt out",
     "pycrfpp train --warm-start model.crf template train.txt test.txt out",
-    "pycrfpp train --scratch . template train.txt out",
     "pycrfpp tune -q --dev test.txt template train.txt",
-    "pycrfpp tag -m model.crf input.txt",
+    ("pycrfpp tag -m model.crf input.txt", TEST),
+    ("pycrfpp tag --delimiter comma -m model.crf input.csv", TEST),
+    "pycrfpp tag -m words.crf --delimiter space input.txt",
+    "pycrfpp tag -m words.crf --conllu xpos input.conllu",
     "pycrfpp tag --by marginal -m model.crf input.txt",
     "pycrfpp tag --pinned -m model.crf tagged.txt",
-    "pycrfpp eval -m model.crf input.txt",
+    ("pycrfpp eval -m model.crf input.txt", TEST),
     "pycrfpp eval tagged.txt",
+    "pycrfpp eval --plot out.png tagged.txt",
     "pycrfpp explain -m model.crf test.txt",
     "pycrfpp inspect model.crf",
+    "pycrfpp inspect --plot-transitions out.png --plot-learning curve.png words.crf",
     "pycrfpp constrain --forbid-end LABEL model.crf out",
     "pycrfpp prune model.crf out",
     "pycrfpp convert --format crfpp model.crf out",
+    ("pycrfpp convert --format crfpp model.txt out", CONVERT),
     "pycrfpp merge model.crf model /dev/null",
 ]
+
+
+def _as_csv(text):
+    out = io.StringIO()
+    csv.writer(out).writerows(map(str.split, text.decode("latin-1").split("\n")))
+    return out.getvalue().encode("latin-1")
+
+
+def _as_conllu(text):
+    lines = []
+    for number, sequence in enumerate(text.strip().split(b"\n\n"), 1):
+        lines.append(b"# sent_id = %d\n" % number)
+        for position, row in enumerate(map(bytes.split, sequence.splitlines()), 1):
+            lines.append(b"%d\t%s\t_\t_\t%s\t_\t_\t_\t_\t_\n" % (position, row[0], row[-1]))
+        lines.append(b"\n")
+    return b"".join(lines)
 
 
 def _prepare(session, corpus, size):
@@ -65,6 +100,13 @@ def _prepare(session, corpus, size):
     tokens = len(files["test.txt"].replace(b"\n\n", b"\n").splitlines())
     files["input.txt"] = files["test.txt"] * (1 if size == "tiny" else round(LARGE_TOKENS / tokens))
     files["partial.txt"] = re.sub(rb"\S+\n(.+\n)", rb"?\n\1", files["train.txt"])
+    files["train.txt.gz"] = gzip.compress(files["train.txt"])
+    files["weights.txt"] = b"".join(
+        b"%d\n" % (1 + n % 3) for n in range(files["train.txt"].count(b"\n\n"))
+    )
+    for name in ("train", "input"):
+        files[f"{name}.csv"] = _as_csv(files[f"{name}.txt"])
+        files[f"{name}.conllu"] = _as_conllu(files[f"{name}.txt"])
     for name, data in files.items():
         (folder / name).write_bytes(data)
     for line in PREPARATIONS:
@@ -76,14 +118,15 @@ def _prepare(session, corpus, size):
 def _commands(session, folder):
     """Yield each command, its peer's name, the peer's run and ours."""
     label = (folder / "train.txt").read_text().partition("\n")[0].split()[-1]
-    for number, line in enumerate(COMMANDS):
+    settings, peers = {"keep_output": False, "folder": folder}, {}
+    for number, entry in enumerate(COMMANDS):
+        line, rival = entry if isinstance(entry, tuple) else (entry, entry)
         program, *words = [label if word == "LABEL" else word for word in shlex.split(line)]
-        settings, peer = {"keep_output": False, "folder": folder}, None
         if program != "pycrfpp":
             command = [session.oracle / program, *words]
-            peer = session.peer(f"{folder.name}.{number}", command, **settings)
+            peers[line] = session.peer(f"{folder.name}.{number}", command, **settings)
         (folder / "out").unlink(missing_ok=True)
-        yield line, "CRF++", peer, measure([OURS / program, *words], **settings)
+        yield line, "CRF++", peers.get(rival), measure([OURS / program, *words], **settings)
 
 
 def _calls(session, folder):

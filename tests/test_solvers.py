@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from scipy.sparse import csr_matrix
 from scipy.special import logsumexp
 
 import pycrfpp
+from pycrfpp import Model
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.training import dual, lbfgs
 from pycrfpp.training.problem import Problem
+from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 from tests.reference import Reference, as_bytes, expand, read_columns
 
@@ -214,3 +218,16 @@ def test_a_failed_stochastic_run_with_no_room_for_lbfgs(monkeypatch, good_object
     else:
         with pytest.raises(pycrfpp.LimitError, match="GB of memory"):
             train(TEMPLATE, make_corpus(50))
+
+
+def test_a_rare_label_is_brought_back_from_far_out_on_a_large_value():
+    sequences, labels = make_dicts(200, longest=20)
+    sequences = [[{"word": t["word"], "at": 100 * i} for i, t in enumerate(s)] for s in sequences]
+    max(labels, key=len)[2] = "rare"
+    best = pycrfpp.train(None, sequences, labels, solver="lbfgs")
+    matrix = best.parameters.weights.matrix().copy()
+    row = best.parameters.first_state_row + list(best.parameters.states).index(b"at")
+    matrix[row, best.labels.index("rare")] -= 0.1
+    start = Model(replace(best.parameters, weights=Weights.of(matrix)))
+    again = pycrfpp.train(None, sequences, labels, solver="lbfgs", warm_start=start)
+    assert again.training["objective"] == pytest.approx(best.training["objective"], rel=1e-3)

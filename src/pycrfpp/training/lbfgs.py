@@ -48,10 +48,13 @@ class _History:
         if problem.layout.offsets is None and not problem.l1:
             # Adding a constant to all of a feature's weights changes only the penalty, too slowly
             # for L-BFGS to undo. With one scale for each feature, no step goes that way.
-            labels = problem.layout.labels
+            # Large values have small weights, so there it is harmless. They need a scale for each
+            # label, or a rare label's weight can be left far out, where the loss is straight.
+            labels, small = problem.layout.labels, problem.moments[1][problem.edge_rows :] <= 1
             edges, states = np.split(diagonal, [problem.edge_rows * labels])
-            for table in (edges.reshape(-1, labels**2), states.reshape(-1, labels)):
-                table[:] = np.einsum("ij->i", table)[:, None] / table.shape[1]
+            tables = edges.reshape(-1, labels**2), states.reshape(-1, labels)
+            for table, shared in zip(tables, (True, small[:, None]), strict=True):
+                np.copyto(table, np.einsum("ij->i", table)[:, None] / table.shape[1], where=shared)
         diagonal += problem.layout.per_entry(problem.l2 + np.float32(problem.l1))
         np.reciprocal(np.sqrt(diagonal, out=diagonal), out=diagonal)
         if problem.moments[1].max() > 1:  # the root undid only half of a large value's scale

@@ -230,3 +230,20 @@ def test_a_file_marked_as_utf8_for_a_model_in_another_encoding(folder):
 def test_a_model_among_the_files_to_score(folder):
     pycrfpp.train("template", "train.txt").save("model")
     assert b"Put -m before it" in run("pycrfpp", "eval", "model", "train.txt", check=False).stderr
+
+
+def test_a_checkpoint_is_named_as_the_data(folder):
+    data = Path("train.txt").read_bytes()
+    with pytest.raises(pycrfpp.FileError, match="exists and is not a model"):
+        pycrfpp.train("template", "train.txt", checkpoint="train.txt", checkpoint_seconds=0)
+    assert Path("train.txt").read_bytes() == data
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_standard_output_is_named_as_a_file_and_leads_to_a_log(folder, name):
+    pycrfpp.train("template", "train.txt").save("model")
+    logged = Path("/bin/sh"), "-c", '{ echo before; "$@"; echo after; } > log', "sh"
+    run(*logged, command("crf_test"), "-m", "model", "-o", name, "train.txt")
+    tagged = run("crf_test", "-m", "model", "train.txt").stdout
+    assert Path("log").read_bytes() == b"before\n" + tagged + b"after\n"

@@ -9,9 +9,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
-from pycrfpp import formats
 from pycrfpp.errors import Error, FileError, file_errors
-from pycrfpp.formats.atomic import check_writable, replacing
+from pycrfpp.formats.atomic import replacing
 from pycrfpp.support.settings import Settings, kind_of
 
 Arguments = argparse.Namespace
@@ -63,13 +62,6 @@ def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:
     for path in inputs:
         if os.path.isfile(target) and os.path.exists(path) and os.path.samefile(path, target):
             raise FileError(f"cannot write {target}: it is also an input")
-
-
-def check_model_target(path: str) -> None:
-    """Refuse to replace a file that is not a model, as when the last argument was forgotten."""
-    check_writable(path)
-    if os.path.isfile(path) and os.path.getsize(path) and not formats.format_of(path):
-        raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
 
 
 @contextlib.contextmanager

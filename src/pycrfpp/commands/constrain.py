@@ -7,7 +7,8 @@ example: pycrfpp constrain --scheme BIO --forbid B-PER B-PER names.crf strict.cr
 
 import argparse
 
-from pycrfpp.commands.common import Arguments, add_settings, check_model_target
+from pycrfpp import formats
+from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
@@ -42,6 +43,6 @@ def act(arguments: Arguments) -> None:
     rules = {name: getattr(arguments, name) for name in ("forbid", "forbid_start", "forbid_end")}
     if not (arguments.scheme or any(rules.values())):
         raise OptionError("nothing to forbid. Give --scheme or one of the --forbid options")
-    check_model_target(arguments.output)
+    formats.check_target(arguments.output)
     model = load(arguments.model, encoding=arguments.encoding)
     model.constrained(arguments.scheme, **rules).save(arguments.output)

@@ -6,7 +6,7 @@ example: pycrfpp convert --format crfpp chunker.crf model
 import argparse
 
 from pycrfpp import formats
-from pycrfpp.commands.common import Arguments, add_settings, check_model_target
+from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
 
@@ -25,5 +25,5 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    check_model_target(arguments.target)
+    formats.check_target(arguments.target)
     load(arguments.model, encoding=arguments.encoding).save(arguments.target, arguments.format)

@@ -4,10 +4,10 @@ import argparse
 import time
 from collections.abc import Sequence
 
+from pycrfpp import formats
 from pycrfpp.commands.common import (
     Arguments,
     add_settings,
-    check_model_target,
     discard_output,
     refuse_overwriting,
     run,
@@ -61,7 +61,7 @@ def _act(arguments: Arguments) -> None:
     *inputs, model = arguments.files
     if arguments.convert:
         refuse_overwriting(model, inputs)
-        check_model_target(model)
+        formats.check_target(model)
         load(inputs[0], threads=arguments.threads).save(model, "crfpp")
         return
     began = time.monotonic()

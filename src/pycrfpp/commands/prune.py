@@ -8,13 +8,13 @@ import os
 
 import numpy as np
 
+from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.analysis.evaluation import evaluate
 from pycrfpp.analysis.pruning import Pruning, prune
 from pycrfpp.commands.common import (
     Arguments,
     add_settings,
-    check_model_target,
     refuse_overwriting,
     values_for,
 )
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def act(arguments: Arguments) -> None:
     refuse_overwriting(arguments.output, [arguments.model])  # what is pruned cannot be restored
-    check_model_target(arguments.output)
+    formats.check_target(arguments.output)
     whole = load(arguments.model, encoding=arguments.encoding)
     pruned = prune(whole, **values_for(arguments, Pruning))
     pruned.save(arguments.output)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from pycrfpp.commands.common import check_model_target, refuse_overwriting
+from pycrfpp import formats
+from pycrfpp.commands.common import refuse_overwriting
 from pycrfpp.training.fitting import Interrupted
 from pycrfpp.training.train import train
 
@@ -17,7 +18,7 @@ def train_and_save(
     """`targets` gives the format for each path to save to."""
     for path in targets:
         refuse_overwriting(path, [template, *data])
-        check_model_target(path)
+        formats.check_target(path)
     model = None
     try:
         model = train(template, data, fit_for=targets.values(), **options)

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from pycrfpp import formats
-from pycrfpp.commands.common import Arguments, add_settings, check_model_target, values_for
+from pycrfpp.commands.common import Arguments, add_settings, values_for
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import DataError, file_errors
 from pycrfpp.text.dialect import Dialect
@@ -44,8 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    if arguments.checkpoint:
-        check_model_target(arguments.checkpoint)
     with _client(arguments.scheduler) as client, _reporter(arguments) as progress:
         train_and_save(
             arguments.template,

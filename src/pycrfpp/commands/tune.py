@@ -9,8 +9,9 @@ import argparse
 import dataclasses
 import sys
 
+from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.commands.common import Arguments, add_settings, check_model_target, values_for
+from pycrfpp.commands.common import Arguments, add_settings, values_for
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
@@ -45,7 +46,7 @@ def numbers(text: str) -> list[float]:
 
 def act(arguments: Arguments) -> None:
     if arguments.output:
-        check_model_target(arguments.output)
+        formats.check_target(arguments.output)
     tuning = tune(
         arguments.template,
         arguments.data,

@@ -5,8 +5,15 @@ import mmap
 import os
 from types import ModuleType
 
-from pycrfpp.errors import LimitError, ModelError, OptionError, TemplateError, file_errors
-from pycrfpp.formats.atomic import replacing
+from pycrfpp.errors import (
+    FileError,
+    LimitError,
+    ModelError,
+    OptionError,
+    TemplateError,
+    file_errors,
+)
+from pycrfpp.formats.atomic import check_writable, is_stream, replacing
 from pycrfpp.parameters import Parameters
 from pycrfpp.text.blocks import Path
 
@@ -56,6 +63,18 @@ def writer(name: str) -> ModuleType:
     if name not in WRITERS:
         raise OptionError(f"format must be one of {', '.join(WRITERS)}, not {name!r}")
     return _module(name)
+
+
+def check_target(path: Path) -> None:
+    """Refuse early a path that cannot be written, or whose file is data and not an older model."""
+    check_writable(path)
+    if (
+        not is_stream(path)
+        and os.path.isfile(path)
+        and os.path.getsize(path)
+        and not format_of(path)
+    ):
+        raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
 
 
 def write(parameters: Parameters, path: Path, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -17,8 +18,9 @@ def replacing(path: Path, *, commit: bool = True) -> Iterator[BinaryIO]:
     A process that has the old file open or mapped keeps the old contents.
     """
     with file_errors("write", os.fspath(path)):
-        if _is_device(path):
-            with open(path, "wb") as file:
+        if is_stream(path):
+            number = _descriptor(path)
+            with open(path if number is None else number, "wb", closefd=number is None) as file:
                 yield file
             return
         target = os.path.realpath(path)
@@ -46,11 +48,18 @@ def check_writable(path: Path) -> None:
     """Fail now if `replacing` would fail later. Leave the file as it is."""
     with file_errors("write", os.fspath(path)), contextlib.suppress(FileNotFoundError):
         os.stat(path)  # a name that is too long fails here
-    if not _is_device(path):
+    if not is_stream(path):
         with replacing(path, commit=False):
             pass
 
 
-def _is_device(path: Path) -> bool:
-    """A pipe or a device, such as /dev/null, is written to and never replaced."""
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+def is_stream(path: Path) -> bool:
+    """A pipe, a device such as /dev/null or an open descriptor is written to and never replaced."""
+    is_device = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return is_device or _descriptor(path) is not None
+
+
+def _descriptor(path: Path) -> int | None:
+    """Such a name leads to a file that others, such as the shell, go on writing to."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", name := os.fspath(path))
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)

@@ -9,7 +9,6 @@ from pycrfpp import formats
 from pycrfpp.errors import OptionError
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
-from pycrfpp.formats.atomic import check_writable
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.settings import refuse_unknown, require_function
 from pycrfpp.support.threads import Workers
@@ -65,7 +64,7 @@ def train(
         formats.writer(name) for name in ([fit_for] if isinstance(fit_for, str) else fit_for)
     ]
     if settings.checkpoint:
-        check_writable(settings.checkpoint)
+        formats.check_target(settings.checkpoint)
     if isinstance(warm_start, str | os.PathLike):
         warm_start = load(warm_start, threads=settings.threads)
     with Workers(settings.threads) as workers:

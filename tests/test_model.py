@@ -1,7 +1,10 @@
 """Model's methods for one sequence and for many give the same answers."""
 
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -84,3 +87,44 @@ def test_arrays_that_are_unpickled_at_odd_addresses_are_realigned():
     assert copy.parameters.weights.values.flags.aligned
     assert copy.parameters.states.offsets.flags.aligned
     assert copy.tag_many(corpus) == model.tag_many(corpus)
+
+
+def refilled(lists):
+    buffer = []
+    for items in lists:
+        buffer[:] = items
+        yield buffer
+
+
+def grouped(lists):
+    pairs = ((number, item) for number, items in enumerate(lists) for item in items)
+    return ((item for _, item in group) for _, group in groupby(pairs, itemgetter(0)))
+
+
+@pytest.mark.parametrize("lazily", [refilled, grouped])
+def test_a_generator_whose_sequences_last_only_until_the_next(lazily):
+    sequences, labels = make_dicts(30)
+    model = train(None, sequences, labels)
+    assert model.tag_many(lazily(sequences)) == model.tag_many(sequences)
+    assert train(None, lazily(sequences), lazily(labels)).training == model.training
+
+
+def test_an_error_in_allowed_names_its_sequence():
+    model = train("words", [[["a", "O"]]])
+    with pytest.raises(DataError, match="sequence 1: allowed names position 3"):
+        model.tag_many([["a"], ["b"]], allowed=[None, {3: "O"}])
+    with pytest.raises(DataError, match="sequence 1 has no entry in allowed"):
+        model.tag_many([["a"], ["b"]], allowed=[None])
+
+
+def test_a_long_list_for_short_sequences_takes_little_memory(monkeypatch):
+    monkeypatch.undo()
+    model = train("words", [[["a", "A"], ["b", "B"]]])
+    tracemalloc.start()
+    try:
+        rankings = model.nbest_many([["a"], []] * 100, 100_000, threads=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert list(map(len, rankings)) == [2, 1] * 100
+    assert peak < 30e6

@@ -48,7 +48,13 @@ def paths_in(data: Any) -> list[Path] | None:
     return list(items) if items and all(isinstance(i, str | os.PathLike) for i in items) else None
 
 
-def chunks_of(sequences: Iterable[Any], labels: Iterable[Any] | None = None) -> Iterator[Chunk]:
+def chunks_of(
+    sequences: Iterable[Any],
+    labels: Iterable[Any] | None = None,
+    name: str = "labels",
+    ranks: int = 1,
+) -> Iterator[Chunk]:
+    """`name` is what errors call the labels. Chunks are smaller if each gives many `ranks`."""
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         raise DataError(f"expected a list of sequences, not {type(sequences).__name__}")
     if is_matrix(sequences):
@@ -56,38 +62,47 @@ def chunks_of(sequences: Iterable[Any], labels: Iterable[Any] | None = None) -> 
             "one matrix for all sequences needs their lengths: Stacked(matrix, lengths)"
         )
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable | None):
-        raise DataError(f"expected a list of lists of labels, not {type(labels).__name__}")
-    label_lists = None if labels is None else iter(labels)
+        raise DataError(
+            f"{name} must have an entry for each sequence, and cannot be a {type(labels).__name__}"
+        )
+    label_lists = None if labels is None else iter(_settled(labels))
     start = 0
-    for part in _parts_of(sequences):
+    for part in _parts_of(sequences, max(1, CHUNK_TOKENS * 64 // max(ranks, 64))):
         chunk = Chunk(part, start)
         if label_lists is not None:
             chunk.labels = list(islice(label_lists, len(part)))
             if len(chunk.labels) < len(part):
-                raise DataError(f"sequence {start + len(chunk.labels)} has no list of labels")
+                raise DataError(f"sequence {start + len(chunk.labels)} has no entry in {name}")
         yield chunk
         start += len(part)
     if label_lists is not None and list(islice(label_lists, 1)):
-        raise DataError("there are more lists of labels than sequences")
+        raise DataError(f"there are more entries in {name} than sequences")
 
 
-def _parts_of(sequences: Iterable[Any]) -> Iterator[Sequence[Any]]:
+def _settled(items: Iterable[Any]) -> Iterable[Any]:
+    """Copy a generator's items as they come. It may refill one list, or be a `groupby`."""
+    if isinstance(items, list | tuple):
+        return items
+    return (list(item) if isinstance(item, list | Iterator) else item for item in items)
+
+
+def _parts_of(sequences: Iterable[Any], size: int) -> Iterator[Sequence[Any]]:
     if isinstance(sequences, Stacked):
-        for start, stop in split_evenly(sequences.offsets, CHUNK_TOKENS):
+        for start, stop in split_evenly(sequences.offsets, size):
             yield sequences[start:stop]
         return
     part, tokens = [], 0
-    for sequence in sequences:
+    for sequence in _settled(sequences):
         part.append(sequence)
         try:
-            tokens += len(sequence)
+            tokens += len(sequence) or 1
         except TypeError:  # a generator or a sparse matrix: a guess will do
             if isinstance(sequence, os.PathLike):
                 raise DataError(
                     "give several files as a list of paths, as sorted(paths) makes"
                 ) from None
             tokens += 32
-        if tokens >= CHUNK_TOKENS:
+        if tokens >= size:
             yield part
             part, tokens = [], 0
     if part:

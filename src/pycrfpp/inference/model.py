@@ -18,7 +18,7 @@ from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Bools, Floats
 from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
@@ -127,7 +127,7 @@ class Model:
         allowed: Iterable[Any] | None = None,
         threads: int | None = None,
     ) -> list[Ranking]:
-        return _in_chunks(partial(self._nbest, n=n), sequences, allowed, threads)
+        return _in_chunks(partial(self._nbest, n=n), sequences, allowed, threads, _ranks(n))
 
     def log_probability(
         self, sequence: Any, labels: Iterable[str], *, allowed: Any = None
@@ -160,11 +160,16 @@ class Model:
         batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
         corpus = self.predictor.encode(batch)
         if allowed is not None:
-            lengths = np.diff(corpus.sequences).tolist()
-            parts = [
-                allowed_labels(self._labels, {} if choices is None else choices, length)
-                for choices, length in zip(allowed, lengths, strict=True)
-            ]
+            parts: list[Bools] = []
+            try:
+                for choices, length in zip(
+                    allowed, np.diff(corpus.sequences).tolist(), strict=True
+                ):
+                    parts.append(
+                        allowed_labels(self._labels, {} if choices is None else choices, length)
+                    )
+            except DataError as error:
+                raise DataError(f"{chunk.where(len(parts))}: {error}") from None
             corpus.bonus = as_scores(np.concatenate(parts))
         return corpus
 
@@ -184,10 +189,8 @@ class Model:
         return [marginals[start:stop] for start, stop in pairwise(corpus.sequences.tolist())]
 
     def _nbest(self, chunk: Chunk, allowed: list[Any] | None, n: int) -> list[Ranking]:
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise OptionError(f"n must be a whole number above 0, not {n!r}")
         corpus = self._encode(chunk, allowed)
-        decoded = self.predictor.decode(corpus, int(n), normalise=True, where=chunk.where)
+        decoded = self.predictor.decode(corpus, _ranks(n), normalise=True, where=chunk.where)
         rankings = []
         spans = pairwise(corpus.sequences.tolist())
         for (start, stop), logs in zip(spans, decoded.log_probabilities(), strict=True):
@@ -199,17 +202,24 @@ class Model:
         return rankings
 
 
+def _ranks(n: object) -> int:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise OptionError(f"n must be a whole number above 0, not {n!r}")
+    return int(n)
+
+
 def _in_chunks(
     function: Callable[[Chunk, list[Any] | None], list[Result]],
     sequences: Iterable[Any],
     allowed: Iterable[Any] | None,
     threads: int | None,
+    ranks: int = 1,
 ) -> list[Result]:
     def run(chunk: Chunk) -> list[Result]:
         return function(replace(chunk, labels=None), chunk.labels)
 
     with Workers(threads) as workers:
-        parts = workers.stream(run, chunks_of(sequences, allowed))
+        parts = workers.stream(run, chunks_of(sequences, allowed, "allowed", ranks))
         return [result for part in parts for result in part]
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections import deque
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pycrfpp import DataError, OptionError, Stacked, Template, train
-from pycrfpp.sklearn import CRF, metrics, scorers
+from pycrfpp.sklearn import CRF, metrics, scorers, utils
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 
@@ -125,6 +126,39 @@ def test_the_perceptron_is_as_accurate(peer):
         for kind in (CRF, peer.CRF)
     )
     assert ours == pytest.approx(theirs, abs=0.006)
+
+
+def test_a_subclass_whose_signature_hides_the_parameters():
+    class Strict(CRF):
+        def __init__(self):
+            super().__init__(c2=10, all_possible_transitions=True)
+
+    assert loss(Strict().fit(X, Y)) == loss(CRF(c2=10, all_possible_transitions=True).fit(X, Y))
+
+
+def test_labels_keep_their_order_and_the_first_wins_a_tie(peer, tmp_path):
+    sequences, labels = [[["in"], ["Oslo"]]], [["O", "B-LOC"]]
+    CRF(model_filename=tmp_path / "model").fit(sequences, labels)
+    for estimator in (peer.CRF().fit(sequences, labels), CRF(model_filename=tmp_path / "model")):
+        assert estimator.classes_ == ["O", "B-LOC"]
+        assert list(estimator.predict_marginals_single([["thanks"]])[0]) == ["O", "B-LOC"]
+        assert estimator.predict_single([["thanks"]]) == ["O"]
+
+
+def test_labels_from_a_windows_file_come_back_as_they_were_given(crf):
+    labels = [[label + "\r" for label in some] for some in Y]
+    assert CRF().fit(X, labels).score(X, labels) == crf.score(X, Y)
+
+
+def test_other_spellings_that_the_peer_takes(peer):
+    theirs = peer.CRF("averaged-perceptron", max_iterations=3.0, num_memories=None)
+    ours = CRF().set_params(**theirs.get_params()).fit(X, Y)
+    assert ours.state_features_ == CRF("ap", max_iterations=3).fit(X, Y).state_features_
+    names = [["word:w1", "bias"], ["word:w2"]]
+    assert ours.predict_single([dict.fromkeys(names[0]).keys(), deque(names[1])]) == (
+        ours.predict_single(names)
+    )
+    assert utils.flatten([["a"], [], ["b", "c"]]) == ["a", "b", "c"]
 
 
 def test_no_penalty_at_all(peer):

@@ -10,6 +10,8 @@ from cpython.object cimport PyObject
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
+from collections.abc import Collection
+
 import numpy as np
 
 from pycrfpp import limits
@@ -59,7 +61,7 @@ cdef class Walker:
         elif isinstance(item, NDARRAY):
             if item.dtype.kind not in "OSU":
                 return self.add_vector(parent, item)
-        elif not isinstance(item, (list, tuple)):
+        elif not isinstance(item, (list, tuple)) and not is_collection_of_names(item):
             raise TypeError(f"without a template, a token is a dict or a list of strings, "
                             f"not {type(item).__name__}")
         for name in item:
@@ -191,6 +193,12 @@ cdef class Walker:
     def pieces(self, chosen):
         """Return the text, and the spans [chosen, 2, 2] of some features' stems and tails."""
         return self.text.array(UINT8), self.spans.array(INT32).reshape(-1, 2, 2).take(chosen, 0)
+
+
+cdef bint is_collection_of_names(item):
+    """Text would be read a character at a time, and a mapping would lose its values."""
+    return isinstance(item, Collection) and not (isinstance(item, (str, bytes))
+                                                 or hasattr(item, "keys"))
 
 
 cdef bint is_item_sequence(sequence):

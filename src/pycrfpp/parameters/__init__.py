@@ -69,7 +69,7 @@ class Parameters:
     @property
     def shown_labels(self) -> tuple[bytes, ...]:
         """The labels without the carriage return that CRF++ takes from Windows files."""
-        return tuple(label.rstrip(b"\r") for label in self.labels)
+        return tuple(label.rstrip(b"\r") for label in self.labels) if self.template else self.labels
 
     @property
     def label_names(self) -> tuple[str, ...]:

@@ -3,8 +3,7 @@
 import io
 import numbers
 import os
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +88,13 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         self.verbose, self.model_filename = verbose, model_filename
         self.n_jobs, self.warm_start, self.template = n_jobs, warm_start, template
 
+    def set_params(self, **parameters: Any) -> Self:
+        """As in scikit-learn, but CRFsuite's other parameters may be set to their defaults."""
+        own = self.get_params()
+        refuse_foreign({name: value for name, value in parameters.items() if name not in own})
+        super().set_params(**{name: value for name, value in parameters.items() if name in own})
+        return self
+
     def fit(
         self,
         X: Any,
@@ -100,10 +106,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         """Train. The dev set is scored after each iteration; `sample_weight` is by sequence."""
         if (X_dev is None) != (y_dev is None):
             raise OptionError("pass both X_dev and y_dev, or neither")
-        options = options_for(self.get_params(deep=False))
+        options = options_for(vars(self))  # a subclass's get_params may leave some out
         if self.model_filename is not None:
             check_writable(self.model_filename)
-        y = list(y) if isinstance(y, Iterable) and not isinstance(y, Sequence) else y
         start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
         model = train(
             self.template,
@@ -118,8 +123,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
             threads=self._threads(),
             **options,
         )
-        seen = dict.fromkeys(chain(() if y is None else chain.from_iterable(y), model.labels))
-        self._state = Fitted(model, [str(label) for label in seen if label in model.labels])
+        self._state = Fitted(model)
         if self.model_filename is not None:
             model.save(self.model_filename)
         return self
@@ -156,8 +160,8 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
 
     @property
     def classes_(self) -> list[str]:
-        """The labels, in the order first seen."""
-        return list(self._fitted().classes)
+        """The labels in the order first seen or, with a template, sorted."""
+        return list(self.model_.labels)
 
     @property
     def attributes_(self) -> list[str]:
@@ -207,8 +211,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
                 )
                 raise NotFittedError(f"this CRF is not fitted yet: {lack}")
             assert self.model_filename is not None
-            model = load(self.model_filename)
-            self._state = Fitted(model, list(model.labels))
+            self._state = Fitted(load(self.model_filename))
         return self._state
 
     def _threads(self) -> int | None:

@@ -29,17 +29,14 @@ class TrainingLog:
 class Fitted:
     """The dicts are large, so they are built on first use and are not pickled."""
 
-    def __init__(self, model: Model, classes: list[str]) -> None:
-        self.model, self.classes = model, classes
-        numbers = {label: number for number, label in enumerate(model.labels)}
-        self._columns = np.array([numbers[label] for label in classes])
+    def __init__(self, model: Model) -> None:
+        self.model = model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted, (self.model, self.classes)
+        return Fitted, (self.model,)
 
     def by_label(self, marginals: Floats) -> list[dict[str, float]]:
-        rows = marginals.take(self._columns, axis=1).tolist()
-        return list(map(dict, map(zip, repeat(self.classes), rows)))
+        return list(map(dict, map(zip, repeat(self.model.labels), marginals.tolist())))
 
     @cached_property
     def states(self) -> PairWeights:

@@ -1,13 +1,13 @@
 """scikit-learn's metrics over the tokens of sequences, under sklearn-crfsuite's names."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from sklearn import metrics
 
 from pycrfpp.errors import DataError
+from pycrfpp.sklearn.utils import flatten
 
 Labellings = Iterable[Iterable[str]]
 
@@ -55,8 +55,7 @@ def _over_tokens(
     truths, guesses = _aligned(y_true, y_pred)
     if sample_weight is not None and len(sample_weight) == len(truths):
         sample_weight = np.repeat(sample_weight, list(map(len, truths)))
-    flat = (list(chain.from_iterable(labellings)) for labellings in (truths, guesses))
-    return metric(*flat, sample_weight=sample_weight, **options)
+    return metric(flatten(truths), flatten(guesses), sample_weight=sample_weight, **options)
 
 
 def _aligned(y_true: Labellings, y_pred: Labellings) -> tuple[list[list[str]], list[list[str]]]:

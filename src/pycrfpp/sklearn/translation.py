@@ -61,6 +61,10 @@ class _Checked(Settings):
 def options_for(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """CRFsuite's penalty is c1 |w| + c2 w^2, and ours is (ratio |w| + (1 - ratio) w^2 / 2) / C."""
     given = {name: value for name, value in parameters.items() if value is not None}
+    if given.get("algorithm") == "averaged-perceptron":
+        given["algorithm"] = "ap"
+    if isinstance(limit := given.get("max_iterations"), float) and limit.is_integer():
+        given["max_iterations"] = int(limit)  # as a search over a range of floats gives it
     checked = _Checked.take(dict(given))
     for name in _ALGORITHMS["lbfgs"]:
         if name in given and name not in _ALGORITHMS[checked.algorithm]:

@@ -20,12 +20,14 @@ class Labelling:
     sets: Floats | None  # [sets, labels] 0 where allowed, else minus infinity
 
     @classmethod
-    def of(cls, cells: Strings, encoding: str | None, markers: Markers) -> Self:
+    def of(cls, cells: Strings, encoding: str | None, markers: Markers, sort: bool) -> Self:
+        """The first label wins a tie. CRF++ sorts them, and CRFsuite keeps the order first seen."""
         if not markers.either:
             what = "labels (is the label in the last column?)"
             limits.check(len(cells) - bool(markers.unknown), limits.LABELS, what)
         choices = [markers.choices(to_text(cell, encoding)) for cell in cells]
-        labels = sorted({to_bytes(label, encoding) for some in choices for label in some or ()})
+        seen = dict.fromkeys(to_bytes(label, encoding) for some in choices for label in some or ())
+        labels = sorted(seen) if sort else list(seen)
         if not labels:
             raise DataError("every label of the training data is unknown")
         limits.check(len(labels), limits.LABELS, "labels")

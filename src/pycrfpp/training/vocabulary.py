@@ -104,7 +104,7 @@ class Vocabulary:
         vocabulary = cls(
             template,
             encoding,
-            Labelling.of(label_cells, encoding, options),
+            Labelling.of(label_cells, encoding, options, sort=template is not None),
             Selection.of(states, options),
             Selection.of(edges, options),
         )

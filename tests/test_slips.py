@@ -247,3 +247,16 @@ def test_standard_output_is_named_as_a_file_and_leads_to_a_log(folder, name):
     run(*logged, command("crf_test"), "-m", "model", "-o", name, "train.txt")
     tagged = run("crf_test", "-m", "model", "train.txt").stdout
     assert Path("log").read_bytes() == b"before\n" + tagged + b"after\n"
+
+
+def test_a_model_that_records_no_encoding_meets_another(folder):
+    for encoding in ("utf-8", "gbk"):
+        Path(encoding).write_text("北京 A\n\n很大 B\n", encoding)
+        pycrfpp.train(Template("U:%x[0,0]"), encoding).save(f"{encoding}.crf")
+    model = pycrfpp.load("utf-8.crf", encoding="gbk")
+    assert pycrfpp.evaluate(model, "gbk", encoding="gbk").token_accuracy == 1
+    assert model.tag_many([["北京"], ["很大"]]) == [["A"], ["B"]]
+    with pytest.raises(pycrfpp.ModelError, match="different encodings"):
+        pycrfpp.merge([pycrfpp.load("gbk.crf", encoding="gbk"), pycrfpp.load("utf-8.crf")])
+    with pytest.raises(DataError, match="the model's text is not"):
+        pycrfpp.evaluate(pycrfpp.load("gbk.crf"), "utf-8", encoding="utf-8")

@@ -244,19 +244,22 @@ def load(path: Path, *, encoding: str | None = None, threads: int | None = None)
 def with_encoding(parameters: Parameters, encoding: str | None, source: str) -> Parameters:
     """Give an encoding to a model that records none.
 
-    The macros of such a model read its training data as UTF-8. In another encoding they would
-    make other names from the same text, so the model stays UTF-8 and its input is recoded.
+    The model stays UTF-8, and its input is recoded, if it holds UTF-8 text beyond ASCII. So does
+    one with macros that read characters, since they read its training data as UTF-8.
     """
     if not encoding or parameters.encoding:
         return parameters
-    if encoding != "utf-8" and parameters.template and parameters.template.reads_characters:
+    if encoding != "utf-8":
+        reads_characters = parameters.template and parameters.template.reads_characters
+        texts = parameters.states.text.data, parameters.edges.text.data, b"".join(parameters.labels)
         try:
-            for names in (parameters.states, parameters.edges):
-                str(names.text.data, "utf-8")
+            beyond_ascii = [len(str(text, "utf-8")) < len(text) for text in texts]
+            encoding = "utf-8" if reads_characters or any(beyond_ascii) else encoding
         except UnicodeError:
-            raise ModelError(
-                f"{source} was trained with no encoding, so its macros cannot read {encoding}. "
-                "Leave the encoding out and pass bytes, or train again with --encoding (encoding=)"
-            ) from None
-        encoding = "utf-8"
+            if reads_characters:
+                raise ModelError(
+                    f"{source} was trained with no encoding, so its macros cannot read {encoding}. "
+                    "Leave the encoding out and pass bytes, or train again with --encoding "
+                    "(encoding=)"
+                ) from None
     return replace(parameters, encoding=encoding)

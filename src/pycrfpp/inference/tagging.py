@@ -112,7 +112,6 @@ class TableTagger:
 
         def answer(block: Block) -> Any:
             table = dialect.table(block, columns)
-            table.has_text = dialect.encoding is not None and not block.text.isascii()
             if not dialect.conllu:
                 return self.text(table)
             return conllu.relabel(table, self._names.take(self.decode(table)[0][0]))

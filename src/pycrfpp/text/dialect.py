@@ -102,6 +102,11 @@ class Dialect(Settings):
 
     def table(self, block: Block, columns: int = 0) -> Table:
         """`columns` is how many a model reads, if the rows need not end with a label."""
+        table = self._table(block, columns)
+        table.has_text = self.encoding is not None and not block.text.isascii()
+        return table
+
+    def _table(self, block: Block, columns: int) -> Table:
         if self.conllu:
             return conllu.table(block, self.conllu)
         if block.line > 1:

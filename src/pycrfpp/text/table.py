@@ -20,7 +20,7 @@ class Table:
     cells: Ints  # [cells, 2] the start and end of each in `text`
     rows: Ints  # [tokens + 1] each token's first cell
     sequences: Longs  # [sequences + 1] each sequence's first token
-    has_text: bool = False  # some cell came from a str beyond ASCII
+    has_text: bool = False  # some cell is beyond ASCII, and came from a str or a named encoding
     source: str | None = None  # the file, or None for data in memory
     start: int = 0  # the number of the first line in a file, or of the first sequence in memory
     lines: Ints | None = None  # [tokens] each token's line, counted from `start`

@@ -258,3 +258,11 @@ def test_each_command_has_help_with_an_example(name, capsys):
 def test_a_switch_in_place_of_a_model_or_a_function_is_refused(name):
     with pytest.raises(pycrfpp.OptionError, match=name):
         pycrfpp.train(Template(TEMPLATE), make_corpus(5), **{name: True})
+
+
+def test_the_dev_set_must_have_the_vectors_of_training():
+    data = None, [[{"v": np.ones(3)}, {"v": -np.ones(3)}]], [["A", "B"]]
+    with pytest.raises(pycrfpp.DataError, match=r"in the dev set, sequence 0, .* a vector of 3"):
+        pycrfpp.train(*data, dev=[[{"v": np.ones(2)}]], dev_labels=[["A"]])
+    model = pycrfpp.train(*data, dev=[[{"other": np.ones(2)}]], dev_labels=[["A"]])
+    assert model.vector_sizes == {"v:": 3}

@@ -110,3 +110,22 @@ def test_the_command(tmp_path, monkeypatch):
     assert result["trials"][1] == {"c": 0.3, "accuracy": scores.token_accuracy}
     assert run(*words, "--folds", 2).stdout.splitlines()[2].endswith(b"best")
     assert b"is not a model" in run(*words, "-o", "data", check=False).stderr
+
+
+def test_held_out_sequences_count_as_their_weights(tmp_path):
+    spoilt = [[[*row[:-1], "L0"] for row in rows] for rows in CORPUS]
+    mixed = [rows for pair in zip(CORPUS, spoilt, strict=True) for rows in pair]
+    (tmp_path / "template").write_text(TEMPLATE)
+    (tmp_path / "data").write_text(as_text(mixed))
+    (tmp_path / "weights").write_text("1\n0\n" * len(CORPUS))
+    files = tmp_path / "template", tmp_path / "data", "--weights", tmp_path / "weights"
+    result = json.loads(run("pycrfpp", "tune", *files, "-c", 0.3, "--folds", 3, "--json").stdout)
+    clean = pycrfpp.tune(Template(TEMPLATE), CORPUS, candidates=[0.3], folds=3)
+    assert result["trials"][0]["accuracy"] == pytest.approx(clean.accuracies[0.3], abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::pycrfpp.errors.ConvergenceWarning")
+def test_with_a_limit_on_iterations_each_fit_starts_afresh():
+    options = {"solver": "lbfgs", "max_iterations": 2}
+    tuning = pycrfpp.tune(EDGES, CORPUS, candidates=[0.3, 3], dev=DEV, **options)
+    assert tuning.accuracies == {c: accuracy(CORPUS, DEV, c=c, **options) for c in (0.3, 3)}

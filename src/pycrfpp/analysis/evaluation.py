@@ -54,8 +54,7 @@ def evaluate(
     refuse_unknown(options)
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
     # Reading labelled data changes a featurizer, so the model's own will not do.
-    featurizer = Featurizer(model.template, model.parameters.encoding)
-    featurizer.vector_sizes = model.vector_sizes
+    featurizer = Featurizer(model.template, model.parameters.encoding, model.vector_sizes)
 
     def tag(batch: Batch) -> _Part:
         assert batch.labels is not None

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pycrfpp import formats
 from pycrfpp.commands.common import Arguments, add_settings, values_for
 from pycrfpp.commands.saving import train_and_save
-from pycrfpp.errors import DataError, file_errors
+from pycrfpp.commands.weights import add_weights, read_weights
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score as training goes")
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this model's weights")
-    parser.add_argument("--weights", metavar="FILE", help="a weight a line, for each sequence")
+    add_weights(parser)
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="train on this Dask cluster, whose workers read DATA"
     )
@@ -51,7 +51,7 @@ def act(arguments: Arguments) -> None:
             {arguments.model: arguments.format},
             dev=arguments.dev,
             warm_start=arguments.warm_start,
-            weights=arguments.weights and _read_weights(arguments.weights),
+            weights=read_weights(arguments),
             progress=progress,
             client=client,
             **values_for(arguments, Options, Dialect),
@@ -64,17 +64,6 @@ def _client(address: str | None) -> contextlib.AbstractContextManager[object]:
     from pycrfpp.distributed.cluster import connect
 
     return connect(address)
-
-
-def _read_weights(path: str) -> list[float]:
-    weights = []
-    with file_errors("read", path), open(path, encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                weights += [float(line)] if line.strip() else []
-            except ValueError:
-                raise DataError(f"{path}:{number}: {line.strip()!r:.60} is not a number") from None
-    return weights
 
 
 def _describe(progress: Progress) -> str:

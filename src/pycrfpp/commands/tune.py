@@ -13,6 +13,7 @@ from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.commands.common import Arguments, add_settings, values_for
 from pycrfpp.commands.reports import as_json, show
+from pycrfpp.commands.weights import add_weights, read_weights
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
 from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score on")
     parser.add_argument("--folds", type=int, metavar="N", help=f"without --dev (default: {FOLDS})")
+    add_weights(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     names = [field.name for field in dataclasses.fields(Options)]
@@ -53,6 +55,7 @@ def act(arguments: Arguments) -> None:
         candidates=arguments.candidates or CANDIDATES,
         dev=arguments.dev,
         folds=arguments.folds,
+        weights=read_weights(arguments),
         progress=None if arguments.quiet else _report,
         **values_for(arguments, Options, Dialect),
     )

@@ -112,9 +112,11 @@ def _parts_of(sequences: Iterable[Any], size: int) -> Iterator[Sequence[Any]]:
 class Featurizer:
     """Names the features of tokens, with a template or without."""
 
-    def __init__(self, template: Template | None, encoding: str | None) -> None:
+    def __init__(
+        self, template: Template | None, encoding: str | None, vector_sizes: Sizes | None = None
+    ) -> None:
         self.template, self.encoding = template, encoding
-        self.vector_sizes: Sizes = {}  # as the labelled data has them
+        self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
         self._expander = template and Expander(template, encoding)
 
     def of_table(self, table: Table) -> Batch:

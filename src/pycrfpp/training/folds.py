@@ -38,20 +38,25 @@ def folds_of(
         yield _dataset_of(rest, dataset, options, workers), _take(dataset.corpus, held)
 
 
-def count_right(corpus: Corpus, weights: Weights, permitted: Bools | None) -> tuple[int, int]:
-    """Return how many tokens are tagged right, and of how many whose label is not wholly open."""
+def count_right(corpus: Corpus, weights: Weights, permitted: Bools | None) -> tuple[float, float]:
+    """Return how many tokens are tagged right, and of how many whose label is not wholly open.
+
+    Each counts as its sequence's weight.
+    """
     assert corpus.labels is not None
     bounds = None if permitted is None else as_scores(permitted)
     decoder = kernels.for_labels(weights.labels).Decoder(weights, 1.0, bounds)
     predicted = Decoded(*decoder.decode(corpus, 1, False, False)).labels[0]
-    known = corpus.labels >= 0
-    right, scored = int((predicted == corpus.labels).sum()), int(known.sum())
+    right, scored = predicted == corpus.labels, corpus.labels >= 0
     if corpus.label_sets is not None:
-        allowed, sets = corpus.label_sets == 0, -1 - corpus.labels[~known]
-        narrowed = ~allowed.all(axis=1)[sets]
-        right += int(allowed[sets, predicted[~known]][narrowed].sum())
-        scored += int(narrowed.sum())
-    return right, scored
+        open_tokens = ~scored
+        allowed, sets = corpus.label_sets == 0, -1 - corpus.labels[open_tokens]
+        scored[open_tokens] = ~allowed.all(axis=1)[sets]
+        right[open_tokens] = allowed[sets, predicted[open_tokens]]
+    sums = np.add.reduceat([right & scored, scored], corpus.sequences[:-1], axis=1, dtype=float)
+    if corpus.sequence_weights is not None:
+        sums *= corpus.sequence_weights
+    return float(sums[0].sum()), float(sums[1].sum())
 
 
 def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Workers) -> Dataset:

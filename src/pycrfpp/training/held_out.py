@@ -9,7 +9,7 @@ import numpy as np
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
-from pycrfpp.features.sources import Featurizer
+from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
 from pycrfpp.support.arrays import Bools, Ints
@@ -66,8 +66,16 @@ def read_dev(
     markers: Markers,
     workers: Workers,
 ) -> HeldOut | None:
-    if dev is not None:
-        return HeldOut(featurizer.labelled(dev, labels, dialect, workers), markers)
-    if labels is not None:
-        raise OptionError("dev_labels are the labels of dev, which is missing")
-    return None
+    """`featurizer` has read the training data, whose sizes of vectors the dev set must have."""
+    if dev is None:
+        if labels is not None:
+            raise OptionError("dev_labels are the labels of dev, which is missing")
+        return None
+    own = Featurizer(featurizer.template, featurizer.encoding, featurizer.vector_sizes)
+    try:
+        batches = list(own.labelled(dev, labels, dialect, workers))
+    except DataError as error:
+        if paths_in(dev):
+            raise
+        raise DataError(f"in the dev set, {error}") from None
+    return HeldOut(batches, markers)

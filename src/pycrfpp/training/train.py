@@ -68,13 +68,13 @@ def train(
     if isinstance(warm_start, str | os.PathLike):
         warm_start = load(warm_start, threads=settings.threads)
     with Workers(settings.threads) as workers:
-        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
         else:
             from pycrfpp.distributed.dataset import cluster_dataset
 
             dataset = cluster_dataset(client, featurizer, data, labels, weights, dialect, settings)
+        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         fit = Fit(dataset, settings, held_out, warn_at_limit)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))

@@ -59,7 +59,7 @@ def tune(
     """Find which of the `candidates` for C tags held-out tokens best.
 
     They are scored on `dev` or, without it, by cross-validation in `folds` (by default 5) parts.
-    All other arguments are those of `train`.
+    The other arguments and options are those of `train`, without `c` and checkpoints.
     """
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
@@ -78,10 +78,9 @@ def tune(
             raise OptionError("give either a dev set or a number of folds")
     featurizer, report = featurizer_for(template, dialect), progress or (lambda _: None)
     with Workers(settings.threads) as workers:
-        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
         dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
         notice_many_labels(dataset)
-        if held_out:
+        if held_out := read_dev(featurizer, dev, dev_labels, dialect, settings, workers):
             tuning = _on_dev(dataset, path, held_out, workers, report)
         else:
             tuning = _by_folds(dataset, path, folds or FOLDS, workers, report)
@@ -98,7 +97,8 @@ def _fits(
         values = fit.iterate(start, workers)
         yield fit, values
         # Only a run to a convex problem's minimum ends the same wherever it starts.
-        start = values if options.algorithm == "crf" and not options.patience else None
+        convex = options.algorithm == "crf" and not (options.unknown or options.either)
+        start = values if convex and not (options.patience or options.max_iterations) else None
 
 
 def _on_dev(
@@ -125,13 +125,13 @@ def _by_folds(
     workers: Workers,
     report: Callable[[Trial], object],
 ) -> Tuning:
-    totals = np.zeros((len(path), 2), np.int64)
+    totals = np.zeros((len(path), 2))
     for fold, (rest, held) in enumerate(folds_of(dataset, folds, path[0], workers), 1):
         for step, (fit, values) in enumerate(_fits(rest, path, workers)):
             right, scored = count_right(held, rest.layout.with_values(values), fit.permitted)
             totals[step] += right, scored
-            report(Trial(fit.options.c, fold, right / max(scored, 1)))
-    shares = (totals[:, 0] / totals[:, 1].clip(1)).tolist()
+            report(Trial(fit.options.c, fold, right / (scored or 1)))
+    shares = [right / (scored or 1) for right, scored in totals.tolist()]
     best = path[int(np.argmax(shares))]
     accuracies = {options.c: share for options, share in zip(path, shares, strict=True)}
     return Tuning(best.c, accuracies, Fit(dataset, best).run(None, workers))

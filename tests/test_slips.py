@@ -260,3 +260,22 @@ def test_a_model_that_records_no_encoding_meets_another(folder):
         pycrfpp.merge([pycrfpp.load("gbk.crf", encoding="gbk"), pycrfpp.load("utf-8.crf")])
     with pytest.raises(DataError, match="the model's text is not"):
         pycrfpp.evaluate(pycrfpp.load("gbk.crf"), "utf-8", encoding="utf-8")
+
+
+def test_partial_labels_are_not_scored_as_mistakes(folder):
+    Path("data").write_text("a A\nb B\n\na ?\nb A|B\n\na B|?\n")
+    model = pycrfpp.train("words", "data", unknown="?", either="|")
+    assert model.labels == ("A", "B")
+    with pytest.raises(DataError, match=r"'(\?|A\|B)' is a partial one"):
+        pycrfpp.evaluate(model, "data")
+    model.save("model")
+    words = "pycrfpp", "explain", "-m", "model", "--mistakes", "--json"
+    shown = run(*words, "data", "-", stdin=b"a B\n").stdout.splitlines()
+    assert [json.loads(line)["where"] for line in shown] == ["<stdin>:1"]
+
+
+def test_a_merged_model_knows_how_its_files_were_read(folder):
+    Path("data").write_text(CONLLU)
+    model = pycrfpp.train("words", "data", conllu="upos")
+    with pytest.raises(DataError, match="trained with --conllu upos"):
+        pycrfpp.evaluate(pycrfpp.merge([model, model]), "data")

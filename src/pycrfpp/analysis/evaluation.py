@@ -17,6 +17,7 @@ from pycrfpp.features.sources import Featurizer, paths_in
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.inference.tagging import blocks_for
 from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.labels import Markers
 from pycrfpp.support.settings import refuse_unknown
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
@@ -67,6 +68,13 @@ def evaluate(
         else:
             batches = featurizer.labelled(data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding)
+    markers = Markers.of_record(model.parameters.training)
+    for label in scores.labels:
+        if markers.choices(label) != [label]:
+            raise DataError(
+                f"the gold label {label!r} is a partial one, and spans and sequences need whole "
+                "labels. Partly labelled data can be the dev set of train or tune"
+            )
     if not any(scores.labels[label].gold for label in model.labels if label in scores.labels):
         message = "the model has none of the data's labels. Are they in the last column?"
         warnings.warn(message, Notice, stacklevel=2)

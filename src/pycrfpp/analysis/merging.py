@@ -11,6 +11,7 @@ from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.text.dialect import RECORDED
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
 
@@ -41,7 +42,11 @@ def merge(models: Iterable[Model]) -> Model:
         [part.weights for part in parts], rows, columns, len(edges) * count + len(states)
     )
     record: dict[str, object] = {"version": __version__, "merged": [m.training for m in given]}
-    if sizes:  # tagging holds to them
+    # Tagging checks its input against these.
+    record |= {
+        name: part.training[name] for part in parts for name in RECORDED if name in part.training
+    }
+    if sizes:
         record["vector_sizes"] = sizes
     return Model(
         Parameters(

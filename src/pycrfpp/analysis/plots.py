@@ -71,7 +71,9 @@ def plot_learning(model: Model) -> "Figure":
     require_model(model)
     record = model.training
     if not record.get("objectives"):
-        raise ModelError("the model has no record of its training; only our own format keeps one")
+        raise ModelError(
+            "the model has no record of its training, as it was merged or was once in another format"
+        )
     curves = {"objective": record["objectives"]}
     if record["dev_accuracies"]:
         curves["dev accuracy (%)"] = 100 * np.array(record["dev_accuracies"])

@@ -14,6 +14,7 @@ from pycrfpp.commands.common import Arguments, add_inputs, add_settings, values_
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.inference.model import Model, load
 from pycrfpp.inference.tagging import blocks_for
+from pycrfpp.support.labels import Markers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.table import Table
@@ -44,9 +45,10 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
     explainer = Explainer(model, model.predictor.featurizer.of_table(table), arguments.top)
     if arguments.mistakes and model.template:
         table.require_columns(model.template.columns + 1)
-    for token, label in enumerate(explainer.labels.tolist()):
+    markers = Markers.of_record(model.parameters.training)
+    for token, label in enumerate(model.labels[number] for number in explainer.labels.tolist()):
         row = [to_text(cell, model.parameters.encoding) for cell in table.row(token)]
-        if arguments.mistakes and row[-1] == model.labels[label]:
+        if arguments.mistakes and label in (markers.choices(row[-1]) or [label]):
             continue
         where, explanation = table.where(token), explainer.explain(token)
         if arguments.json:

@@ -41,6 +41,7 @@ def labels_of(tagger):
     [
         "-m {} -v 3 -n2 -c 1.5",
         "-v3 -n 2 -c1.5 -m {} ",
+        "-m {} -v 3 -c 1.5 -n2 test.txt",
         "-m '{}' --verbose=3 --nbest 2 --cost-factor=1.5",
         'crf_test --model="{}" -v 3 -n2 -c 1.5 -o ignored',
     ],

@@ -90,8 +90,13 @@ def test_each_reads_the_other_ones_models(oracle, trained):
     assert answers[0] == answers[1]
 
 
-def test_crfpp_converts_our_text_model(oracle, tmp_path):
-    run("crf_learn", "-t", *write(tmp_path, TEMPLATE + "B1:%x[0,1]", CORPUS), tmp_path / "ours")
+@pytest.mark.parametrize(
+    ("template", "options"),
+    [(TEMPLATE + "B1:%x[0,1]", ""), ("U\nB", ""), (TEMPLATE, "-a CRF-L1 -c 0.0001")],
+    ids=["usual", "no columns", "no weights"],
+)
+def test_crfpp_converts_our_text_model(oracle, tmp_path, template, options):
+    run("crf_learn", "-t", *options.split(), *write(tmp_path, template, CORPUS), tmp_path / "ours")
     run(oracle / "crf_learn", "-C", tmp_path / "ours.txt", tmp_path / "theirs")
     answers = [
         run(oracle / "crf_test", "-v2", "-m", tmp_path / name, tmp_path / "data").stdout

@@ -34,6 +34,7 @@ B"""
         ("U:%x[0,0] # CRF++ keeps this\nB  # too", "U:%x[0,0] # CRF++ keeps this\nB  # too"),
         ("u:%x[0,0]  # not %x[1,0]\nb # 100%", "U:%x[0,0]\nB"),
         ('U:%t[0,0," #"]#%X[0,0] # a comment', 'U:%t[0,0," #"]#%X[0,0]'),
+        ("//U0:%x[0,0]\n; U1:%x[1,0]\nB", "B"),
         (EVERY_MACRO, EVERY_MACRO),
     ],
 )

@@ -63,6 +63,8 @@ def _parse(options: str) -> tuple[str, str | None, Report]:
         name, text = _LONG_NAMES.get(flag[1:], flag[2:]), "".join(forms)
         if name not in _KINDS:
             raise OptionError(f"unrecognized option {flag}")
+        if _KINDS[name] is not str:
+            text = text.partition(" ")[0]  # CRF++ ignores a word that follows
         try:
             values[name.replace("-", "_")] = _KINDS[name](text)
         except ValueError:

@@ -157,7 +157,7 @@ def _read_lines(data: bytes, source: str) -> list[Line]:
     lines, skipped = [], 0
     texts = unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
     for number, text in enumerate(map(bytes.strip, texts), 1):
-        if not text or text.startswith(b"#"):
+        if not text or text.startswith((b"#", b"//", b";")):
             continue
         if re.search(rb"%\w+\[", text) or _BARE.fullmatch(text):
             lines += _read_line(text, f"{source}:{number}")

@@ -34,8 +34,10 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 def write(parameters: Parameters, file: BinaryIO) -> None:
     assert parameters.template
     weights = parameters.weights.matrix().reshape(-1)
+    if not len(weights):  # CRF++ takes a count of 0, here and for the columns, to be missing
+        weights = np.zeros(len(parameters.labels), np.float32)
     header = b"version: %d\ncost-factor: 1\nmaxid: %d\nxsize: %d"
-    header %= crfpp.VERSION, len(weights), parameters.template.columns
+    header %= crfpp.VERSION, len(weights), max(parameters.template.columns, 1)
     for block in (header, b"\n".join(parameters.labels), bytes(parameters.template)):
         file.write(block + b"\n\n")
     names, ids = crfpp.Features.joined(crfpp.features_of(parameters))

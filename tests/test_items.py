@@ -117,11 +117,11 @@ def test_a_key_has_vectors_of_one_size_in_all_the_data():
     ("labels", "message"),
     [
         ([["A"], ["A"]], "sequence 1 has 2 tokens but 1 labels"),
-        ([["A"]], "sequence 1 has no list of labels"),
-        ([["A"], ["A", "B"], None], "more lists of labels than sequences"),
+        ([["A"]], "sequence 1 has no entry in labels"),
+        ([["A"], ["A", "B"], None], "more entries in labels than sequences"),
         ([["A"], ["A", 1]], "in the labels, sequence 1, token 1: .*int"),
         (None, "pass the labels"),
-        (3, "expected a list of lists of labels"),
+        (3, "labels must be a list with an entry for each sequence, not int"),
     ],
 )
 def test_labels_that_do_not_fit(labels, message):
@@ -138,8 +138,10 @@ def test_dicts_lists_and_a_template_train_the_same_model():
     for sequences in (as_dicts, as_lists):
         model = train(None, iter(sequences), iter(labels))
         assert list(model.parameters.states) == list(wanted.parameters.states)
+        columns = [model.labels.index(label) for label in wanted.labels]
         for tokens, rows in zip(sequences[:10], corpus, strict=False):
-            np.testing.assert_allclose(model.marginals(tokens), wanted.marginals(rows), atol=1e-6)
+            found = model.marginals(tokens)[:, columns]
+            np.testing.assert_allclose(found, wanted.marginals(rows), atol=1e-6)
 
 
 def test_empty_tokens_and_sequences(tmp_path):

@@ -43,9 +43,13 @@ def test_cross_validation_agrees_with_separate_runs(options):
         start, stop = 50 * trial.fold - 50, 50 * trial.fold
         rest, held = CORPUS[:start] + CORPUS[stop:], CORPUS[start:stop]
         kept = np.delete(weights, slice(start, stop))
+        copies = np.repeat(range(50), (5 * weights[start:stop]).astype(int))
+        held = [held[number] for number in copies]
         expected = accuracy(rest, held, c=trial.c, weights=kept, tolerance=1e-6, **options)
         assert trial.accuracy == pytest.approx(expected, abs=0.005)
-        right[trial.c] += trial.accuracy * sum(map(len, held)) / sum(map(len, CORPUS))
+        right[trial.c] += (
+            trial.accuracy * sum(map(len, held)) / (5 * weights @ list(map(len, CORPUS)))
+        )
     assert tuning.accuracies == pytest.approx(right)
     assert tuning.model.training["sequences"] == 150
     assert tuning.model.training["options"]["c"] == max(right, key=right.get)

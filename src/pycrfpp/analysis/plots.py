@@ -72,7 +72,7 @@ def plot_learning(model: Model) -> "Figure":
     record = model.training
     if not record.get("objectives"):
         raise ModelError(
-            "the model has no record of its training, as it was merged or was once in another format"
+            "the model has no record of its training: it was merged, or once in another format"
         )
     curves = {"objective": record["objectives"]}
     if record["dev_accuracies"]:

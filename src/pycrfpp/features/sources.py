@@ -63,7 +63,7 @@ def chunks_of(
         )
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable | None):
         raise DataError(
-            f"{name} must have an entry for each sequence, and cannot be a {type(labels).__name__}"
+            f"{name} must be a list with an entry for each sequence, not {type(labels).__name__}"
         )
     label_lists = None if labels is None else iter(_settled(labels))
     start = 0

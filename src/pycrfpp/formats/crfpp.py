@@ -65,8 +65,8 @@ def features_of(parameters: Parameters) -> list[Features]:
     labels = len(parameters.labels)
     middle, end = parameters.first_state_row * labels, parameters.weights.rows * labels
     return [
-        Features(parameters.edges, np.arange(0, middle, labels**2, np.int32)),
-        Features(parameters.states, np.arange(middle, end, labels, np.int32)),
+        Features(parameters.edges, np.arange(0, middle, labels**2, dtype=np.int32)),
+        Features(parameters.states, np.arange(middle, end, labels, dtype=np.int32)),
     ]
 
 

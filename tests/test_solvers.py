@@ -231,3 +231,22 @@ def test_a_rare_label_is_brought_back_from_far_out_on_a_large_value():
     start = Model(replace(best.parameters, weights=Weights.of(matrix)))
     again = pycrfpp.train(None, sequences, labels, solver="lbfgs", warm_start=start)
     assert again.training["objective"] == pytest.approx(best.training["objective"], rel=1e-3)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_one_outlier_does_not_hold_its_feature_still(sparse):
+    sequences, labels = make_dicts(100)
+    sizes = [[{"bias": 1, "size": int(t["word"][1:]) % 3} for t in s] for s in sequences]
+    usual = pycrfpp.train(None, sizes, labels, sparse=sparse)
+    label = usual.tag([{"size": 1e6}])[0]  # so the outlier costs next to nothing
+    data = [*sizes, [{"size": 1e6}]], [*labels, [label]]
+    objective = pycrfpp.train(None, *data, sparse=sparse).training["objective"]
+    assert objective == pytest.approx(usual.training["objective"], rel=1e-3)
+
+
+def test_a_stall_warns_even_where_the_limit_would_not(monkeypatch):
+    steps = lbfgs.minimise
+    monkeypatch.setattr(lbfgs, "minimise", lambda *given: itertools.islice(steps(*given), 2))
+    with pytest.warns(pycrfpp.ConvergenceWarning, match="after 2 iterations"):
+        model = pycrfpp.train(None, *make_dicts(), solver="lbfgs", warn_at_limit=False)
+    assert model.training["ending"] == "stalled"

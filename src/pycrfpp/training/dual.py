@@ -207,8 +207,8 @@ def _cycles(problem: Problem, state: _State) -> Iterator[float]:
 def minimise(
     problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
 ) -> Generator[Step, None, tuple[Floats, bool]]:
-    """Yield the best weights so far. If progress stalls, return them for another solver, and
-    whether any were yielded.
+    """Yield the best weights so far. If progress stalls, or the end is in doubt, return them for
+    another solver, and whether any were yielded.
 
     Each iteration ends with the exact objective, which costs a pass. So unless the problem is
     `watched`, one lasts until the gap has fallen tenfold.
@@ -232,6 +232,9 @@ def minimise(
             if due:
                 gauge.compare(gap, found.value)
             done = fraction_done(gauge.distance, gauge.tolerance)
-            yield Step(best, lowest, done, converged=gauge.distance <= gauge.tolerance)
+            near = gauge.distance <= gauge.tolerance
+            yield Step(best, lowest, done, converged=near and not problem.has_large_values)
             yielded = True
+            if near:  # an outlier holds its feature still, and hides that part of the gap
+                break
     return best, yielded

@@ -102,7 +102,7 @@ class Fit:
     ) -> Floats:
         """Run the solver, which uses up `start`, and return the values to keep."""
         self.ending = self._iterate(start, workers, progress)
-        if self.ending == "limit" and self.warn_at_limit:
+        if self.ending == "stalled" or (self.ending == "limit" and self.warn_at_limit):
             count = len(self.objectives)
             message = f"training stopped after {count} iterations, before it converged"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -130,8 +130,8 @@ class Fit:
             if options.patience and len(self.objectives) - self.kept[1] >= options.patience:
                 return "patience"
             if len(self.objectives) >= options.iteration_limit:
-                break
-        return "limit"
+                return "limit"
+        return "stalled"
 
     def _save_checkpoint(self, path: str) -> None:
         try:

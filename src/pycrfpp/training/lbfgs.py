@@ -56,9 +56,14 @@ class _History:
             for table, shared in zip(tables, (True, small[:, None]), strict=True):
                 np.copyto(table, np.einsum("ij->i", table)[:, None] / table.shape[1], where=shared)
         diagonal += problem.layout.per_entry(problem.l2 + np.float32(problem.l1))
-        np.reciprocal(np.sqrt(diagonal, out=diagonal), out=diagonal)
-        if problem.moments[1].max() > 1:  # the root undid only half of a large value's scale
-            diagonal /= problem.layout.per_entry(np.sqrt(np.maximum(problem.moments[1], 1)))
+        if problem.moments[1].max() > 1:
+            # The root undoes only half of a large value's scale. But a few outliers make the mean
+            # square far too large, so no step is left shorter than Newton's.
+            squares = problem.layout.per_entry(np.maximum(problem.moments[1], 1))
+            np.minimum(np.sqrt(diagonal) * np.sqrt(squares), diagonal.clip(1), out=diagonal)
+        else:
+            np.sqrt(diagonal, out=diagonal)
+        np.reciprocal(diagonal, out=diagonal)
         for slot in self.order:
             self._yy[: self._filled, slot] = self._products(self._changes[slot], diagonal)[1]
 
@@ -104,11 +109,12 @@ def minimise(problem: Problem, start: Floats) -> Steps:
     trial, gradient, trial_gradient, direction, slope = (np.empty_like(start) for _ in range(5))
     current = problem.evaluate(values, gradient)
     objectives = [current.value]
-    next_preconditioning = 0
+    next_preconditioning, uneven = 0, problem.has_large_values
+    tolerance = problem.tolerance / 10 if uneven else problem.tolerance  # it may cross plateaus
     while True:
         if len(objectives) > next_preconditioning:
             history.precondition(values)
-            next_preconditioning = 3 * len(objectives)
+            next_preconditioning = len(objectives) + (10 if uneven else 2 * len(objectives))
         if l1:
             _in_slices(problem, problem.kernels.steepest, values, gradient, l1, slope)
         derivative = history.direction(values, slope if l1 else gradient, direction)
@@ -128,8 +134,7 @@ def minimise(problem: Problem, start: Floats) -> Steps:
         current = found
         objectives.append(current.value)
         gap = _gap(objectives)
-        converged = gap <= problem.tolerance
-        yield Step(values, current, fraction_done(gap, problem.tolerance), converged=converged)
+        yield Step(values, current, fraction_done(gap, tolerance), converged=gap <= tolerance)
 
 
 def _gap(objectives: list[float]) -> float:

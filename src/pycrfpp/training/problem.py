@@ -134,6 +134,11 @@ class Problem:
     def kernels(self) -> Any:
         return kernels.for_labels(self.layout.labels)
 
+    @property
+    def has_large_values(self) -> bool:
+        """Values in the hundreds often come with outliers, whose curvature comes and goes."""
+        return bool(self.moments[1].max() > 1e4)
+
     def evaluate(self, values: Floats, gradient: Floats | None = None) -> Evaluation:
         """Return the objective. The gradient leaves out the L1 term."""
         weights = self.layout.with_values(values)

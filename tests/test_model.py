@@ -101,6 +101,48 @@ def grouped(lists):
     return ((item for _, item in group) for _, group in groupby(pairs, itemgetter(0)))
 
 
+def with_one_token(lists):
+    def tokens(items):
+        token = {}
+        for item in items:
+            token.update(item)
+            yield token
+            token.clear()
+
+    return map(tokens, lists)
+
+
+def test_generators_that_refill_a_token_an_array_or_the_pins():
+    sequences, labels = make_dicts(30)
+    model = train(None, sequences, labels)
+    assert model.tag_many(with_one_token(sequences)) == model.tag_many(sequences)
+    pins = next(with_one_token([[{0: "L0"}, {0: "L1"}]]))
+    assert [tags[0] for tags in model.tag_many(sequences[:2], allowed=pins)] == ["L0", "L1"]
+    buffer, rows = np.zeros((1, 2)), np.eye(2)[:, None]
+    model = train(None, list(rows), [["A"], ["B"]])
+    assert model.tag_many(np.add(row, 0, out=buffer) for row in rows) == [["A"], ["B"]]
+
+
+class Frame:
+    """As pandas' does, it iterates over the names of its columns."""
+
+    def __init__(self, **columns):
+        self.columns = columns
+
+    def __iter__(self):
+        return iter(self.columns)
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(list(self.columns.values()), object).T
+
+
+def test_a_data_frame_is_a_sequence_of_its_rows():
+    model = train("words", [Frame(word=["a", "b"])], [Frame(label=["A", "B"])])
+    assert model.tag(Frame(word=["a", "b"])) == ["A", "B"]
+    with pytest.raises(DataError, match="needs their lengths"):
+        model.tag_many(Frame(word=["a", "b"]))
+
+
 @pytest.mark.parametrize("lazily", [refilled, grouped])
 def test_a_generator_whose_sequences_last_only_until_the_next(lazily):
     sequences, labels = make_dicts(30)

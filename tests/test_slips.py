@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pycrfpp
@@ -49,6 +50,7 @@ def test_text_is_not_split_into_words():
     for slip in (
         lambda: model.tag("New York is"),
         lambda: model.tag_many(["New", "is"]),
+        lambda: model.tag_many(np.array(["New", "is"])),
         lambda: pycrfpp.train("words", ["the", "cat"], ["DET", "NOU"]),
     ):
         with pytest.raises(DataError, match="a list of words"):
@@ -71,6 +73,7 @@ def test_candidates_are_given_one_at_a_time(folder):
     ("template", "data", "options", "message"),
     [
         ("words", PLACES, {"weights": [0, 0]}, "every sequence has the weight 0"),
+        ("words", PLACES, {"weights": {0: 5, 1: 1}}, "weights must be a list"),
         ("words", [["a", "b"]], {"labels": [["O", 1]]}, "labels, .* 1: 1 is of type int, not a"),
         ("words", [["a", None]], {"labels": [["O", "O"]]}, "1: None is of type NoneType, not a"),
         (None, [[{"v": [0.1, 0.2]}]], {"labels": [["O"]]}, "key 'v': .* pass a NumPy array"),

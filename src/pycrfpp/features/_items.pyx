@@ -184,7 +184,7 @@ cdef class Walker:
         except (TypeError, ValueError, OverflowError) as error:
             keys = "".join([f", key {key!r:.60}" for key in reversed(self.path)])
             kind = LimitError if isinstance(error, LimitError) else DataError
-            raise kind(f"sequence {number}, token {self.token - start}{keys}: {error}") from None
+            raise kind(f"sequence {number}, token {self.token - start}{keys}: {error}") from error
         self.sources = None
         return (starts.array(INT64), tokens.array(INT64), self.keys.array(UINT64),
                 self.values.array(FLOAT32) if self.has_values else None, self.vectors,

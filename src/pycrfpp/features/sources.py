@@ -2,10 +2,11 @@
 
 import os
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 CHUNK_TOKENS = 1 << 13
+_REFILLABLE = list, dict, set, deque, np.ndarray
 
 
 @dataclass(slots=True)
@@ -57,9 +59,9 @@ def chunks_of(
     """`name` is what errors call the labels. Chunks are smaller if each gives many `ranks`."""
     if isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable):
         raise DataError(f"expected a list of sequences, not {type(sequences).__name__}")
-    if is_matrix(sequences):
+    if is_matrix(sequences) or hasattr(sequences, "columns"):
         raise DataError(
-            "one matrix for all sequences needs their lengths: Stacked(matrix, lengths)"
+            "one matrix or data frame for all sequences needs their lengths: Stacked(rows, lengths)"
         )
     if isinstance(labels, str | bytes) or not isinstance(labels, Iterable | None):
         raise DataError(
@@ -80,10 +82,14 @@ def chunks_of(
 
 
 def _settled(items: Iterable[Any]) -> Iterable[Any]:
-    """Copy a generator's items as they come. It may refill one list, or be a `groupby`."""
-    if isinstance(items, list | tuple):
-        return items
-    return (list(item) if isinstance(item, list | Iterator) else item for item in items)
+    """Copy a generator's items as they come. It may refill one object, or be a `groupby`."""
+    return items if isinstance(items, list | tuple) else map(_snapshot, items)
+
+
+def _snapshot(item: Any) -> Any:
+    if isinstance(item, Iterator):
+        return list(map(_snapshot, item))
+    return item.copy() if isinstance(item, _REFILLABLE) else item
 
 
 def _parts_of(sequences: Iterable[Any], size: int) -> Iterator[Sequence[Any]]:
@@ -191,7 +197,7 @@ class Featurizer:
         return dialect.table(piece) if isinstance(piece, Block) else self._packed(piece)
 
     def _packed(self, chunk: Chunk) -> Table:
-        if str in map(type, chunk.sequences) and self._is_for_words:
+        if self._is_for_words and any(map(isinstance, chunk.sequences, repeat(str))):
             raise DataError(
                 "the template 'words' needs each sequence as a list of words, and a str would be "
                 "read a character at a time. Split the text, as with text.split()"

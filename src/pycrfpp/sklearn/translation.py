@@ -1,5 +1,6 @@
 """From sklearn-crfsuite's parameters to the options of `train`."""
 
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -63,8 +64,8 @@ def options_for(parameters: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in parameters.items() if value is not None}
     if given.get("algorithm") == "averaged-perceptron":
         given["algorithm"] = "ap"
-    if isinstance(limit := given.get("max_iterations"), float) and limit.is_integer():
-        given["max_iterations"] = int(limit)  # as a search over a range of floats gives it
+    if isinstance(limit := given.get("max_iterations"), numbers.Real) and limit % 1 == 0:
+        given["max_iterations"] = round(limit)  # as a search over a range of floats gives it
     checked = _Checked.take(dict(given))
     for name in _ALGORITHMS["lbfgs"]:
         if name in given and name not in _ALGORITHMS[checked.algorithm]:

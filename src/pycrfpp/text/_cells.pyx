@@ -96,6 +96,8 @@ def pack(sequences, str encoding, int64_t first_sequence):
         for sequence in sequences:
             if isinstance(sequence, (bytes, dict)):
                 raise TypeError("a sequence is a list of tokens, or a str of characters")
+            if not isinstance(sequence, (list, str)) and hasattr(sequence, "columns"):
+                sequence = np.asarray(sequence)  # a data frame would give its columns' names
             for token in sequence:
                 if isinstance(token, (str, bytes)):
                     has_text |= add_cell(text, cells, token, encoding)
@@ -112,7 +114,7 @@ def pack(sequences, str encoding, int64_t first_sequence):
             offsets.add_int64(tokens)
             start, number = tokens, number + 1
     except (TypeError, UnicodeError) as error:
-        raise DataError(f"sequence {number}, token {tokens - start}: {error}") from None
+        raise DataError(f"sequence {number}, token {tokens - start}: {error}") from error
     return (text.array(UINT8), cells.array(INT32).reshape(-1, 2), rows.array(INT32),
             offsets.array(INT64), has_text)
 

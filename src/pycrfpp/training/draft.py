@@ -1,6 +1,6 @@
 """The first pass over training data: number each name as it comes, a batch at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -170,6 +170,8 @@ def refuse_weightless(weights: Floats | None) -> None:
 
 
 def checked_weights(weights: Iterable[float], count: int) -> Floats:
+    if isinstance(weights, Mapping | Set):
+        raise DataError("the sequence weights must be a list, in the order of the sequences")
     try:
         array = np.array(list(weights), np.float64)
     except (TypeError, ValueError) as error:

@@ -153,3 +153,8 @@ def test_the_command(model, expected, tmp_path):
     assert figures["types"]["x/1"]["f1"] == expected.types["x/1"].f1
     output = run("pycrfpp", "eval", stdin="词 名 动\n词 名 名\n".encode("gbk")).stdout
     assert "名 -> 动".encode("gbk") in output
+
+
+def test_words_in_a_scheme_of_six_tags():
+    scores = evaluate_labels([["B", "B2", "B3", "M", "E", "S"]], [["B", "B2", "E", "B", "E", "S"]])
+    assert (scores.words, scores.outside) == (Counts(right=1, predicted=3, gold=2), ())

@@ -49,6 +49,7 @@ FORMS = {
     "mixed line ends": (mixed_ends(CLEAN), {}),
     "pasted windows files": (CLEAN.replace(b"\t", b"\r\t"), {}),
     "bom": (codecs.BOM_UTF8 + CLEAN, {}),
+    "joined files with boms": (b"".join(as_text([s]).encode("utf-8-sig") for s in CORPUS), {}),
     "trailing white space": (CLEAN.replace(b"\n", b" \t \n"), {}),
     "runs of white space": (CLEAN.replace(b"\t", b" \t\t "), {}),
     "indented": (b"  " + CLEAN.replace(b"\n", b"\n\t"), {}),

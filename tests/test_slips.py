@@ -269,8 +269,9 @@ def test_partial_labels_are_not_scored_as_mistakes(folder):
     Path("data").write_text("a A\nb B\n\na ?\nb A|B\n\na B|?\n")
     model = pycrfpp.train("words", "data", unknown="?", either="|")
     assert model.labels == ("A", "B")
-    with pytest.raises(DataError, match=r"'(\?|A\|B)' is a partial one"):
-        pycrfpp.evaluate(model, "data")
+    for heir in (model, pycrfpp.merge([model, model])):
+        with pytest.raises(DataError, match=r"'(\?|A\|B)' is a partial one"):
+            pycrfpp.evaluate(heir, "data")
     model.save("model")
     words = "pycrfpp", "explain", "-m", "model", "--mistakes", "--json"
     shown = run(*words, "data", "-", stdin=b"a B\n").stdout.splitlines()
@@ -282,3 +283,33 @@ def test_a_merged_model_knows_how_its_files_were_read(folder):
     model = pycrfpp.train("words", "data", conllu="upos")
     with pytest.raises(DataError, match="trained with --conllu upos"):
         pycrfpp.evaluate(pycrfpp.merge([model, model]), "data")
+
+
+def test_another_field_of_conllu(folder):
+    Path("data").write_text(CONLLU)
+    pycrfpp.train("words", "data", conllu="upos").save("model")
+    said = run("pycrfpp", "tag", "-m", "model", "--conllu", "xpos", "data").stderr
+    assert b"trained with --conllu upos, not xpos" in said
+
+
+def test_a_model_is_named_where_tagged_text_goes(folder):
+    for name in ("model", "other"):
+        pycrfpp.train("template", "train.txt").save(name)
+    said = run("crf_test", "-m", "model", "-o", "other", "train.txt", check=False).stderr
+    assert b"cannot write other: it is a model" in said
+    assert pycrfpp.load("other").labels
+
+
+def test_semicolons_beside_decimal_commas(folder):
+    Path("sheet.csv").write_text("1,5;A\n2,5;A\n3,5;B\n")
+    with pytest.raises(DataError, match="use --delimiter semicolon"):
+        pycrfpp.train("words", "sheet.csv")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+def test_the_other_standard_streams_are_closed(folder):
+    pycrfpp.train("template", "train.txt").save("model")
+    words = "sh", command("crf_test"), "-m", "model"
+    said = run(Path("/bin/sh"), "-c", '"$@" <&-', *words, check=False).stderr
+    assert said == b"crf_test: error: cannot read standard input: it is closed\n"
+    assert not run(Path("/bin/sh"), "-c", '"$@" 2>&-', *words, "missing", check=False).stdout

@@ -235,8 +235,14 @@ def test_a_rare_label_is_brought_back_from_far_out_on_a_large_value():
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_one_outlier_does_not_hold_its_feature_still(sparse):
-    sequences, labels = make_dicts(100)
-    sizes = [[{"bias": 1, "size": int(t["word"][1:]) % 3} for t in s] for s in sequences]
+    sequences, labels = make_dicts(100, seed=2)
+    sizes = [
+        [
+            {"word": t["word"], "size": int(label[1:]) + len(t["word"])}
+            for t, label in zip(*pair, strict=True)
+        ]
+        for pair in zip(sequences, labels, strict=True)
+    ]
     usual = pycrfpp.train(None, sizes, labels, sparse=sparse)
     label = usual.tag([{"size": 1e6}])[0]  # so the outlier costs next to nothing
     data = [*sizes, [{"size": 1e6}]], [*labels, [label]]

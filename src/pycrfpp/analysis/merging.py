@@ -11,9 +11,10 @@ from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Longs, offsets_of
-from pycrfpp.text.dialect import RECORDED
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
+
+_INHERITED = ("conllu", "delimiter", "header", "unknown", "either")  # input is checked against them
 
 
 def merge(models: Iterable[Model]) -> Model:
@@ -42,11 +43,10 @@ def merge(models: Iterable[Model]) -> Model:
         [part.weights for part in parts], rows, columns, len(edges) * count + len(states)
     )
     record: dict[str, object] = {"version": __version__, "merged": [m.training for m in given]}
-    # Tagging checks its input against these.
     record |= {
-        name: part.training[name] for part in parts for name in RECORDED if name in part.training
+        name: part.training[name] for part in parts for name in _INHERITED if name in part.training
     }
-    if sizes:
+    if sizes:  # tagging holds to them
         record["vector_sizes"] = sizes
     return Model(
         Parameters(

@@ -1,14 +1,17 @@
 """Read spans off labels as conlleval does, which also gives ill-formed labellings a meaning."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pycrfpp.errors import DataError
 from pycrfpp.support.arrays import Ints, Longs
 from pycrfpp.support.labels import split_label
 
 _PREFIXES, _OPENING, _CLOSING = map(frozenset, ("BIMELSU", "BSU", "ELSU"))
+_NUMBERED = re.compile(r"[BM]\d")
 
 
 class Span(NamedTuple):
@@ -24,6 +27,10 @@ class SpanReader:
 
     def __init__(self, labels: Sequence[str]) -> None:
         parts = [split_label(label) for label in labels]
+        if "E" in labels:  # finer schemes for words number their middles: B B2 B3 M E
+            parts = [
+                ("M" if _NUMBERED.fullmatch(prefix) else prefix, kind) for prefix, kind in parts
+            ]
         self.prefixes = [prefix for prefix, _ in parts]
         self.inside, self._opens, self._closes = (
             np.array([prefix in some for prefix in self.prefixes], bool)
@@ -54,6 +61,8 @@ def spans(labels: Iterable[str]) -> list[Span]:
     [Span(type='PER', start=0, stop=2), Span(type='LOC', start=3, stop=4)]
     """
     labels = list(labels)
+    if not all(isinstance(label, str) for label in labels):
+        raise DataError("spans takes the labels of one sequence, each a str")
     reader = SpanReader(labels)
     found = reader.find(np.arange(len(labels), dtype=np.int32), np.array([0, len(labels)]))
     rows = zip(*(part.tolist() for part in found), strict=True)

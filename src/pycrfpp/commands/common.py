@@ -97,7 +97,8 @@ def run(
     arguments = parser.parse_intermixed_args(words)
 
     def say(message: object, *_: Any, **__: Any) -> None:
-        print(f"{parser.prog}: {message}", file=sys.stderr)
+        if sys.stderr:  # or `print` would take standard output
+            print(f"{parser.prog}: {message}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():

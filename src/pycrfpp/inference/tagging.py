@@ -62,6 +62,9 @@ def blocks_for(
 ) -> Iterator[Block | None]:
     """Read a model's input, and refuse it if it seems to need an option that training had."""
     record = model.parameters.training
+    if dialect.conllu and record.get("conllu", dialect.conllu) != dialect.conllu:
+        message = f"the model was trained with --conllu {record['conllu']}, not {dialect.conllu}"
+        warnings.warn(message, Notice, stacklevel=2)
     for block in dialect.blocks(paths, model.parameters.encoding, size):
         if block and (forgotten := dialect.forgotten(record, block)):
             raise DataError(

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from pycrfpp import formats
 from pycrfpp.errors import OptionError
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
-from pycrfpp.formats.atomic import check_writable
 from pycrfpp.inference.model import Model, Ranking, load
 from pycrfpp.sklearn.fitted import Fitted, PairWeights, TrainingLog
 from pycrfpp.sklearn.metrics import flat_accuracy_score
@@ -108,7 +108,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
             raise OptionError("pass both X_dev and y_dev, or neither")
         options = options_for(vars(self))  # a subclass's get_params may leave some out
         if self.model_filename is not None:
-            check_writable(self.model_filename)
+            formats.check_target(self.model_filename)
         start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
         model = train(
             self.template,

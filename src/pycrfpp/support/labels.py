@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -105,12 +105,6 @@ class Markers(Settings):
     either: str | None = option(
         None, "the text between labels of which one is right, such as | in NN|VB", metavar="TEXT"
     )
-
-    @classmethod
-    def of_record(cls, training: Mapping[str, Any]) -> Self:
-        """Return those that a model was trained with."""
-        options = training.get("options")
-        return cls.take(dict(options) if isinstance(options, dict) else {})
 
     def choices(self, cell: str) -> list[str] | None:
         """Return the labels that a cell allows, or None for all."""

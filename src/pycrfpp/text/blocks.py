@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError, file_errors
+from pycrfpp.errors import DataError, FileError, file_errors
 from pycrfpp.text._cells import count_lines, last_break
 
 Path = str | os.PathLike[str]
@@ -38,6 +38,8 @@ def read_blocks(
     """
     source = "<stdin>" if path == "-" else os.fspath(path)
     with file_errors("read", source), ExitStack() as stack:
+        if path == "-" and not sys.stdin:
+            raise FileError("cannot read standard input: it is closed")
         file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         yield from cut_blocks(_read_pieces(file, source, size), source, filler, recode)
 
@@ -75,7 +77,7 @@ def cut_blocks(
             end = last_break(pending, line_start, filler)
             # A file's first block keeps its first row, which may be a header.
             if end and (line > 1 or end > BLOCK_BYTES or pending[:end].strip(filler + b"\n")):
-                block = Block(bytes(pending[:end]), source, line, marked)
+                block = Block(_unmarked(bytes(pending[:end]), filler), source, line, marked)
                 del pending[:end]
                 line += count_lines(block.text)
                 yield block
@@ -88,7 +90,16 @@ def cut_blocks(
         line += pending.count(b"\n") + _lines_before(error)
         raise DataError(f"{source}:{line}: {error}. Is the encoding right?") from None
     if pending:
-        yield Block(bytes(pending) + b"\n" * (pending[-1] != ord("\n")), source, line, marked)
+        text = bytes(pending) + b"\n" * (pending[-1] != ord("\n"))
+        yield Block(_unmarked(text, filler), source, line, marked)
+
+
+def _unmarked(text: bytes, filler: bytes) -> bytes:
+    """Drop the byte-order marks that joining files leaves at the starts of sequences."""
+    if codecs.BOM_UTF8 not in text:
+        return text
+    start = rb"(?m)(\A|^[%s]*+\n)" % re.escape(filler)
+    return re.sub(start + codecs.BOM_UTF8 + rb"(?![ \t])", rb"\1", text)  # unless it is a token
 
 
 def _read_pieces(file: Any, source: str, size: int) -> Iterator[bytes | None]:

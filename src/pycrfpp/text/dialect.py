@@ -15,7 +15,6 @@ from pycrfpp.text.encodings import shown
 from pycrfpp.text.table import Table
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
-RECORDED = ("delimiter", "conllu", "header")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,8 @@ class Dialect(Settings):
     @property
     def record(self) -> dict[str, str | bool]:
         """What a model keeps of how its training files were read."""
-        return {name: value for name in RECORDED if (value := getattr(self, name))}
+        options = {"delimiter": self.delimiter, "conllu": self.conllu, "header": self.header}
+        return {name: value for name, value in options.items() if value}
 
     def forgotten(self, record: Mapping[str, Any], block: Block) -> str | None:
         """Name an option of a model's record that this lacks, and that the block seems to need."""

@@ -118,7 +118,7 @@ class Table:
     def apparent_delimiter(self) -> str | None:
         """Name the delimiter that all of the first rows hold, if they are mostly single cells."""
         first = b" ".join(self.row(0))
-        for name, byte in (("comma", b","), ("semicolon", b";")):
+        for name, byte in (("semicolon", b";"), ("comma", b",")):  # a comma may be a decimal one
             if byte in first and len(first) > 1:
                 rows = [self.row(token) for token in range(min(self.tokens, 50))]
                 single = sum(len(row) == 1 for row in rows)

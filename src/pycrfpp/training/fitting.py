@@ -197,6 +197,7 @@ class Fit:
             "dev_accuracies": self.accuracies[:],
             **self.dataset.dialect.record,
         }
+        record |= {name: options[name] for name in ("unknown", "either") if options[name]}
         if self.dataset.vector_sizes:  # tagging holds to them
             record["vector_sizes"] = dict(self.dataset.vector_sizes)
         return replace(parameters, training=record)

@@ -96,7 +96,7 @@ def cut_blocks(
 
 def _unmarked(text: bytes, filler: bytes) -> bytes:
     """Drop the byte-order marks that joining files leaves at the starts of sequences."""
-    if codecs.BOM_UTF8 not in text:
+    if text.isascii() or codecs.BOM_UTF8 not in text:  # the first is much quicker
         return text
     start = rb"(?m)(\A|^[%s]*+\n)" % re.escape(filler)
     return re.sub(start + codecs.BOM_UTF8 + rb"(?![ \t])", rb"\1", text)  # unless it is a token

@@ -68,7 +68,7 @@ def evaluate(
         else:
             batches = featurizer.labelled(data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding)
-    markers = Markers.take(model.training)
+    markers = Markers.take(dict(model.parameters.training))
     for label in scores.labels:
         if markers.choices(label) != [label]:
             raise DataError(

@@ -45,7 +45,7 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
     explainer = Explainer(model, model.predictor.featurizer.of_table(table), arguments.top)
     if arguments.mistakes and model.template:
         table.require_columns(model.template.columns + 1)
-    markers = Markers.take(model.training)
+    markers = Markers.take(dict(model.parameters.training))
     for token, label in enumerate(model.labels[number] for number in explainer.labels.tolist()):
         row = [to_text(cell, model.parameters.encoding) for cell in table.row(token)]
         if arguments.mistakes and label in (markers.choices(row[-1]) or [label]):

@@ -6,7 +6,6 @@ example: pycrfpp tag -m chunker.crf test.txt
 """
 
 import argparse
-import os
 
 from pycrfpp import formats
 from pycrfpp.commands.common import (
@@ -19,7 +18,7 @@ from pycrfpp.commands.common import (
     write_pieces,
 )
 from pycrfpp.errors import FileError
-from pycrfpp.formats.atomic import is_stream
+from pycrfpp.formats.atomic import would_replace
 from pycrfpp.inference.model import load
 from pycrfpp.inference.tagging import Choice, Report, TableTagger
 from pycrfpp.text.dialect import Dialect
@@ -43,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     values = values_for(arguments, Dialect, Report, Choice)
     dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
-    if (target := arguments.output) and not is_stream(target):
+    if (target := arguments.output) and would_replace(target):
         refuse_overwriting(target, [arguments.model, *arguments.files])
-        if os.path.isfile(target) and formats.format_of(target):
+        if formats.format_of(target):
             raise FileError(f"cannot write {target}: it is a model. Remove it first")
     model = load(arguments.model, encoding=dialect.encoding, threads=arguments.threads)
     tagger = TableTagger(model, report, choice)

@@ -13,7 +13,7 @@ from pycrfpp.errors import (
     TemplateError,
     file_errors,
 )
-from pycrfpp.formats.atomic import check_writable, is_stream, replacing
+from pycrfpp.formats.atomic import check_writable, replacing, would_replace
 from pycrfpp.parameters import Parameters
 from pycrfpp.text.blocks import Path
 
@@ -68,12 +68,7 @@ def writer(name: str) -> ModuleType:
 def check_target(path: Path) -> None:
     """Refuse early a path that cannot be written, or whose file is data and not an older model."""
     check_writable(path)
-    if (
-        not is_stream(path)
-        and os.path.isfile(path)
-        and os.path.getsize(path)
-        and not format_of(path)
-    ):
+    if would_replace(path) and os.path.getsize(path) and not format_of(path):
         raise FileError(f"cannot write {path}: it exists and is not a model. Remove it first")
 
 

@@ -18,7 +18,7 @@ def replacing(path: Path, *, commit: bool = True) -> Iterator[BinaryIO]:
     A process that has the old file open or mapped keeps the old contents.
     """
     with file_errors("write", os.fspath(path)):
-        if is_stream(path):
+        if _is_stream(path):
             number = _descriptor(path)
             with open(path if number is None else number, "wb", closefd=number is None) as file:
                 yield file
@@ -48,12 +48,17 @@ def check_writable(path: Path) -> None:
     """Fail now if `replacing` would fail later. Leave the file as it is."""
     with file_errors("write", os.fspath(path)), contextlib.suppress(FileNotFoundError):
         os.stat(path)  # a name that is too long fails here
-    if not is_stream(path):
+    if not _is_stream(path):
         with replacing(path, commit=False):
             pass
 
 
-def is_stream(path: Path) -> bool:
+def would_replace(path: Path) -> bool:
+    """Whether `replacing` would do away with a file that is there."""
+    return os.path.isfile(path) and not _is_stream(path)
+
+
+def _is_stream(path: Path) -> bool:
     """A pipe, a device such as /dev/null or an open descriptor is written to and never replaced."""
     is_device = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
     return is_device or _descriptor(path) is not None

@@ -18,8 +18,9 @@ from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
-from pycrfpp.support.arrays import Bools, Floats
+from pycrfpp.support.arrays import Floats
 from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
+from pycrfpp.support.settings import require_count
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
 from pycrfpp.text.blocks import Path
@@ -117,6 +118,7 @@ class Model:
 
     def nbest(self, sequence: Any, n: int, *, allowed: Any = None) -> Ranking:
         """Return up to `n` labellings, best first, each with its probability."""
+        require_count("n", n, least=1)
         return self._nbest(Chunk([sequence]), None if allowed is None else [allowed], n)[0]
 
     def nbest_many(
@@ -127,7 +129,8 @@ class Model:
         allowed: Iterable[Any] | None = None,
         threads: int | None = None,
     ) -> list[Ranking]:
-        return _in_chunks(partial(self._nbest, n=n), sequences, allowed, threads, _ranks(n))
+        require_count("n", n, least=1)
+        return _in_chunks(partial(self._nbest, n=n), sequences, allowed, threads, int(n))
 
     def log_probability(
         self, sequence: Any, labels: Iterable[str], *, allowed: Any = None
@@ -160,16 +163,13 @@ class Model:
         batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
         corpus = self.predictor.encode(batch)
         if allowed is not None:
-            parts: list[Bools] = []
-            try:
-                for choices, length in zip(
-                    allowed, np.diff(corpus.sequences).tolist(), strict=True
-                ):
-                    parts.append(
-                        allowed_labels(self._labels, {} if choices is None else choices, length)
-                    )
-            except DataError as error:
-                raise DataError(f"{chunk.where(len(parts))}: {error}") from None
+            parts, lengths = [], np.diff(corpus.sequences).tolist()
+            for number, (given, length) in enumerate(zip(allowed, lengths, strict=True)):
+                choices = {} if given is None else given
+                try:
+                    parts.append(allowed_labels(self._labels, choices, length))
+                except DataError as error:
+                    raise DataError(f"{chunk.where(number)}: {error}") from None
             corpus.bonus = as_scores(np.concatenate(parts))
         return corpus
 
@@ -190,7 +190,7 @@ class Model:
 
     def _nbest(self, chunk: Chunk, allowed: list[Any] | None, n: int) -> list[Ranking]:
         corpus = self._encode(chunk, allowed)
-        decoded = self.predictor.decode(corpus, _ranks(n), normalise=True, where=chunk.where)
+        decoded = self.predictor.decode(corpus, int(n), normalise=True, where=chunk.where)
         rankings = []
         spans = pairwise(corpus.sequences.tolist())
         for (start, stop), logs in zip(spans, decoded.log_probabilities(), strict=True):
@@ -200,12 +200,6 @@ class Model:
             labellings = name_labels(np.ascontiguousarray(labels), offsets, self._labels)
             rankings.append(list(zip(labellings, probabilities, strict=True)))
         return rankings
-
-
-def _ranks(n: object) -> int:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise OptionError(f"n must be a whole number above 0, not {n!r}")
-    return int(n)
 
 
 def _in_chunks(

@@ -33,10 +33,10 @@ from scipy.special import gammainc
 
 from bench import large
 from bench.generate import LABELS, feature_rates, generate
+from pycrfpp.datasets.dataset import read_dataset
 from pycrfpp.distributed.dataset import cluster_dataset
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for

@@ -21,9 +21,9 @@ import numpy as np
 
 from bench.generate import generate
 from pycrfpp import ConvergenceWarning
+from pycrfpp.datasets.dataset import read_dataset
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for

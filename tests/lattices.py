@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pycrfpp import Model, Template
-from pycrfpp.features.sources import Chunk
+from pycrfpp.features.chunks import Chunk
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings

@@ -12,7 +12,7 @@ LAYERS = [
     "analysis",
     "training.train training.tuning",
     "distributed",
-    "training",
+    "training datasets solvers",
     "inference",
     "formats",
     "parameters",

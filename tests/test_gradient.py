@@ -7,9 +7,9 @@ from scipy.special import logsumexp
 
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import LocalLoss
 from pycrfpp.support.arrays import offsets_of
 from pycrfpp.support.threads import Workers
-from pycrfpp.training.problem import LocalLoss
 from tests import helpers, reference
 from tests.lattices import LABEL_COUNTS, encode, enumerated, marginals_of, model_with, names
 

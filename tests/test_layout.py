@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pycrfpp.datasets import layout
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.support.arrays import offsets_of
-from pycrfpp.training import layout
 from pycrfpp.training.options import Options
 
 LABELS = 3

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pycrfpp import DataError, OptionError, Template, train
-from pycrfpp.features import sources
+from pycrfpp.features import chunks
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus, random_model
 
@@ -26,7 +26,7 @@ def case(request):
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(sources, "CHUNK_TOKENS", 20)
+    monkeypatch.setattr(chunks, "CHUNK_TOKENS", 20)
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -9,9 +9,9 @@ import pytest
 
 import pycrfpp
 from pycrfpp import Model, Template
+from pycrfpp.datasets.dataset import read_dataset
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for
 from tests.helpers import TEMPLATE, as_text, make_corpus, run

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 import pycrfpp
 from pycrfpp import DataError, FileError, Template
+from pycrfpp.datasets.dataset import read_dataset
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.options import Options
-from pycrfpp.training.storage import Storage
 from pycrfpp.training.train import featurizer_for
 from tests.helpers import TEMPLATE, as_text, make_corpus, run
 

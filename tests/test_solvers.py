@@ -13,8 +13,8 @@ from scipy.special import logsumexp
 import pycrfpp
 from pycrfpp import Model
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.training import dual, lbfgs
-from pycrfpp.training.problem import Problem
+from pycrfpp.solvers import dual, lbfgs
+from pycrfpp.solvers.problem import Problem
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 from tests.reference import Reference, as_bytes, expand, read_columns

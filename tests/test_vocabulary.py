@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycrfpp import DataError, Template, train
+from pycrfpp.datasets.dataset import read_dataset
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import read_dataset
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import featurizer_for
 from tests import reference

@@ -11,9 +11,10 @@ from pycrfpp import limits
 from pycrfpp.analysis.scores import Scores
 from pycrfpp.errors import DataError, Notice
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
-from pycrfpp.features.sources import Featurizer, paths_in
+from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.inference.tagging import blocks_for
 from pycrfpp.support.arrays import Longs, offsets_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.errors import ModelError
+from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus, Firings
-from pycrfpp.features.sources import Chunk
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.support.settings import require_count
 from pycrfpp.text.encodings import to_text

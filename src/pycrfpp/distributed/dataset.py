@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.datasets.dataset import Dataset, layout_of, notice_header, refuse_empty
+from pycrfpp.datasets.layout import Pairs, summed
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
 from pycrfpp.distributed.guess import mean_of_shards
@@ -16,13 +18,12 @@ from pycrfpp.distributed.shard import Reader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.features.sources import Featurizer, chunks_of, paths_in
+from pycrfpp.features.chunks import chunks_of, paths_in
+from pycrfpp.features.sources import Featurizer
+from pycrfpp.solvers.problem import value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import Dataset, layout_of, notice_header, refuse_empty
-from pycrfpp.training.layout import Pairs, summed
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import value_moments
 
 
 def cluster_dataset(

@@ -8,17 +8,17 @@ from itertools import islice
 
 import numpy as np
 
+from pycrfpp.datasets.dataset import Dataset
+from pycrfpp.datasets.layout import dense_layout
+from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import Evaluation, LocalLoss, value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.support.threads import Workers
-from pycrfpp.training.dataset import Dataset
-from pycrfpp.training.layout import dense_layout
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import Evaluation, LocalLoss, value_moments
 from pycrfpp.training.solving import solve
-from pycrfpp.training.vocabulary import Vocabulary
 
 # Rough models will do, since the shards' minima are not that of the whole.
 _TOLERANCE = 1e-2

@@ -15,8 +15,8 @@ from pycrfpp.distributed._rows import add_rows
 from pycrfpp.distributed.cluster import Cluster, Future
 from pycrfpp.distributed.shard import Gradient
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import Evaluation
 from pycrfpp.support.arrays import Floats, Longs, realigned, spans
-from pycrfpp.training.problem import Evaluation
 
 Shards = dict[int, tuple[Future, Longs]]  # by its number, each shard and its rising rows
 

@@ -9,27 +9,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pycrfpp.datasets.labelling import Labelling
+from pycrfpp.datasets.layout import Pairs, drop_zeros, seen_pairs
+from pycrfpp.datasets.raw import FeatureCounts, RawCorpus, collect
+from pycrfpp.datasets.vocabulary import renumber
 from pycrfpp.distributed.sources import Source, naming
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import Index
 from pycrfpp.features.items import Sizes
-from pycrfpp.features.sources import Chunk, Featurizer
+from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import Evaluation, LocalLoss, value_moments
 from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, Longs, realigned
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Block
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.draft import Census, Draft, collect
-from pycrfpp.training.labelling import Labelling
-from pycrfpp.training.layout import Pairs, drop_zeros, seen_pairs
-from pycrfpp.training.problem import Evaluation, LocalLoss, value_moments
-from pycrfpp.training.storage import Storage
-from pycrfpp.training.vocabulary import renumber
 
 _TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
 
@@ -50,7 +51,7 @@ class Reader:
 
     def draft(
         self, number: int, sources: tuple[Source, ...], weights: Floats | None = None
-    ) -> tuple[Draft, Sizes]:
+    ) -> tuple[RawCorpus, Sizes]:
         featurizer = Featurizer(self.template, self.encoding)
 
         def batches() -> Iterator[Batch]:
@@ -89,8 +90,8 @@ class Count:
 
     labels: Strings
     label_counts: Longs
-    states: Census
-    edges: Census
+    states: FeatureCounts
+    edges: FeatureCounts
     vector_sizes: Sizes
     given: int  # sequences, with the empty ones
     sequences: int
@@ -172,13 +173,13 @@ def evaluate(
     return found, None if target is None else target.reshape(values.shape)
 
 
-def _places(census: Census, keys: Keys) -> Ints:
+def _places(census: FeatureCounts, keys: Keys) -> Ints:
     index = Index(len(keys))
     index.add(keys)
     return index.find_names(census.names)
 
 
-def _checksum(draft: Draft) -> int:
+def _checksum(draft: RawCorpus) -> int:
     """The order of a token's features does not count: that of a set differs among processes."""
     assert draft.corpus.labels is not None
     total = sum(int(hash_strings(c.names) @ c.signatures) for c in (draft.states, draft.edges))

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import IO, Any, Self
 
 from pycrfpp.errors import Error, OptionError, file_errors
-from pycrfpp.features.sources import Chunk, chunks_of
+from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.text.blocks import BLOCK_BYTES, GZIP_MAGIC, Block, Path, cut_blocks, unix_lines
 from pycrfpp.text.dialect import Dialect
 

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pycrfpp.datasets.raw import FeatureCounts, Namer, checked_weights, refuse_weightless
+from pycrfpp.datasets.vocabulary import Selection, Vocabulary
 from pycrfpp.distributed.shard import Count, Share
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.items import merge_sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
 from pycrfpp.support.arrays import Ints, Keys, Longs, offsets_of
+from pycrfpp.support.storage import Storage
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.draft import Census, Namer, checked_weights, refuse_weightless
 from pycrfpp.training.options import Options
-from pycrfpp.training.storage import Storage
-from pycrfpp.training.vocabulary import Selection, Vocabulary
 
 
 class _Part(NamedTuple):
@@ -36,21 +36,21 @@ class _Merger:
         self._namer = Namer(storage)
         self._counts, self._signatures = np.zeros(0, np.int64), np.zeros(0, np.uint64)
 
-    def add(self, census: Census) -> Ints:
+    def add(self, census: FeatureCounts) -> Ints:
         numbers = self._namer.number_names(census.names)
         for totals, part in ((self._counts, census.counts), (self._signatures, census.signatures)):
             totals.resize(len(self._namer), refcheck=False)
             totals[numbers] += part
         return numbers
 
-    def finish(self) -> Census:
-        return Census(self._namer.finish(), self._counts, self._signatures)
+    def finish(self) -> FeatureCounts:
+        return FeatureCounts(self._namer.finish(), self._counts, self._signatures)
 
 
 class _Groups:
     """Features of one group fire together, so a shard that has one of them has their leader."""
 
-    def __init__(self, census: Census, selection: Selection) -> None:
+    def __init__(self, census: FeatureCounts, selection: Selection) -> None:
         self._mapping = selection.mapping()
         self._keys = hash_strings(census.names.take(selection.leaders))
 

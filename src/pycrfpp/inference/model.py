@@ -12,9 +12,9 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.errors import DataError, ModelError, OptionError
+from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
-from pycrfpp.features.sources import Chunk, chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters

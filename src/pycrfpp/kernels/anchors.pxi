@@ -1,4 +1,4 @@
-# The passes over whole rows in the stochastic solver. See training/dual.py.
+# The passes over whole rows in the stochastic solver. See solvers/dual.py.
 
 cdef inline vec shrunk(vec raw, float amount) noexcept nogil:
     return v_sub(raw, v_max(v_min(raw, v_splat(amount)), v_splat(-amount)))

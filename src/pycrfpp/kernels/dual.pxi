@@ -1,4 +1,4 @@
-# The stochastic passes. training/dual.py explains the method and owns the arrays.
+# The stochastic passes. solvers/dual.py explains the method and owns the arrays.
 #
 # A team of threads takes a batch of blocks at a time, in three stages with a barrier after each:
 #

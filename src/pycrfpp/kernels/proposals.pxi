@@ -1,5 +1,5 @@
 # The first stage of the stochastic solver: decode some blocks, and size a step for each.
-# training/dual.py explains the method and owns the arrays.
+# solvers/dual.py explains the method and owns the arrays.
 #
 # Along a step d the dual is about slope * x - curvature * x^2 / 2, with
 #

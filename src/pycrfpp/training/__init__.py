@@ -1,1 +1,1 @@
-"""Training: read and index the data, choose the weights, and run a solver."""
+"""The workflow of training: options, dev sets, checkpoints and tuning, around a solver."""

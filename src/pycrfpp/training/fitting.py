@@ -8,18 +8,18 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from pycrfpp import formats
+from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import ConvergenceWarning, FileError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
+from pycrfpp.solvers.problem import Step
 from pycrfpp.support.arrays import Bools, Floats
 from pycrfpp.support.labels import permitted_by
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import to_text
-from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.held_out import HeldOut
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import Step
 from pycrfpp.training.solving import solve
 from pycrfpp.version import __version__
 

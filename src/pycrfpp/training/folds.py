@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from pycrfpp import kernels
+from pycrfpp.datasets.dataset import Dataset, layout_of
+from pycrfpp.datasets.layout import seen_pairs
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import LocalLoss
 from pycrfpp.support.arrays import Bools, Longs, offsets_of, spans
 from pycrfpp.support.labels import as_scores
 from pycrfpp.support.threads import Workers
-from pycrfpp.training.dataset import Dataset, layout_of
-from pycrfpp.training.layout import seen_pairs
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import LocalLoss
 
 
 def folds_of(

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.errors import DataError, Notice, OptionError
+from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
-from pycrfpp.features.sources import Featurizer, paths_in
+from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
 from pycrfpp.support.arrays import Bools, Ints

@@ -8,9 +8,9 @@ from collections import Counter
 
 import numpy as np
 
+from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import LimitError
 from pycrfpp.training.options import Options
-from pycrfpp.training.vocabulary import Vocabulary
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

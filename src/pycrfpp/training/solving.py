@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import LimitError
+from pycrfpp.solvers import dual, lbfgs, margin
+from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
-from pycrfpp.training import dual, lbfgs, margin
-from pycrfpp.training.dataset import Dataset
 from pycrfpp.training.memory import require_memory
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import Problem, Steps
-from pycrfpp.training.storage import Storage
 
 
 def solve(

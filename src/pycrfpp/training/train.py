@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pycrfpp import formats
+from pycrfpp.datasets.dataset import notice_many_labels, read_dataset
 from pycrfpp.errors import OptionError
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
@@ -15,7 +16,6 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
-from pycrfpp.training.dataset import notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import read_dev
 from pycrfpp.training.options import Options

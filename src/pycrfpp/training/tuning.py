@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.datasets.dataset import Dataset, notice_many_labels, read_dataset
 from pycrfpp.errors import Notice, OptionError
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model
@@ -15,7 +16,6 @@ from pycrfpp.support.settings import refuse_unknown, require_count, require_func
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.dataset import Dataset, notice_many_labels, read_dataset
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import count_right, folds_of
 from pycrfpp.training.held_out import HeldOut, read_dev

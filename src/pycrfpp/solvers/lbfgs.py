@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
 from pycrfpp.support.arrays import Floats
-from pycrfpp.training.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
 
 PAIRS = 6
 VECTORS = 2 * PAIRS + 7  # of the weights' size

@@ -7,23 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.datasets.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
+from pycrfpp.datasets.raw import collect, refuse_weightless
+from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import DataError, Notice
+from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
-from pycrfpp.features.sources import Featurizer, paths_in
+from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import LocalLoss, Loss, value_moments
 from pycrfpp.support.arrays import Floats
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.draft import collect, refuse_weightless
-from pycrfpp.training.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import LocalLoss, Loss, value_moments
-from pycrfpp.training.storage import Storage
-from pycrfpp.training.vocabulary import Vocabulary
 
 
 @dataclass(eq=False)

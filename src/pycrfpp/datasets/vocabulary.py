@@ -10,6 +10,8 @@ from typing import Literal, Self
 import numpy as np
 
 from pycrfpp import limits
+from pycrfpp.datasets.labelling import Labelling
+from pycrfpp.datasets.raw import FeatureCounts
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import Index
@@ -18,8 +20,6 @@ from pycrfpp.parameters import Outline, Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.draft import Census
-from pycrfpp.training.labelling import Labelling
 from pycrfpp.training.options import Options
 
 _STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
@@ -37,7 +37,7 @@ class Selection:
     seen: int  # features in the census
 
     @classmethod
-    def of(cls, census: Census, options: Options) -> Self:
+    def of(cls, census: FeatureCounts, options: Options) -> Self:
         kept = np.flatnonzero(census.counts >= max(options.cutoff, 1)).astype(np.int32)
         if options.algorithm == "crf":
             groups, leaders = _alike(census.signatures, kept)
@@ -97,8 +97,8 @@ class Vocabulary:
         template: Template | None,
         encoding: str | None,
         label_cells: Strings,
-        states: Census,
-        edges: Census,
+        states: FeatureCounts,
+        edges: FeatureCounts,
         options: Options,
     ) -> Self:
         vocabulary = cls(

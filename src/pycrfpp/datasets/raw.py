@@ -11,12 +11,12 @@ from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
 from pycrfpp.features.index import Index
 from pycrfpp.support.arrays import Floats, Ints, Keys, Longs, offsets_of
+from pycrfpp.support.storage import Storage
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.storage import Storage
 
 
 @dataclass(eq=False)
-class Census:
+class FeatureCounts:
     """Every feature of one kind that was seen.
 
     Features with the same signature fire at the same tokens with the same values. Both counts
@@ -29,13 +29,13 @@ class Census:
 
 
 @dataclass(eq=False)
-class Draft:
+class RawCorpus:
     """A corpus whose features and labels are numbered in the order first seen."""
 
     corpus: Corpus
     labels: Strings
-    states: Census
-    edges: Census
+    states: FeatureCounts
+    edges: FeatureCounts
     given: int  # sequences, with the empty ones that `corpus` leaves out
 
 
@@ -85,7 +85,9 @@ class _Collector:
     def _fill_values(self) -> None:
         self._values.append(np.ones(self._rows.size - self._values.size, np.float32))
 
-    def finish(self, salt: int, everywhere: Ints, counts: Longs | int) -> tuple[Firings, Census]:
+    def finish(
+        self, salt: int, everywhere: Ints, counts: Longs | int
+    ) -> tuple[Firings, FeatureCounts]:
         """`everywhere` are the features that are not among the mentions, and have these counts."""
         values = None
         if self._values.size:
@@ -95,7 +97,7 @@ class _Collector:
         names = self.namer.finish()
         totals = np.zeros((len(names), 2), np.uint64)
         _table.tally(firings.offsets, firings.rows, values, salt, totals)
-        census = Census(names, totals[:, 0].view(np.int64), totals[:, 1])
+        census = FeatureCounts(names, totals[:, 0].view(np.int64), totals[:, 1])
         np.add.at(census.counts, everywhere, counts)
         # A signature's lowest bit is not compared, and names such as v0 and v1 differ only there.
         census.signatures[everywhere] += hash_strings(names.take(everywhere)) << np.uint64(1)
@@ -133,7 +135,7 @@ def collect(
     storage: Storage,
     weights: Iterable[float] | None = None,
     salt: int = 0,
-) -> Draft:
+) -> RawCorpus:
     """`salt` must differ, by more than their tokens, between the parts of one corpus."""
     states, edges, label_namer = _Collector(storage), _Collector(storage), Namer(storage)
     labels, lengths = storage.spool(np.int32), storage.spool(np.int64)
@@ -161,7 +163,7 @@ def collect(
         corpus.vectors, corpus.vector_rows = vectors, vector_rows
     if weights is not None:
         corpus.sequence_weights = checked_weights(weights, len(given))[given > 0]
-    return Draft(corpus, label_namer.finish(), state_census, edge_census, len(given))
+    return RawCorpus(corpus, label_namer.finish(), state_census, edge_census, len(given))
 
 
 def refuse_weightless(weights: Floats | None) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pycrfpp.datasets import _pairs
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import (
@@ -14,7 +15,6 @@ from pycrfpp.support.arrays import (
     spans,
     split_evenly,
 )
-from pycrfpp.training import _pairs
 from pycrfpp.training.options import Options
 
 _ENTRIES = 1 << 23  # counted at a time

@@ -2,10 +2,10 @@
 
 import math
 
-from pycrfpp.training.problem import TINY, Problem
+from pycrfpp.solvers.problem import TINY, Problem
 
 
-class Gauge:
+class StoppingRule:
     """Judges the distance to the minimum by the gap, held against what the objective did."""
 
     def __init__(self, problem: Problem) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from pycrfpp import kernels
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.problem import Evaluation, Step, Steps, token_cost
 from pycrfpp.support.arrays import Floats, Longs, offsets_of, split_evenly
 from pycrfpp.training.options import Options
-from pycrfpp.training.problem import Evaluation, Step, Steps, token_cost
 
 
 class _Passes:

@@ -1,0 +1,1 @@
+"""The solvers. Each minimises a `Problem`, and knows nothing of features, files or options."""

@@ -1,0 +1,133 @@
+"""The default solver: stochastic dual coordinate ascent, around anchors that drift.
+
+Each block of tokens stores its residual, the marginals that it last settled on less its labels.
+With G the feature sums of the stored residuals, the weights are always the minimum of
+
+    G.w + l1 |w| + l2 w^2 / 2 + inertia (w - anchor)^2 / 2.
+
+A visit moves a block's residual towards what the model now predicts, by the step that is best for
+the dual objective, so there is no learning rate (Shalev-Shwartz and Zhang, 2013; for CRFs, Le
+Priol et al., 2018). Frequent features would make those steps tiny, so their rows get inertia. The
+anchors drift to the weights, which removes the last term in the end, as in a proximal point method.
+
+The duality gap has a part from stale residuals, which more inertia shrinks faster, and a part from
+the anchors' pull, which less does. The inertia is rescaled to keep the two in balance.
+"""
+
+import copy
+import math
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
+from pycrfpp.solvers.stopping import StoppingRule
+from pycrfpp.solvers.team import Team
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.storage import Storage
+
+VECTORS = 4  # of the weights' size
+_EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
+_REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
+_IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
+
+
+def applies_to(problem: Problem, corpus: Corpus) -> bool:
+    """Partial labels have no concave dual, and the dual needs a penalty to speak of.
+
+    With B macros the residuals are kept only if they are small, or smaller than L-BFGS's history.
+    """
+    affordable = max(_EDGE_FLOATS, 15 * len(problem.layout.values))
+    if corpus.edges and stored_floats(corpus, problem.layout.labels) > affordable:
+        return False
+    return corpus.label_sets is None and bool(problem.l1 + problem.l2.max() > 1e-5)
+
+
+def stored_floats(corpus: Corpus, labels: int) -> int:
+    """At most how many residuals are stored. B macros need a table of label pairs a token."""
+    return corpus.tokens * labels * (1 + (labels if corpus.edges else 1))
+
+
+def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
+    """Set the residuals and anchors for which these are the weights."""
+    layout, values = problem.layout, state.weights.values
+    values[:] = start
+    # A pass with tiny steps into a spare array stores the residuals, and leaves G there.
+    probe, tiny = copy.copy(state), np.float32(2**-50)
+    probe.l1, probe.raw = 0, layout.with_values(np.zeros_like(start))
+    probe.steps = np.full_like(state.steps, tiny)
+    for _ in range(2 if state.blocks.cuts.max() >= 0 else 1):
+        Team(problem, probe).sweep(np.arange(len(state.blocks)), 0)
+    sums = probe.raw.values / -tiny
+    # Residuals from another C or other data would fling the rare rows far. Keep the share of them
+    # that best explains those rows' weights.
+    slopes = layout.per_entry(state.l2) * values
+    rare = slice(layout.start_of(state.frequent_rows), None)
+    active = sums[rare] * (values[rare] != 0)
+    explained = -np.einsum("i,i", active, slopes[rare] + state.l1 * np.sign(values[rare]))
+    share = np.float32(np.clip(explained / (problem.kernels.squared_norm(active) + TINY), 0, 1))
+    for array in (sums, state.residuals, state.pair_residuals):
+        array *= share
+    slopes += sums
+    problem.kernels.steepest(values, slopes, state.l1, state.anchors, 0, len(values))
+    if state.l1:
+        state.raw.values[:] = values + (state.anchors - slopes) * layout.per_entry(state.steps)
+    state.anchors /= layout.per_entry(state.inertia)
+    state.anchors += values
+
+
+def _cycles(problem: Problem, state: DualState) -> Iterator[float]:
+    """Make a pass and its revisits, again and again. Yield an estimate of the duality gap."""
+    team, random, count = Team(problem, state), np.random.default_rng(0), len(state.blocks)
+    frequent, rare = range(state.frequent_rows), range(state.frequent_rows, len(state.steps))
+    rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the anchors to follow
+    while True:
+        team.sweep(random.permutation(count), rate)
+        state.threshold = _IGNORED * state.gaps.sum(dtype=float) / state.corpus.tokens
+        for share in _REVISITS:  # a draw without replacement, in proportion to the gaps
+            keys = random.exponential(size=count) / (state.gaps.astype(float) + TINY)
+            chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
+            team.sweep(random.permutation(chosen), 1.5 * share * rate)
+        stale, pull = float(state.gaps.sum(dtype=float)), team.drift(frequent, 0) + rare_pull
+        yield stale + pull
+        growth = min(max(0.5, (1.5 * stale / (pull + TINY)) ** 0.35), 2) if rate else 1
+        team.drift(frequent, 0, growth)
+        rare_pull, rate = team.drift(rare, 1, growth), 1.0
+
+
+def minimise(
+    problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
+) -> Generator[Step, None, tuple[Floats, bool]]:
+    """Yield the best weights so far. If progress stalls, or the end is in doubt, return them for
+    another solver, and whether any were yielded.
+
+    Each iteration ends with the exact objective, which costs a pass. So unless the problem is
+    `watched`, one lasts until the gap has fallen tenfold.
+    """
+    state = DualState(problem, corpus, counts, storage)
+    best, lowest = np.zeros_like(state.anchors), Evaluation(math.inf, 0, 0)
+    if start is not None:
+        best, lowest = start, problem.evaluate(start)
+        _start_from(problem, state, start)
+    gauge, yielded = StoppingRule(problem), False
+    for gap in _cycles(problem, state):
+        due = gauge.is_due(gap)
+        if gauge.stalled:
+            break
+        if due or problem.watched:
+            found = problem.evaluate(state.weights.values)
+            if not math.isfinite(found.value):
+                break
+            if found.value < lowest.value:
+                best[:], lowest = state.weights.values, found
+            if due:
+                gauge.compare(gap, found.value)
+            done = fraction_done(gauge.distance, gauge.tolerance)
+            near = gauge.distance <= gauge.tolerance
+            yield Step(best, lowest, done, converged=near and not problem.has_large_values)
+            yielded = True
+            if near:  # an outlier holds its feature still, and hides that part of the gap
+                break
+    return best, yielded

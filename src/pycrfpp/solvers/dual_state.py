@@ -1,0 +1,59 @@
+"""The arrays of the stochastic solver. dual.py explains the method."""
+
+import numpy as np
+
+from pycrfpp.features.corpus import Corpus
+from pycrfpp.solvers.blocks import Blocks
+from pycrfpp.solvers.problem import Problem
+from pycrfpp.support.arrays import Floats
+from pycrfpp.support.storage import Storage
+
+_FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
+_COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
+
+
+class DualState:
+    """The arrays that the kernels work on."""
+
+    def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
+        layout, labels = problem.layout, problem.layout.labels
+        self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
+        self.anchors = np.zeros(len(layout.values), np.float32)
+        self.weights = layout.with_values(np.zeros_like(self.anchors))
+        self.raw = layout.with_values(np.zeros_like(self.anchors)) if self.l1 else self.weights
+        self.blocks = blocks = Blocks.of(corpus.sequences, labels)
+        self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
+        tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
+        self.pair_residuals = storage.zeros((tables, labels**2), np.float32)
+        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)
+        self.new_messages = np.zeros_like(self.messages)
+        self.gaps = np.zeros(len(blocks), np.float32)
+        self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
+        self._describe_rows(problem, counts)
+
+    def _describe_rows(self, problem: Problem, counts: Floats) -> None:
+        """Edge rows come first, and then node rows by falling count."""
+        edges, tokens = problem.edge_rows, self.corpus.tokens
+        means, self._squares = problem.moments
+        self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
+        common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
+        counts[:edges] = 1 + 0.5 * counts[:edges] / self.weights.labels  # each follows one label
+        # The share of the tokens that have each common row, and then a zero for all rare rows.
+        shares = counts[:common] / tokens * (means**2 / self._squares)[:common]
+        self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
+        # Near the geometric mean of the penalty's curvature and the data's. This is only where
+        # it starts: `_cycles` rescales it.
+        self.inertia = 0.15 * np.sqrt(self.l2 + np.float32(self.l1)) * counts**0.4 * self._squares
+        self.steps = 1 / (self.l2 + self.inertia)
+        # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
+        curvature = self.l2 + np.float32(0.3 * self.l1)
+        self.softness = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
+
+    @property
+    def vector_stiffness(self) -> tuple[float, float]:
+        """What the dense features of a usual token add to its own steps and to its shared ones."""
+        if self.corpus.vector_rows is None:
+            return 0, 0
+        rows = self.corpus.vector_rows[self.corpus.vector_rows >= 0]
+        steps = self.steps[rows] * self._squares[rows]
+        return float(steps @ (1 - self.shares[rows])), float(steps @ self.shares[rows])

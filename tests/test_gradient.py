@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers.problem import LocalLoss
+from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.support.arrays import offsets_of
 from pycrfpp.support.threads import Workers
 from tests import helpers, reference

@@ -17,7 +17,8 @@ from pycrfpp.features.items import Sizes
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers.problem import LocalLoss, Loss, value_moments
+from pycrfpp.solvers.loss import LocalLoss
+from pycrfpp.solvers.problem import Loss, value_moments
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers

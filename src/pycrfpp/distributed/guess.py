@@ -14,7 +14,8 @@ from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers.problem import Evaluation, LocalLoss, value_moments
+from pycrfpp.solvers.loss import LocalLoss
+from pycrfpp.solvers.problem import Evaluation, value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.support.threads import Workers
 from pycrfpp.training.options import Options

@@ -24,7 +24,8 @@ from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers.problem import Evaluation, LocalLoss, value_moments
+from pycrfpp.solvers.loss import LocalLoss
+from pycrfpp.solvers.problem import Evaluation, value_moments
 from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, Longs, realigned
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers

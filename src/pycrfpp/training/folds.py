@@ -12,7 +12,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers.problem import LocalLoss
+from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.support.arrays import Bools, Longs, offsets_of, spans
 from pycrfpp.support.labels import as_scores
 from pycrfpp.support.threads import Workers

@@ -1,6 +1,5 @@
 """Run the code of the manual's pages on the example corpus, and keep its references whole."""
 
-import dataclasses
 import doctest
 import os
 import re
@@ -11,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import pycrfpp
-from pycrfpp.training.options import Options
 from tests.helpers import command
+from tools.option_tables import with_tables
 
 ROOT = Path(__file__).parent.parent
 
@@ -47,6 +46,11 @@ def test_the_reference_has_every_public_name():
     assert all(hasattr(pycrfpp, name) for name in pycrfpp.__all__)
 
 
-def test_the_manual_has_every_option_of_training():
-    named = set(re.findall(r"`(\w+)`", page("training")))
-    assert {field.name for field in dataclasses.fields(Options)} - named == set()
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "docs").glob("*.md")))
+def test_the_tables_of_options_equal_their_declarations(name):
+    assert page(name) == with_tables(page(name)), "run: python tools/option_tables.py"
+
+
+def test_a_table_of_options_is_made_from_the_declarations():
+    empty = "<!-- options: pycrfpp.training.options.Options cutoff -->\n<!-- end -->"
+    assert "\n| `cutoff`, `-f` | 1 | keep " in with_tables(empty)

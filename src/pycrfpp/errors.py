@@ -1,5 +1,7 @@
 """The package's exceptions and warnings."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,6 +40,14 @@ class Notice(UserWarning):
 
 class ConvergenceWarning(Notice):
     """Training stopped before it reached the tolerance."""
+
+
+def warn(message: str, category: type[Notice] = Notice) -> None:
+    """Give a warning that points at the user's own line, however deep in the package it arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pycrfpp."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager

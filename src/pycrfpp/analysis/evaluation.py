@@ -1,7 +1,6 @@
 """Get gold and predicted labels from a model and its data, from tagged output, or from lists."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from pycrfpp import limits
 from pycrfpp.analysis.scores import Scores
-from pycrfpp.errors import DataError, Notice
+from pycrfpp.errors import DataError, warn
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Batch
@@ -54,6 +53,13 @@ def evaluate(
     require_model(model)
     dialect = Dialect.take(options)
     refuse_unknown(options)
+    return score_model(model, data, labels, dialect, threads)
+
+
+def score_model(
+    model: Model, data: Any, labels: Iterable[Any] | None, dialect: Dialect, threads: int | None
+) -> Scores:
+    """Do the work of `evaluate`, with options that are already checked."""
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
     # Reading labelled data changes a featurizer, so the model's own will not do.
     featurizer = Featurizer(model.template, model.parameters.encoding, model.vector_sizes)
@@ -69,7 +75,7 @@ def evaluate(
         else:
             batches = featurizer.labelled(data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding)
-    markers = Markers.take(dict(model.parameters.training))
+    markers = Markers.of(model.parameters.training)
     for label in scores.labels:
         if markers.choices(label) != [label]:
             raise DataError(
@@ -78,7 +84,7 @@ def evaluate(
             )
     if not any(scores.labels[label].gold for label in model.labels if label in scores.labels):
         message = "the model has none of the data's labels. Are they in the last column?"
-        warnings.warn(message, Notice, stacklevel=2)
+        warn(message)
     return scores
 
 
@@ -88,15 +94,21 @@ def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
     They may have the probabilities of `-v`. Of the lists of `-n`, the first labelling counts.
     The options are `encoding`, `delimiter` and `header`.
     """
-    dialect, files = Dialect.take(options), paths_in(paths)
+    dialect = Dialect.take(options)
     refuse_unknown(options)
+    return score_tagged(paths, dialect)
+
+
+def score_tagged(paths: Path | Sequence[Path], dialect: Dialect) -> Scores:
+    """Do the work of `evaluate_tagged`, with options that are already checked."""
+    files = paths_in(paths)
     if not files or dialect.conllu:
         raise DataError("tagged output is a column file with both labels; CoNLL-U has only one")
     tables = (dialect.table(block) for block in dialect.blocks(files) if block)
     scores = _score((_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding))
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
         message = "the last two columns share no label. Is this tagged output, with gold labels?"
-        warnings.warn(message, Notice, stacklevel=2)
+        warn(message)
     return scores
 
 

@@ -58,6 +58,11 @@ def prune(model: Model, **target: Any) -> Model:
     require_model(model)
     pruning = Pruning.take(target)
     refuse_unknown(target)
+    return prune_model(model, pruning)
+
+
+def prune_model(model: Model, pruning: Pruning) -> Model:
+    """Do the work of `prune`, with options that are already checked."""
     parameters, threshold = model.parameters, pruning.threshold
     if pruning.megabytes is not None:
         return Model(_fitted(parameters, pruning.megabytes))

@@ -53,11 +53,6 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-p", "--threads", type=int, metavar="N", help="use N threads, not all")
 
 
-def values_for(arguments: Arguments, *settings: type[Settings]) -> dict[str, Any]:
-    names = [field.name for kind in settings for field in dataclasses.fields(kind)]
-    return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}
-
-
 def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:
     for path in inputs:
         if os.path.isfile(target) and os.path.exists(path) and os.path.samefile(path, target):

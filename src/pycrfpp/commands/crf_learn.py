@@ -11,7 +11,6 @@ from pycrfpp.commands.common import (
     discard_output,
     refuse_overwriting,
     run,
-    values_for,
 )
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import OptionError
@@ -20,6 +19,7 @@ from pycrfpp.support.threads import thread_count
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
+from pycrfpp.training.train import Inputs
 from pycrfpp.version import CRFPP_VERSION
 
 _NAMES = {
@@ -31,11 +31,11 @@ _NAMES = {
     "shrinking": "shrinking-size",
 }
 _NO_TOLERANCE = 1e-12  # for -e 0, with which scripts train for as long as -m allows
-_ALGORITHMS: dict[str, dict[str, object]] = {
-    "CRF": {},
-    "CRF-L2": {},
-    "CRF-L1": {"l1_ratio": 1.0},
-    "MIRA": {"algorithm": "mira"},
+_ALGORITHMS = {  # CRF++'s names for our algorithm and l1_ratio
+    "CRF": ("crf", 0.0),
+    "CRF-L2": ("crf", 0.0),
+    "CRF-L1": ("crf", 1.0),
+    "MIRA": ("mira", 0.0),
 }
 
 
@@ -66,9 +66,10 @@ def _act(arguments: Arguments) -> None:
         return
     began = time.monotonic()
     targets = {model: "crfpp"} | ({f"{model}.txt": "crfpp-text"} if arguments.textmodel else {})
-    options = values_for(arguments, Options, Dialect) | _ALGORITHMS[arguments.method]
-    options["tolerance"] = arguments.tolerance or _NO_TOLERANCE
-    train_and_save(inputs[0], inputs[1:], targets, progress=_Log(arguments), **options)
+    arguments.algorithm, arguments.l1_ratio = _ALGORITHMS[arguments.method]
+    options = Options.of(vars(arguments) | {"tolerance": arguments.tolerance or _NO_TOLERANCE})
+    training = Inputs(inputs[0], inputs[1:], dialect=Dialect.of(vars(arguments)))
+    train_and_save(training, options, targets, _Log(arguments))
     _say(f"\nDone!{time.monotonic() - began:.2f} s\n")
 
 

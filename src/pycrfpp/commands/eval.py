@@ -11,9 +11,9 @@ import argparse
 import os
 
 from pycrfpp import formats
-from pycrfpp.analysis.evaluation import evaluate, evaluate_tagged
+from pycrfpp.analysis.evaluation import score_model, score_tagged
 from pycrfpp.analysis.plots import plot_confusions
-from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads, values_for
+from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
@@ -34,17 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    files, dialect = arguments.files, values_for(arguments, Dialect)
+    files, dialect = arguments.files, Dialect.of(vars(arguments))
     require_count("top", arguments.top)
     if arguments.plot:
         check_picture_target(arguments.plot, [*files, arguments.model or ""])
     if arguments.model:
         model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
-        scores = evaluate(model, files, threads=arguments.threads, **dialect)
+        scores = score_model(model, files, None, dialect, arguments.threads)
     elif os.path.isfile(files[0]) and formats.format_of(files[0]):
         raise OptionError(f"{files[0]} is a model. Put -m before it")
     else:
-        scores = evaluate_tagged(files, **dialect)
+        scores = score_tagged(files, dialect)
     if arguments.plot:
         save_picture(plot_confusions(scores), arguments.plot)
     show([as_json(scores.as_dict()) if arguments.json else scores.report(arguments.top)])

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from pycrfpp.analysis.explanation import Explainer
-from pycrfpp.commands.common import Arguments, add_inputs, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_inputs, add_settings
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.inference.model import Model, load
 from pycrfpp.inference.tagging import blocks_for
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    dialect = Dialect.take(values_for(arguments, Dialect))
+    dialect = Dialect.of(vars(arguments))
     model = load(arguments.model, encoding=dialect.encoding)
     for block in blocks_for(model, arguments.files, dialect):
         if block:
@@ -45,7 +45,7 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
     explainer = Explainer(model, model.predictor.featurizer.of_table(table), arguments.top)
     if arguments.mistakes and model.template:
         table.require_columns(model.template.columns + 1)
-    markers = Markers.take(dict(model.parameters.training))
+    markers = Markers.of(model.parameters.training)
     for token, label in enumerate(model.labels[number] for number in explainer.labels.tolist()):
         row = [to_text(cell, model.parameters.encoding) for cell in table.row(token)]
         if arguments.mistakes and label in (markers.choices(row[-1]) or [label]):

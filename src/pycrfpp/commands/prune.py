@@ -10,14 +10,9 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.analysis.evaluation import evaluate
-from pycrfpp.analysis.pruning import Pruning, prune
-from pycrfpp.commands.common import (
-    Arguments,
-    add_settings,
-    refuse_overwriting,
-    values_for,
-)
+from pycrfpp.analysis.evaluation import score_model
+from pycrfpp.analysis.pruning import Pruning, prune_model
+from pycrfpp.commands.common import Arguments, add_settings, refuse_overwriting
 from pycrfpp.commands.reports import show
 from pycrfpp.inference.model import load
 from pycrfpp.text.dialect import Dialect
@@ -32,17 +27,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
+    pruning, dialect = Pruning.of(vars(arguments)), Dialect.of(vars(arguments))
     refuse_overwriting(arguments.output, [arguments.model])  # what is pruned cannot be restored
     formats.check_target(arguments.output)
     whole = load(arguments.model, encoding=arguments.encoding)
-    pruned = prune(whole, **values_for(arguments, Pruning))
+    pruned = prune_model(whole, pruning)
     pruned.save(arguments.output)
     rows = [["megabytes", "weights", *["accuracy"] * bool(arguments.dev), "model"]]
     for model, path in ((whole, arguments.model), (pruned, arguments.output)):
         weights = np.count_nonzero(model.parameters.weights.values)
         row = [f"{os.path.getsize(path) / 1e6:.3f}", f"{weights:,}"]
         if arguments.dev:
-            scores = evaluate(model, arguments.dev, **values_for(arguments, Dialect))
+            scores = score_model(model, arguments.dev, None, dialect, None)
             row.append(f"{scores.token_accuracy:.2%}")
         rows.append([*row, path])
     show([aligned(rows)])

@@ -2,26 +2,39 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
 from pycrfpp import formats
 from pycrfpp.commands.common import refuse_overwriting
-from pycrfpp.training.fitting import Interrupted
-from pycrfpp.training.train import train
+from pycrfpp.training.fitting import Interrupted, Progress
+from pycrfpp.training.options import Options
+from pycrfpp.training.train import Inputs, train_model
 
 
 def train_and_save(
-    template: str, data: list[str], targets: Mapping[str, str], **options: Any
+    inputs: Inputs,
+    options: Options,
+    targets: Mapping[str, str],
+    progress: Callable[[Progress], object] | None,
+    warm_start: str | None = None,
+    client: Any = None,
 ) -> None:
     """`targets` gives the format for each path to save to."""
     for path in targets:
-        refuse_overwriting(path, [template, *data])
+        refuse_overwriting(path, [str(inputs.template), *inputs.data, inputs.dev or ""])
         formats.check_target(path)
     model = None
     try:
-        model = train(template, data, fit_for=targets.values(), **options)
+        model = train_model(
+            inputs,
+            options,
+            warm_start=warm_start,
+            progress=progress,
+            fit_for=targets.values(),
+            client=client,
+        )
         for path, name in targets.items():
             model.save(path, name)
     except KeyboardInterrupt as interruption:

@@ -14,7 +14,6 @@ from pycrfpp.commands.common import (
     add_settings,
     add_threads,
     refuse_overwriting,
-    values_for,
     write_pieces,
 )
 from pycrfpp.errors import FileError
@@ -40,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    values = values_for(arguments, Dialect, Report, Choice)
-    dialect, report, choice = Dialect.take(values), Report.take(values), Choice.take(values)
+    values = vars(arguments)
+    dialect, report, choice = Dialect.of(values), Report.of(values), Choice.of(values)
     if (target := arguments.output) and would_replace(target):
         refuse_overwriting(target, [arguments.model, *arguments.files])
         if formats.format_of(target):

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Iterator
 
 from pycrfpp import formats
-from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_settings
+from pycrfpp.commands.inputs import add_weights, inputs_of
 from pycrfpp.commands.saving import train_and_save
-from pycrfpp.commands.weights import add_weights, read_weights
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
@@ -44,18 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
+    inputs, options = inputs_of(arguments), Options.of(vars(arguments))
+    targets = {arguments.model: arguments.format}
     with _client(arguments.scheduler) as client, _reporter(arguments) as progress:
-        train_and_save(
-            arguments.template,
-            arguments.data,
-            {arguments.model: arguments.format},
-            dev=arguments.dev,
-            warm_start=arguments.warm_start,
-            weights=read_weights(arguments),
-            progress=progress,
-            client=client,
-            **values_for(arguments, Options, Dialect),
-        )
+        train_and_save(inputs, options, targets, progress, arguments.warm_start, client)
 
 
 def _client(address: str | None) -> contextlib.AbstractContextManager[object]:

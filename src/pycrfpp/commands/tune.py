@@ -11,12 +11,12 @@ import sys
 
 from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.commands.common import Arguments, add_settings, values_for
+from pycrfpp.commands.common import Arguments, add_settings
+from pycrfpp.commands.inputs import add_weights, inputs_of
 from pycrfpp.commands.reports import as_json, show
-from pycrfpp.commands.weights import add_weights, read_weights
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
-from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune
+from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,15 +49,12 @@ def numbers(text: str) -> list[float]:
 def act(arguments: Arguments) -> None:
     if arguments.output:
         formats.check_target(arguments.output)
-    tuning = tune(
-        arguments.template,
-        arguments.data,
-        candidates=arguments.candidates or CANDIDATES,
-        dev=arguments.dev,
-        folds=arguments.folds,
-        weights=read_weights(arguments),
-        progress=None if arguments.quiet else _report,
-        **values_for(arguments, Options, Dialect),
+    tuning = tune_model(
+        inputs_of(arguments),
+        Options.of(vars(arguments)),
+        arguments.candidates or CANDIDATES,
+        arguments.folds,
+        None if arguments.quiet else _report,
     )
     if arguments.output:
         tuning.model.save(arguments.output)

@@ -22,7 +22,7 @@ from pycrfpp.sklearn.translation import options_for, refuse_foreign
 from pycrfpp.support.threads import usable_cpus
 from pycrfpp.text.blocks import Path
 from pycrfpp.training.fitting import Progress
-from pycrfpp.training.train import train
+from pycrfpp.training.train import Inputs, train_model
 
 
 class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotations
@@ -106,22 +106,17 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         """Train. The dev set is scored after each iteration; `sample_weight` is by sequence."""
         if (X_dev is None) != (y_dev is None):
             raise OptionError("pass both X_dev and y_dev, or neither")
-        options = options_for(vars(self))  # a subclass's get_params may leave some out
+        # Not get_params, as a subclass's may leave some out.
+        options = options_for(vars(self), self._threads())
         if self.model_filename is not None:
             formats.check_target(self.model_filename)
         start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
-        model = train(
-            self.template,
-            X,
-            y,
-            weights=sample_weight,
-            dev=X_dev,
-            dev_labels=y_dev,
+        model = train_model(
+            Inputs(self.template, X, y, sample_weight, X_dev, y_dev),
+            options,
             warm_start=start,
             progress=_print_progress if self.verbose else None,
             warn_at_limit=not self.max_iterations,  # CRFsuite's users set it as a budget
-            threads=self._threads(),
-            **options,
         )
         self._state = Fitted(model)
         if self.model_filename is not None:

@@ -2,11 +2,12 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pycrfpp.errors import OptionError
 from pycrfpp.support.settings import Settings, option
+from pycrfpp.training.options import Options
 
 _LARGEST_C = 1e9  # what stands for no penalty at all
 
@@ -59,29 +60,28 @@ class _Checked(Settings):
     delta: float | None = option(None, "the tolerance", above=0)
 
 
-def options_for(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def options_for(parameters: Mapping[str, Any], threads: int | None) -> Options:
     """CRFsuite's penalty is c1 |w| + c2 w^2, and ours is (ratio |w| + (1 - ratio) w^2 / 2) / C."""
     given = {name: value for name, value in parameters.items() if value is not None}
     if given.get("algorithm") == "averaged-perceptron":
         given["algorithm"] = "ap"
     if isinstance(limit := given.get("max_iterations"), numbers.Real) and limit % 1 == 0:
         given["max_iterations"] = round(limit)  # as a search over a range of floats gives it
-    checked = _Checked.take(dict(given))
+    checked = _Checked.of(given)
     for name in _ALGORITHMS["lbfgs"]:
         if name in given and name not in _ALGORITHMS[checked.algorithm]:
             raise OptionError(f"the algorithm {checked.algorithm!r} does not take {name}")
-    options: dict[str, Any] = {
-        "sparse": not checked.all_possible_states,
-        "sparse_edges": not checked.all_possible_transitions,
-        "pair_cutoff": checked.min_freq,
-        "max_iterations": checked.max_iterations,
-    }
+    options = Options(
+        sparse=not checked.all_possible_states,
+        sparse_edges=not checked.all_possible_transitions,
+        pair_cutoff=checked.min_freq,
+        max_iterations=checked.max_iterations,
+        tolerance=checked.delta or Options.tolerance,
+        threads=threads,
+    )
     if checked.algorithm == "ap":
-        return options | {
-            "algorithm": "perceptron",
-            "max_iterations": checked.max_iterations or 100,
-        }
-    if checked.delta is not None:
-        options["tolerance"] = checked.delta
+        return replace(
+            options, algorithm="perceptron", max_iterations=options.max_iterations or 100
+        )
     strength = max(checked.c1 + 2 * checked.c2, 1 / _LARGEST_C)
-    return options | {"c": min(1 / strength, _LARGEST_C), "l1_ratio": checked.c1 / strength}
+    return replace(options, c=min(1 / strength, _LARGEST_C), l1_ratio=checked.c1 / strength)

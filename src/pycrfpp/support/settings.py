@@ -1,10 +1,15 @@
-"""Declare an option once, with its default, help and range, for both Python and the commands."""
+"""Declare an option once, with its default, help and range, for Python, the commands and the docs.
+
+Options are the fields of a frozen `Settings` class, which checks them when it is built. A front
+end builds that object from its keywords or arguments, and only the object travels further.
+"""
 
 import dataclasses
 import math
 import numbers
 import os
 import typing
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 from pycrfpp.errors import OptionError
@@ -29,6 +34,11 @@ class Settings:
         """Build the settings from the entries of `values` that are theirs, and remove those."""
         names = [field.name for field in dataclasses.fields(cls)]
         return cls(**{name: values.pop(name) for name in names if name in values})
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Build the settings from the entries of `values` that are theirs, and ignore the rest."""
+        return cls.take(dict(values))
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -1,7 +1,6 @@
 """Run a solver: report progress, watch the dev set, save checkpoints, and finish the model."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.errors import ConvergenceWarning, FileError, Notice, OptionError
+from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
@@ -84,7 +83,7 @@ class Fit:
     ) -> Model:
         if start is not None and not start.any():
             message = "the warm start is of no use: it has none of these features and labels"
-            warnings.warn(message, Notice, stacklevel=3)
+            warn(message)
         try:
             self.iterate(start, workers, progress)
             return self.model()
@@ -105,7 +104,7 @@ class Fit:
         if self.ending == "stalled" or (self.ending == "limit" and self.warn_at_limit):
             count = len(self.objectives)
             message = f"training stopped after {count} iterations, before it converged"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         assert self.kept
         return self.kept[0]
 
@@ -137,7 +136,7 @@ class Fit:
         try:
             formats.write(self._finished("checkpoint"), path, "pycrfpp")
         except FileError as error:  # to stop would lose the very work that it is meant to keep
-            warnings.warn(f"training goes on without a checkpoint: {error}", Notice, stacklevel=6)
+            warn(f"training goes on without a checkpoint: {error}")
 
     def _record(self, step: Step) -> None:
         self.objectives.append(step.evaluation.value)
@@ -218,4 +217,4 @@ def _warn_of_forbidden(corpus: Corpus, permitted: Bools, options: Options) -> No
             f"{count:,} of the training labels break the {options.scheme} scheme, "
             "and the model will never give such labellings"
         )
-        warnings.warn(message, Notice, stacklevel=4)
+        warn(message)

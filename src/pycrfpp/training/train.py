@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from pycrfpp import formats
-from pycrfpp.datasets.dataset import notice_many_labels, read_dataset
+from pycrfpp.datasets.dataset import Dataset, notice_many_labels, read_dataset
 from pycrfpp.errors import OptionError
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
@@ -17,8 +18,35 @@ from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.training.fitting import Fit, Progress
-from pycrfpp.training.held_out import read_dev
+from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What to train on. The fields mean what the arguments of `train` mean."""
+
+    template: Template | Path | None
+    data: Any
+    labels: Iterable[Any] | None = None
+    weights: Iterable[float] | None = None
+    dev: Any = None
+    dev_labels: Iterable[Any] | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def read(
+        self, options: Options, workers: Workers, client: Any = None
+    ) -> tuple[Dataset, HeldOut | None]:
+        """Return the encoded training data, and the dev set if there is one."""
+        data, labels, weights, dialect = self.data, self.labels, self.weights, self.dialect
+        featurizer = featurizer_for(self.template, dialect)
+        if client is None:
+            dataset = read_dataset(featurizer, data, labels, weights, dialect, options, workers)
+        else:
+            from pycrfpp.distributed.dataset import cluster_dataset
+
+            dataset = cluster_dataset(client, featurizer, data, labels, weights, dialect, options)
+        return dataset, read_dev(featurizer, self.dev, self.dev_labels, dialect, options, workers)
 
 
 def train(
@@ -56,26 +84,39 @@ def train(
     """
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
+    return train_model(
+        Inputs(template, data, labels, weights, dev, dev_labels, dialect),
+        settings,
+        warm_start=warm_start,
+        progress=progress,
+        fit_for=[fit_for] if isinstance(fit_for, str) else fit_for,
+        client=client,
+        warn_at_limit=warn_at_limit,
+    )
+
+
+def train_model(
+    inputs: Inputs,
+    options: Options,
+    *,
+    warm_start: Model | Path | None = None,
+    progress: Callable[[Progress], object] | None = None,
+    fit_for: Iterable[str] = (),
+    client: Any = None,
+    warn_at_limit: bool = True,
+) -> Model:
+    """Train with options that are already checked. Every front end calls this."""
     if not isinstance(warm_start, Model | str | os.PathLike | None):
         raise OptionError(f"warm_start is a Model or a path, not {type(warm_start).__name__}")
     require_function("progress", progress)
-    featurizer = featurizer_for(template, dialect)
-    writers = [
-        formats.writer(name) for name in ([fit_for] if isinstance(fit_for, str) else fit_for)
-    ]
-    if settings.checkpoint:
-        formats.check_target(settings.checkpoint)
+    writers = [formats.writer(name) for name in fit_for]
+    if options.checkpoint:
+        formats.check_target(options.checkpoint)
     if isinstance(warm_start, str | os.PathLike):
-        warm_start = load(warm_start, threads=settings.threads)
-    with Workers(settings.threads) as workers:
-        if client is None:
-            dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
-        else:
-            from pycrfpp.distributed.dataset import cluster_dataset
-
-            dataset = cluster_dataset(client, featurizer, data, labels, weights, dialect, settings)
-        held_out = read_dev(featurizer, dev, dev_labels, dialect, settings, workers)
-        fit = Fit(dataset, settings, held_out, warn_at_limit)
+        warm_start = load(warm_start, threads=options.threads)
+    with Workers(options.threads) as workers:
+        dataset, held_out = inputs.read(options, workers, client)
+        fit = Fit(dataset, options, held_out, warn_at_limit)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         notice_many_labels(dataset)

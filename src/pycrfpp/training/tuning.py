@@ -1,14 +1,13 @@
 """Choose C. The data is read once, and each fit starts from the one with the next smaller C."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pycrfpp.datasets.dataset import Dataset, notice_many_labels, read_dataset
-from pycrfpp.errors import Notice, OptionError
+from pycrfpp.datasets.dataset import Dataset, notice_many_labels
+from pycrfpp.errors import OptionError, warn
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model
 from pycrfpp.support.arrays import Floats
@@ -18,9 +17,9 @@ from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import count_right, folds_of
-from pycrfpp.training.held_out import HeldOut, read_dev
+from pycrfpp.training.held_out import HeldOut
 from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
+from pycrfpp.training.train import Inputs
 
 CANDIDATES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 FOLDS = 5
@@ -64,23 +63,35 @@ def tune(
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
+    inputs = Inputs(template, data, labels, weights, dev, dev_labels, dialect)
+    return tune_model(inputs, settings, candidates, folds, progress)
+
+
+def tune_model(
+    inputs: Inputs,
+    options: Options,
+    candidates: Iterable[float],
+    folds: int | None,
+    progress: Callable[[Trial], object] | None,
+) -> Tuning:
+    """Tune with options that are already checked. Every front end calls this."""
     require_function("progress", progress)
     if not isinstance(candidates, Iterable):
         raise OptionError(f"candidates is a list of values for C, not {candidates!r}")
-    path = sorted({replace(settings, c=c) for c in candidates}, key=lambda step: step.c)
+    path = sorted({replace(options, c=c) for c in candidates}, key=lambda step: step.c)
     if not path:
         raise OptionError("there are no candidates for C")
-    if settings.algorithm == "perceptron":
+    if options.algorithm == "perceptron":
         raise OptionError("the perceptron has no C to tune")
     if folds is not None:
         require_count("folds", folds, least=2)
-        if dev is not None:
+        if inputs.dev is not None:
             raise OptionError("give either a dev set or a number of folds")
-    featurizer, report = featurizer_for(template, dialect), progress or (lambda _: None)
-    with Workers(settings.threads) as workers:
-        dataset = read_dataset(featurizer, data, labels, weights, dialect, settings, workers)
+    report = progress or (lambda _: None)
+    with Workers(options.threads) as workers:
+        dataset, held_out = inputs.read(options, workers)
         notice_many_labels(dataset)
-        if held_out := read_dev(featurizer, dev, dev_labels, dialect, settings, workers):
+        if held_out:
             tuning = _on_dev(dataset, path, held_out, workers, report)
         else:
             tuning = _by_folds(dataset, path, folds or FOLDS, workers, report)
@@ -143,4 +154,4 @@ def _warn_at_edge(tuning: Tuning) -> None:
     if len(tried) > 2 and alone and tuning.c in (tried[0], tried[-1]):
         beyond = "smaller" if tuning.c == tried[0] else "larger"
         message = f"the best C, {tuning.c:g}, is at the end of those tried; a {beyond} one may win"
-        warnings.warn(message, Notice, stacklevel=3)
+        warn(message)

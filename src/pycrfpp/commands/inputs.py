@@ -1,18 +1,28 @@
-"""The option that gives each training sequence a weight."""
+"""What `train` and `tune` share: the files to train on, and a weight for each sequence."""
 
 import argparse
 
 from pycrfpp.commands.common import Arguments
 from pycrfpp.errors import DataError, file_errors
+from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.train import Inputs
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="FILE", help="a weight a line, for each sequence")
 
 
-def read_weights(arguments: Arguments) -> list[float] | None:
-    if not (path := arguments.weights):
-        return None
+def inputs_of(arguments: Arguments) -> Inputs:
+    return Inputs(
+        arguments.template,
+        arguments.data,
+        weights=_read_weights(arguments.weights) if arguments.weights else None,
+        dev=arguments.dev,
+        dialect=Dialect.of(vars(arguments)),
+    )
+
+
+def _read_weights(path: str) -> list[float]:
     weights = []
     with file_errors("read", path), open(path, encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):

@@ -11,6 +11,7 @@ import hypothesis
 import pytest
 
 from pycrfpp import kernels
+from tests.helpers import TEMPLATE, as_text, make_corpus
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50
@@ -40,3 +41,12 @@ def kernel(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYCRFPP_KERNEL", request.param)
         yield request.param
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Work in a new folder that holds `template` and `train.txt`."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.txt").write_text(as_text(make_corpus(20)))
+    (tmp_path / "template").write_text(TEMPLATE)
+    return tmp_path

@@ -15,6 +15,7 @@ from pycrfpp.text.strings import Strings
 from tests import reference
 
 TEMPLATE = "U0:%x[0,0]\nU1:%x[-1,0]\nU2:%x[0,1]\nU3:%x[0,1]/%x[1,1]\nB\n"
+PLACES = [[["New York", "B"], ["is", "O"]], [["is", "O"]]]
 
 
 def make_corpus(sequences=60, labels=3, longest=10, words=40, noise=0.1, seed=0):

@@ -237,3 +237,14 @@ def test_memory_does_not_grow_with_the_file(learn, tmp_path):
             tracemalloc.stop()
 
     assert peak(20_000) < 2 * peak(1000)
+
+
+def test_the_template_and_the_data_are_swapped(folder):
+    said = run("crf_learn", "train.txt", "template", "model", check=False).stderr.decode()
+    assert said.count("which is not a U or B line") == 5
+    assert "lines in all. Is it a template?" in said
+
+
+def test_crf_learn_takes_a_tolerance_of_zero(folder):
+    log = run("crf_learn", "-e", 0, "-m", 4, "template", "train.txt", "model").stdout.decode()
+    assert log.count("iter=") == 4

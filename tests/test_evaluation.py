@@ -5,7 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pycrfpp
-from pycrfpp import Counts, Span, Template, evaluate, evaluate_labels, evaluate_tagged
+from pycrfpp import (
+    Counts,
+    Span,
+    Template,
+    evaluate,
+    evaluate_labels,
+    evaluate_tagged,
+)
 from tests.helpers import TEMPLATE, as_text, make_corpus, run
 
 label = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind in ("x", "y-z"))])
@@ -158,3 +165,14 @@ def test_the_command(model, expected, tmp_path):
 def test_words_in_a_scheme_of_six_tags():
     scores = evaluate_labels([["B", "B2", "B3", "M", "E", "S"]], [["B", "B2", "E", "B", "E", "S"]])
     assert (scores.words, scores.outside) == (Counts(right=1, predicted=3, gold=2), ())
+
+
+def test_json_holds_no_lone_surrogate(folder):
+    pycrfpp.train(Template("U%x[0,0]"), [[[b"\xa1\xa2", b"A"], [b"x", b"B"]]]).save("model")
+    shown = run("pycrfpp", "explain", "--json", "-m", "model", stdin=b"\xa1\xa2\n").stdout
+    assert json.loads(shown.decode())["row"] == [r"\xa1\xa2"]
+
+
+def test_a_model_among_the_files_to_score(folder):
+    pycrfpp.train("template", "train.txt").save("model")
+    assert b"Put -m before it" in run("pycrfpp", "eval", "model", "train.txt", check=False).stderr

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp import Template
+from pycrfpp import Notice, Template
 from pycrfpp.commands.main import COMMANDS, main
-from tests.helpers import TEMPLATE, as_text, command, make_corpus, run
+from tests.helpers import PLACES, TEMPLATE, as_text, command, make_corpus, run
 from tests.reference import Reference
 
 CORPUS, DEV = make_corpus(120, noise=0.3), make_corpus(60, seed=1)
@@ -266,3 +266,8 @@ def test_the_dev_set_must_have_the_vectors_of_training():
         pycrfpp.train(*data, dev=[[{"v": np.ones(2)}]], dev_labels=[["A"]])
     model = pycrfpp.train(*data, dev=[[{"other": np.ones(2)}]], dev_labels=[["A"]])
     assert model.vector_sizes == {"v:": 3}
+
+
+def test_a_dev_set_has_other_labels():
+    with pytest.warns(Notice, match="none of the dev set's labels"):
+        pycrfpp.train("words", PLACES, dev=[[["is", "VBZ"]]])

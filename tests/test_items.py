@@ -168,3 +168,10 @@ def test_negative_and_large_values_train(scale):
         return train(None, sequences, labels).training["objective"]
 
     assert objective(scale) <= objective(1.0) * 1.001  # a larger scale is penalised less
+
+
+def test_an_item_sequence_of_python_crfsuite():
+    tokens = [{"word": "a", "size": 2.0}, {"word": "b"}]
+    sequence = pytest.importorskip("pycrfsuite").ItemSequence(tokens)
+    model = pycrfpp.train(None, [sequence], [["A", "B"]])
+    assert model.tag(tokens) == model.tag(sequence) == ["A", "B"]

@@ -1,14 +1,16 @@
 """Partial labels and sequence weights, against enumeration and finite differences."""
 
+import json
 import random
 from collections import Counter
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp import Model, Template
+from pycrfpp import DataError, Model, Template
 from pycrfpp.datasets.dataset import read_dataset
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
@@ -191,3 +193,16 @@ def test_a_sparse_model_learns_from_sets_alone():
     corpus = [[["a", "X|Y"]], [["a", "X|Z"]], [["b", "Y|X"]], [["b", "Y|Z"]]]
     model = pycrfpp.train(Template("U%x[0,0]"), corpus, sparse=True, either="|")
     assert model.tag(["a", "b"]) == ["X", "Y"]
+
+
+def test_partial_labels_are_not_scored_as_mistakes(folder):
+    Path("data").write_text("a A\nb B\n\na ?\nb A|B\n\na B|?\n")
+    model = pycrfpp.train("words", "data", unknown="?", either="|")
+    assert model.labels == ("A", "B")
+    for heir in (model, pycrfpp.merge([model, model])):
+        with pytest.raises(DataError, match=r"'(\?|A\|B)' is a partial one"):
+            pycrfpp.evaluate(heir, "data")
+    model.save("model")
+    words = "pycrfpp", "explain", "-m", "model", "--mistakes", "--json"
+    shown = run(*words, "data", "-", stdin=b"a B\n").stdout.splitlines()
+    assert [json.loads(line)["where"] for line in shown] == ["<stdin>:1"]

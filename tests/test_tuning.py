@@ -133,3 +133,9 @@ def test_with_a_limit_on_iterations_each_fit_starts_afresh():
     options = {"solver": "lbfgs", "max_iterations": 2}
     tuning = pycrfpp.tune(EDGES, CORPUS, candidates=[0.3, 3], dev=DEV, **options)
     assert tuning.accuracies == {c: accuracy(CORPUS, DEV, c=c, **options) for c in (0.3, 3)}
+
+
+def test_candidates_are_given_one_at_a_time(folder):
+    words = "tune", "template", "train.txt", "--folds", 2, "-c", 1, "-c", "3,10", "--json"
+    trials = json.loads(run("pycrfpp", *words).stdout)["trials"]
+    assert [trial["c"] for trial in trials] == [1, 3, 10]

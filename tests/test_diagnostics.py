@@ -1,0 +1,118 @@
+"""A file read with the wrong options gives an error or a notice that names the right ones."""
+
+from pathlib import Path
+
+import pytest
+
+import pycrfpp
+from pycrfpp import DataError, Notice
+from tests.helpers import PLACES, as_text, make_corpus, run
+
+CONLLU = "# text = is\n1\tis\tbe\tAUX\t_\t_\t0\troot\t_\t_\n2\tit\tit\tPRON\t_\t_\t1\tobj\t_\t_\n\n"
+
+
+@pytest.mark.parametrize("name", ["tag", "eval", "explain"])
+@pytest.mark.parametrize(
+    ("text", "option", "value"),
+    [
+        (as_text(PLACES), "delimiter", "tab"),
+        (as_text(PLACES, ","), "delimiter", "comma"),
+        (CONLLU, "conllu", "upos"),
+    ],
+    ids=["tab", "comma", "conllu"],
+)
+def test_an_option_of_training_is_left_out_in_tagging(folder, name, text, option, value):
+    (folder / "data").write_text(text)
+    pycrfpp.train("words", "data", **{option: value}).save("model")
+    refused = run("pycrfpp", name, "-m", "model", "data", check=False)
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert f"data:1: the model was trained with --{option} {value}" in refused.stderr.decode()
+    spaced = run("pycrfpp", "tag", "-m", "model", "--delimiter", "space", stdin=b"is x,\n")
+    assert spaced.stdout.startswith(b"is\tx,\t")
+    assert not run("pycrfpp", name, "-m", "model", "data", f"--{option}", value).stderr
+    assert not run("pycrfpp", "tag", "-m", "model", stdin=b"is\nit\n").stderr
+
+
+def test_the_first_token_holds_a_space(folder):
+    (folder / "data").write_text(as_text(PLACES))
+    with pytest.raises(DataError, match=r"data:1: .* use --delimiter tab"):
+        pycrfpp.train("words", "data")
+
+
+def test_the_label_is_in_the_first_column():
+    with pytest.warns(Notice, match="120 labels in 120 tokens"):
+        pycrfpp.train("words", [[["O", f"w{number}"]] for number in range(120)], sparse=True)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_header_that_nobody_mentioned(folder, copies):
+    Path("sheet.csv").write_text("word,class,label\n" + as_text(make_corpus(100), ","))
+    files = ["sheet.csv"] * copies
+    with pytest.warns(Notice, match=r"sheet\.csv: .* label 'label'.*--header"):
+        pycrfpp.train("template", files, delimiter="comma")
+    assert "label" not in pycrfpp.train("template", files, delimiter="comma", header=True).labels
+
+
+def sheet(row, between=""):
+    sentences = [["we", "saw", "it", "there"]] * 10
+    return between.join(
+        "".join(row.format(number=number, word=word) + "\n" for word in words)
+        for number, words in enumerate(sentences)
+    )
+
+
+@pytest.mark.parametrize("between", ["", ",,\n"])
+def test_a_column_of_sentence_numbers(folder, between):
+    Path("sheet.csv").write_text(sheet("{number},{word},O", between))
+    with pytest.warns(Notice, match="sheet.csv: .* only the first column.* sentence's number"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma")
+    Path("sheet.csv").write_text(sheet("{word},{number},O", between))
+    assert pycrfpp.train("words", "sheet.csv", delimiter="comma").labels == ("O",)
+
+
+def test_a_label_column_that_was_never_filled(folder):
+    Path("sheet.csv").write_text("Word,Class,Label\n" + sheet("{word},X,"))
+    with pytest.warns(Notice, match="'Label' is empty, so 'Class' is taken for the label"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+
+
+def test_a_header_with_the_other_delimiter(folder):
+    Path("sheet.csv").write_text("Word;Label\n,;O\n" + sheet("{word};O"))
+    with pytest.raises(DataError, match=r"sheet\.csv:1: .*use --delimiter semicolon"):
+        pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+
+
+def test_a_forgotten_delimiter_is_named_with_its_header(folder):
+    Path("sheet.csv").write_text("Word,Label\n" + sheet("{word},O"))
+    model = pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+    with pytest.raises(DataError, match="trained with --delimiter comma --header"):
+        pycrfpp.evaluate(model, "sheet.csv")
+
+
+def test_a_forgotten_header_in_scoring(folder):
+    Path("sheet.csv").write_text("Word,Label\n" + sheet("{word},O"))
+    Path("bare.csv").write_text(sheet("{word},O"))
+    model = pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
+    with pytest.warns(Notice, match=r"sheet\.csv:1: 'Label' is not a label.*--header"):
+        pycrfpp.evaluate(model, "sheet.csv", delimiter="comma")
+    assert pycrfpp.evaluate(model, "bare.csv", delimiter="comma").token_accuracy == 1
+
+
+def test_a_merged_model_knows_how_its_files_were_read(folder):
+    Path("data").write_text(CONLLU)
+    model = pycrfpp.train("words", "data", conllu="upos")
+    with pytest.raises(DataError, match="trained with --conllu upos"):
+        pycrfpp.evaluate(pycrfpp.merge([model, model]), "data")
+
+
+def test_another_field_of_conllu(folder):
+    Path("data").write_text(CONLLU)
+    pycrfpp.train("words", "data", conllu="upos").save("model")
+    said = run("pycrfpp", "tag", "-m", "model", "--conllu", "xpos", "data").stderr
+    assert b"trained with --conllu upos, not xpos" in said
+
+
+def test_semicolons_beside_decimal_commas(folder):
+    Path("sheet.csv").write_text("1,5;A\n2,5;A\n3,5;B\n")
+    with pytest.raises(DataError, match="use --delimiter semicolon"):
+        pycrfpp.train("words", "sheet.csv")

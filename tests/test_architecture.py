@@ -19,7 +19,7 @@ LAYERS = [
     "features",
     "text",
     "_lattice kernels",
-    "support errors limits version",
+    "support errors limits migration version",
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 IMPORT = re.compile(r"^ *from ((?:pycrfpp|CRFPP)[\w.]*) c?import (\([^)]*\)|.*)", re.MULTILINE)

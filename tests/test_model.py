@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 import pytest
 
-from pycrfpp import DataError, OptionError, Template, train
+from pycrfpp import DataError, OptionError, train
 from pycrfpp.features import chunks
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus, random_model
@@ -76,17 +76,6 @@ def test_wrong_arguments(case):
         model.tag_many("text")
     with pytest.raises(DataError, match="sequence 0, token 0"):
         model.tag(None)
-
-
-def test_arrays_that_are_unpickled_at_odd_addresses_are_realigned():
-    corpus = make_corpus(20)
-    model, buffers = train(Template(TEMPLATE), corpus), []
-    data = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
-    shifted = [memoryview(b"x" + buffer.raw().tobytes())[1:] for buffer in buffers]
-    copy = pickle.loads(data, buffers=shifted)
-    assert copy.parameters.weights.values.flags.aligned
-    assert copy.parameters.states.offsets.flags.aligned
-    assert copy.tag_many(corpus) == model.tag_many(corpus)
 
 
 def refilled(lists):

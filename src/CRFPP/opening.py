@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -11,23 +12,27 @@ from pycrfpp.inference.tagging import Report
 
 # A value runs up to the next option, so a path may hold spaces even without quotes.
 _OPTION = re.compile(
-    r"""(?<!\S)(--[\w-]+|-[A-Za-z])=?\s*(?:"([^"]*)"|'([^']*)'|(.*?))(?=\s+--?[A-Za-z]|\s*$)"""
+    r"""(?<!\S) (--[\w-]+|-[A-Za-z])
+    (?: (?<=--mmap) | =?\s* (?: "([^"]*)" | '([^']*)' | (.*?) ) )
+    (?= \s+--?[A-Za-z] | \s*$ )""",
+    re.VERBOSE,
 )
 _LONG_NAMES = {"m": "model", "n": "nbest", "v": "verbose", "c": "cost-factor", "o": "output"}
-_KINDS = {
+_KINDS: dict[str, Callable[[str], Any]] = {
     "model": str,
     "nbest": int,
     "verbose": int,
     "cost-factor": float,
     "output": str,
     "encoding": str,
+    "mmap": lambda _: True,  # it takes no value
 }
 
 
 def open_model(options: str) -> tuple[Model, Report]:
     """Many programs open a model for each sentence, so an unchanged file is not read again."""
     try:
-        path, encoding, report = _parse(options)
+        path, encoding, mmap, report = _parse(options)
         with file_errors("read the model", path):
             status = os.stat(path)
         version = (
@@ -37,11 +42,11 @@ def open_model(options: str) -> tuple[Model, Report]:
             status.st_mtime_ns,
             status.st_ctime_ns,
         )
-        versions = _versions_of(path, encoding)
+        versions = _versions_of(path, encoding, mmap)
         model = versions.get(version)
         if model is None:
             versions.clear()
-            model = load(path, encoding=encoding)
+            model = load(path, encoding=encoding, mmap=mmap)
             if model.template is None:
                 raise OptionError(f"{path} takes feature dicts, not columns; use pycrfpp.load")
             versions[version] = model
@@ -51,13 +56,13 @@ def open_model(options: str) -> tuple[Model, Report]:
 
 
 @lru_cache(maxsize=8)
-def _versions_of(path: str, encoding: str | None) -> dict[tuple[int, ...], Model]:
+def _versions_of(path: str, encoding: str | None, mmap: bool) -> dict[tuple[int, ...], Model]:
     """Return the place where the newest version of a recently opened file is kept."""
     return {}
 
 
 @lru_cache(maxsize=64)
-def _parse(options: str) -> tuple[str, str | None, Report]:
+def _parse(options: str) -> tuple[str, str | None, bool, Report]:
     values: dict[str, Any] = {}
     for flag, *forms in _OPTION.findall(options):
         name, text = _LONG_NAMES.get(flag[1:], flag[2:]), "".join(forms)
@@ -71,4 +76,4 @@ def _parse(options: str) -> tuple[str, str | None, Report]:
             raise OptionError(f"{flag} needs a number, not {text!r}") from None
     if not values.get("model"):
         raise OptionError(f"the options {options!r} name no model. Write '-m MODEL'")
-    return values["model"], values.get("encoding"), Report.take(values)
+    return values["model"], values.get("encoding"), "mmap" in values, Report.take(values)

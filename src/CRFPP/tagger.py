@@ -3,12 +3,13 @@
 import math
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from CRFPP.opening import open_model
 from CRFPP.result import Result, Tables
-from pycrfpp import limits
+from pycrfpp import limits, migration
 from pycrfpp.errors import DataError, Notice, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.inference.model import Model as _Model
@@ -18,12 +19,25 @@ from pycrfpp.text.blocks import unix_lines
 from pycrfpp.text.encodings import to_bytes, to_text
 from pycrfpp.text.table import Table
 
+_PICKLED_OPTIONS = "nbest", "verbose", "cost_factor"
+
 
 class Model:
     """A model and options, as in Model("-m model -v 3 -n2"). Threads may share it."""
 
+    __module__ = "CRFPP"  # so that pickles use the public name
+
     def __init__(self, arg: str) -> None:
         self._model, self._report = open_model(arg)
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = {name: getattr(self._report, name) for name in _PICKLED_OPTIONS}
+        return vars(self) | {"_report": options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options = state["_report"]
+        options = options if isinstance(options, dict) else migration.state_of(options)
+        vars(self).update(state, _report=Report(**options))
 
     def createTagger(self) -> "Tagger":
         tagger = Tagger.__new__(Tagger)

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pycrfpp import migration
 from pycrfpp.errors import (
     ConvergenceWarning,
     DataError,
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from pycrfpp.training.fitting import Interrupted, Progress
     from pycrfpp.training.train import train
     from pycrfpp.training.tuning import Trial, Tuning, tune
+
+migration.serve_gone_modules()
 
 # Each is imported on first use, so that a program that only tags does not load the trainers.
 _HOMES = {

@@ -6,9 +6,9 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from pycrfpp import limits
+from pycrfpp import limits, migration
 from pycrfpp.errors import Notice, TemplateError, file_errors
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.macros import Macro, read_macro
@@ -52,6 +52,8 @@ class Template:
     U0:%x[-1,0]/%x[0,0]
     B
     """
+
+    __module__ = "pycrfpp"  # so that pickles use the public name
 
     lines: tuple[Line, ...]  # the U lines, then the B lines
 
@@ -129,6 +131,15 @@ class Template:
                         f"{line} reads column {column}, which {fault} in {data}. "
                         f"Its rows have {width} columns, numbered from 0"
                     )
+
+    def __getstate__(self) -> dict[str, Any]:
+        lines = [(bytes(line), line.where) for line in self.lines]
+        return {"text": self.text, "source": self.source, "lines": lines}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migration.template_state(state)
+        self.text, self.source = state["text"], state["source"]
+        self._set([_parse(text, where) for text, where in state["lines"]])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Template) and bytes(self) == bytes(other)

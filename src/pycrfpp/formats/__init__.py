@@ -3,7 +3,11 @@
 import importlib
 import mmap
 import os
+from io import BufferedReader
 from types import ModuleType
+from typing import IO
+
+import numpy as np
 
 from pycrfpp.errors import (
     FileError,
@@ -19,7 +23,9 @@ from pycrfpp.text.blocks import Path
 
 WRITERS = {"pycrfpp": "native", "crfpp": "crfpp_binary", "crfpp-text": "crfpp_text"}
 READERS = WRITERS | {"crfsuite": "crfsuite"}
-_HEAD_BYTES = 64
+_HEAD_BYTES = 64  # enough for every format's `recognises`
+
+Source = Path | bytes | bytearray | memoryview | IO[bytes]  # of a model
 
 
 def format_of(path: Path) -> str | None:
@@ -36,14 +42,49 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{READERS[name]}")
 
 
-def read(path: Path, threads: int | None = None) -> Parameters:
-    with file_errors("read the model", os.fspath(path)), open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size and file.seekable():
-            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        else:  # a pipe may never end, so the rest is read only if it starts as a model does
-            head = file.read(_HEAD_BYTES)
-            data = memoryview(head + file.read() if _format_of(head) else head)
-    return parse(data, os.fspath(path), threads)
+def name_of(source: Source) -> str:
+    """Return what messages call a model's source."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else "the model data"
+
+
+def read(source: Source, threads: int | None = None, mapped: bool = False) -> Parameters:
+    """Read a model into memory or, if `mapped`, map its file and use the weights in place."""
+    name = name_of(source)
+    if mapped and not isinstance(source, str | os.PathLike):
+        raise OptionError("mmap=True needs the path of a file")
+    with file_errors("read the model", name):
+        if isinstance(source, str | os.PathLike):
+            with open(source, "rb") as file:
+                data = _file_contents(file, mapped)
+        elif isinstance(source, bytes | bytearray | memoryview):
+            data = memoryview(bytes(source))  # a copy, unless it cannot change
+        elif hasattr(source, "read") and isinstance(source.read(0), bytes):
+            data = _stream_contents(source)
+        else:
+            raise OptionError(
+                "a model is loaded from a path, from bytes or from a file opened with 'rb', "
+                f"not from {type(source).__name__}"
+            )
+    return parse(data, name, threads)
+
+
+def _file_contents(file: BufferedReader, mapped: bool) -> memoryview:
+    size = os.fstat(file.fileno()).st_size
+    if not (size and file.seekable() and _format_of(file.peek(_HEAD_BYTES)[:_HEAD_BYTES])):
+        return _stream_contents(file)
+    if mapped:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    buffer = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which fill faster
+    return buffer[: file.readinto(buffer)].toreadonly()
+
+
+def _stream_contents(file: IO[bytes]) -> memoryview:
+    """A pipe may never end, so the rest is read only if it starts as a model does."""
+    head = b""
+    while len(head) < _HEAD_BYTES and (more := file.read(_HEAD_BYTES - len(head))):
+        head += more
+    return memoryview(head + file.read() if _format_of(head) else head)
 
 
 def parse(data: memoryview, source: str, threads: int | None = None) -> Parameters:

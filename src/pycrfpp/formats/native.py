@@ -1,5 +1,6 @@
 """Our own format: a JSON header and aligned arrays, under a checksum. See docs/model-format.md."""
 
+import io
 import json
 import struct
 import zlib
@@ -57,6 +58,12 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     file.writelines([_START.pack(MAGIC, VERSION, checksum, len(parts[0])), *parts])
 
 
+def to_bytes(parameters: Parameters) -> bytes:
+    file = io.BytesIO()
+    write(parameters, file)
+    return file.getvalue()
+
+
 def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
     strings = {
         "labels": Strings.of(parameters.labels),
@@ -100,16 +107,16 @@ def read(data: memoryview, threads: int | None = None) -> Parameters:
             end += -end % _ALIGNMENT
             arrays[name] = np.frombuffer(data, kind, count, end)
             end += arrays[name].nbytes
-        return _parameters(arrays, for_cells(header["encoding"]), dict(header["training"]))
+        return parameters_of(header, arrays)
     except ModelError:
         raise
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ModelError(f"its contents are malformed ({error})") from None
 
 
-def _parameters(
-    arrays: dict[str, NDArray[Any]], encoding: str | None, training: dict[str, Any]
-) -> Parameters:
+def parameters_of(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Parameters:
+    """Build a model from the contents of its file."""
+
     def strings(name: str) -> Strings:
         result = Strings(arrays[f"{name}.text"], offsets_of(arrays[f"{name}.lengths"]))
         if result.offsets[-1] != len(result.text):
@@ -125,7 +132,7 @@ def _parameters(
         strings("states"),
         strings("edges"),
         Weights(len(labels), arrays["weights.values"], offsets, arrays.get("weights.columns")),
-        encoding,
+        for_cells(header["encoding"]),
         None if permitted is None else permitted.reshape(-1, len(labels)) != 0,
-        training,
+        dict(header["training"]),
     )

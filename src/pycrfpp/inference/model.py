@@ -1,7 +1,6 @@
 """The Model that users hold."""
 
 import copy
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,12 +9,13 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from pycrfpp import formats
+from pycrfpp import formats, migration
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.template import Template
+from pycrfpp.formats import native
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
 from pycrfpp.support.arrays import Floats
@@ -44,13 +44,15 @@ class Model:
     """
 
     def __init__(self, parameters: Parameters) -> None:
+        if migration.is_released(parameters):
+            parameters = native.parameters_of(*migration.model_contents(parameters))
         self._parameters = parameters
         self._labels = parameters.label_names
         sizes = parameters.training.get("vector_sizes")
         self._vector_sizes: Sizes = sizes if isinstance(sizes, dict) else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._parameters,)
+        return load, (native.to_bytes(self._parameters),)
 
     def __repr__(self) -> str:
         features = len(self._parameters.states) + len(self._parameters.edges)
@@ -223,16 +225,29 @@ def require_model(model: object) -> None:
         raise OptionError(f"expected a Model, not {type(model).__name__}; {remedy}")
 
 
-def load(path: Path, *, encoding: str | None = None, threads: int | None = None) -> Model:
-    """Open a model in any known format, which is told by its contents.
+def load(
+    path: formats.Source,
+    *,
+    encoding: str | None = None,
+    threads: int | None = None,
+    mmap: bool = False,
+) -> Model:
+    """Read a model from a path, from bytes or from an open binary file, in any known format.
+
+    The model is held in memory, so nothing that later happens to its file affects it. With
+    `mmap=True` a file in our own format is mapped instead, and processes share its weights.
+    The file must then not be overwritten in place or truncated while the model is in use.
 
     `encoding` is that of the model's text. It is needed only if the file does not record it,
     it is not UTF-8, and you pass str. CRF++'s formats are unpacked on all CPUs, unless `threads`
     is given.
     """
     encoding = for_cells(encoding)
-    parameters = formats.read(path, threads)
-    return Model(with_encoding(parameters, encoding, os.fspath(path)))
+    parameters = formats.read(path, threads, mmap)
+    return Model(with_encoding(parameters, encoding, formats.name_of(path)))
+
+
+load.__module__ = "pycrfpp"  # so that pickles use the public name
 
 
 def with_encoding(parameters: Parameters, encoding: str | None, source: str) -> Parameters:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pycrfpp import limits
+from pycrfpp import limits, migration
 from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bools, Longs, realigned
+from pycrfpp.support.arrays import Bools, Longs
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 
@@ -58,9 +58,8 @@ class Parameters:
             if array is not None:
                 array.flags.writeable = False
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(zip(state, map(realigned, state.values()), strict=True))
-        self.__post_init__()
+    # Only release 0.1.0 pickled this class. `Model` converts what such a pickle holds.
+    __setstate__ = migration.Released.__setstate__
 
     @property
     def first_state_row(self) -> int:

@@ -110,7 +110,7 @@ def test_weights_are_mapped_and_not_copied(tmp_path):
         tmp_path / "model"
     )
     tracemalloc.start()
-    values = pycrfpp.load(tmp_path / "model").parameters.weights.values
+    values = pycrfpp.load(tmp_path / "model", mmap=True).parameters.weights.values
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 10

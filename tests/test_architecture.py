@@ -10,9 +10,10 @@ SOURCE = Path(__file__).parents[1] / "src"
 LAYERS = [
     "__main__ commands sklearn CRFPP __init__",
     "analysis",
-    "training.train training.tuning",
+    "training",
     "distributed",
-    "training datasets solvers",
+    "datasets",
+    "solvers",
     "inference",
     "formats",
     "parameters",

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import pycrfpp
 from pycrfpp import Model
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers import dual, lbfgs
+from pycrfpp.solvers import dual, lbfgs, margin
 from pycrfpp.solvers.problem import Problem
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
@@ -256,3 +256,29 @@ def test_a_stall_warns_even_where_the_limit_would_not(monkeypatch):
     with pytest.warns(pycrfpp.ConvergenceWarning, match="after 2 iterations"):
         model = pycrfpp.train(None, *make_dicts(), solver="lbfgs", warn_at_limit=False)
     assert model.training["ending"] == "stalled"
+
+
+@pytest.mark.parametrize(
+    "options", [{"algorithm": "mira"}, {"algorithm": "perceptron"}, {"solver": "lbfgs"}, {}]
+)
+def test_an_interrupt_keeps_the_weights_of_the_last_whole_iteration(monkeypatch, options):
+    """The interrupt comes when the third iteration has done its work, but is not yet reported."""
+    corpus, options = make_corpus(150), {"warn_at_limit": False, **options}
+    two = train(TEMPLATE, corpus, max_iterations=2, **options)
+
+    def interrupting(function):
+        def call(*arguments):
+            found = function(*arguments)
+            if len(reported) == 2:
+                raise KeyboardInterrupt
+            return found
+
+        return call
+
+    reported = []
+    monkeypatch.setattr(Problem, "evaluate", interrupting(Problem.evaluate))
+    monkeypatch.setattr(margin._Passes, "run", interrupting(margin._Passes.run))
+    with pytest.raises(pycrfpp.Interrupted) as caught:
+        train(TEMPLATE, corpus, max_iterations=9, progress=reported.append, **options)
+    kept = caught.value.model.parameters.weights.values
+    assert np.array_equal(kept, two.parameters.weights.values)

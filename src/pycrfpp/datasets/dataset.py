@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.datasets.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.datasets.raw import collect, refuse_weightless
 from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import DataError, Notice
@@ -18,14 +19,13 @@ from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.solvers.problem import Loss, value_moments
+from pycrfpp.solvers.problem import Loss, Problem, value_moments
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.options import Options
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Dataset:
     tokens: int
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
     vector_sizes: Sizes
-    guess: Callable[[], Floats] | None = None  # gives a better start than zeros
+    guess: Callable[[Problem], Floats] | None = None  # gives a better start than zeros
     dialect: Dialect = field(default_factory=Dialect)
 
     @property
@@ -50,7 +50,7 @@ class Dataset:
         return int(sizes @ np.diff(self.layout.offsets))
 
 
-def layout_of(vocabulary: Vocabulary, seen: Callable[[], Pairs], options: Options) -> Weights:
+def layout_of(vocabulary: Vocabulary, seen: Callable[[], Pairs], options: DataOptions) -> Weights:
     shape = vocabulary.rows, len(vocabulary.labels)
     if options.all_pairs:
         return dense_layout(*shape)
@@ -94,7 +94,7 @@ def read_dataset(
     labels: Any,
     weights: Iterable[float] | None,
     dialect: Dialect,
-    options: Options,
+    options: DataOptions,
     workers: Workers,
 ) -> Dataset:
     template = featurizer.template

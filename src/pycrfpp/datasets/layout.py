@@ -3,6 +3,7 @@
 import numpy as np
 
 from pycrfpp.datasets import _pairs
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import (
@@ -15,7 +16,6 @@ from pycrfpp.support.arrays import (
     spans,
     split_evenly,
 )
-from pycrfpp.training.options import Options
 
 _ENTRIES = 1 << 23  # counted at a time
 
@@ -126,7 +126,7 @@ def dense_layout(rows: int, labels: int) -> Weights:
 
 
 def sparse_layout(
-    seen: Pairs, rows: int, labels: int, first_state_row: int, options: Options
+    seen: Pairs, rows: int, labels: int, first_state_row: int, options: DataOptions
 ) -> Weights:
     """A pair that does not occur has a sum of 0, so a cut-off above 0 drops it too."""
     cells, sums = seen

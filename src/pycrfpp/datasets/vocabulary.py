@@ -4,13 +4,14 @@ Features that fire at exactly the same tokens get equal weights at the optimum. 
 as one group, whose weight u is their sum: its penalty is |u| and u^2 / k, which is exact.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
 
 from pycrfpp import limits
 from pycrfpp.datasets.labelling import Labelling
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.datasets.raw import FeatureCounts
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus
@@ -20,7 +21,6 @@ from pycrfpp.parameters import Outline, Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.options import Options
 
 _STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
 
@@ -37,11 +37,11 @@ class Selection:
     seen: int  # features in the census
 
     @classmethod
-    def of(cls, census: FeatureCounts, options: Options) -> Self:
+    def of(cls, census: FeatureCounts, options: DataOptions) -> Self:
         kept = np.flatnonzero(census.counts >= max(options.cutoff, 1)).astype(np.int32)
-        if options.algorithm == "crf":
+        if options.groups_features:
             groups, leaders = _alike(census.signatures, kept)
-        else:  # the other trainers have no penalty to adjust
+        else:
             groups, leaders = np.arange(len(kept), dtype=np.int32), kept
         counts = census.counts[leaders].astype(np.float32)
         # A sort of 16-bit keys takes linear time, and the order of the top few does not matter.
@@ -53,11 +53,6 @@ class Selection:
         whole = len(kept) == seen and not options.scratch
         names = census.names if whole else census.names.take(kept)
         return cls(names, groups, sizes, counts[order], leaders[order], seen)
-
-    def part(self, groups: Longs) -> Self:
-        """Return the sizes and counts of some groups, without their features."""
-        none = self.groups[:0]
-        return type(self)(Strings.of([]), none, self.sizes[groups], self.counts[groups], none, 0)
 
     def mapping(self) -> Ints:
         """Return for each feature of the census the group that it stands for, or -1."""
@@ -99,7 +94,7 @@ class Vocabulary:
         label_cells: Strings,
         states: FeatureCounts,
         edges: FeatureCounts,
-        options: Options,
+        options: DataOptions,
     ) -> Self:
         vocabulary = cls(
             template,
@@ -139,16 +134,6 @@ class Vocabulary:
         """Return the "sizes" or the "counts" of the groups, for each row."""
         edges = np.repeat(getattr(self.edges, figure), len(self.labels))
         return np.concatenate([edges, getattr(self.states, figure)], dtype=np.float32)
-
-    def part(self, rows: Longs) -> Self:
-        """Return what a solver needs to train some rising rows alone, which are whole groups."""
-        edges, states = np.split(rows, [np.searchsorted(rows, self.first_state_row)])
-        return replace(
-            self,
-            template=None,
-            states=self.states.part(states - self.first_state_row),
-            edges=self.edges.part(edges[:: len(self.labels)] // len(self.labels)),
-        )
 
     def renumber(self, corpus: Corpus) -> Corpus:
         """Give a draft's corpus its final rows and labels, in place."""

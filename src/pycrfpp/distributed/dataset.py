@@ -10,6 +10,7 @@ import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset, layout_of, notice_header, refuse_empty
 from pycrfpp.datasets.layout import Pairs, summed
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
 from pycrfpp.distributed.guess import mean_of_shards
@@ -17,13 +18,12 @@ from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Reader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import DataError
 from pycrfpp.features.chunks import chunks_of, paths_in
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.solvers.problem import value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.options import Options
 
 
 def cluster_dataset(
@@ -33,12 +33,8 @@ def cluster_dataset(
     labels: Any,
     weights: Iterable[float] | None,
     dialect: Dialect,
-    options: Options,
+    options: DataOptions,
 ) -> Dataset:
-    if options.algorithm != "crf":
-        raise OptionError(
-            f"{options.algorithm} visits one sequence at a time, so it cannot be distributed"
-        )
     if labels is None:
         featurizer.require_template()
     cluster = Cluster(client)
@@ -69,12 +65,10 @@ def cluster_dataset(
         value_moments(None, layout.rows) if template else _moments(cluster, shards, layout.rows)
     )
     sizes = survey.sequences, survey.tokens
-    dataset = Dataset(
-        vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes, dialect=dialect
+    guess = partial(mean_of_shards, loss, shards)
+    return Dataset(
+        vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes, guess, dialect
     )
-    if options.solver == "lbfgs":
-        return dataset
-    return replace(dataset, guess=partial(mean_of_shards, dataset, loss, shards, options))
 
 
 def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[list[Any]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.datasets.raw import FeatureCounts, Namer, checked_weights, refuse_weightless
 from pycrfpp.datasets.vocabulary import Selection, Vocabulary
 from pycrfpp.distributed.shard import Count, Share
@@ -16,7 +17,6 @@ from pycrfpp.parameters import weight_rows
 from pycrfpp.support.arrays import Ints, Keys, Longs, offsets_of
 from pycrfpp.support.storage import Storage
 from pycrfpp.text.strings import Strings
-from pycrfpp.training.options import Options
 
 
 class _Part(NamedTuple):
@@ -64,7 +64,7 @@ class _Groups:
 class Survey:
     """Takes the shards' counts in their order, and keeps none of them whole."""
 
-    def __init__(self, featurizer: Featurizer, options: Options) -> None:
+    def __init__(self, featurizer: Featurizer, options: DataOptions) -> None:
         self._featurizer, self._options = featurizer, options
         storage = Storage(options.scratch)
         self._labels, self._mergers = Namer(storage), [_Merger(storage), _Merger(storage)]

@@ -21,12 +21,12 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.solvers._lbfgs import inner, steepest
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
 from pycrfpp.support.arrays import Floats
-from pycrfpp.support.storage import Storage
 
 VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
@@ -67,11 +67,11 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     rare = slice(layout.start_of(state.frequent_rows), None)
     active = sums[rare] * (values[rare] != 0)
     explained = -np.einsum("i,i", active, slopes[rare] + state.l1 * np.sign(values[rare]))
-    share = np.float32(np.clip(explained / (problem.kernels.squared_norm(active) + TINY), 0, 1))
+    share = np.float32(np.clip(explained / (inner(active, active) + TINY), 0, 1))
     for array in (sums, state.residuals, state.pair_residuals):
         array *= share
     slopes += sums
-    problem.kernels.steepest(values, slopes, state.l1, state.anchors, 0, len(values))
+    steepest(values, slopes, state.l1, state.anchors, 0, len(values))
     if state.l1:
         state.raw.values[:] = values + (state.anchors - slopes) * layout.per_entry(state.steps)
     state.anchors /= layout.per_entry(state.inertia)
@@ -98,7 +98,7 @@ def _cycles(problem: Problem, state: DualState) -> Iterator[float]:
 
 
 def minimise(
-    problem: Problem, corpus: Corpus, counts: Floats, storage: Storage, start: Floats | None
+    problem: Problem, corpus: Corpus, start: Floats | None
 ) -> Generator[Step, None, tuple[Floats, bool]]:
     """Yield the best weights so far. If progress stalls, or the end is in doubt, return them for
     another solver, and whether any were yielded.
@@ -106,7 +106,7 @@ def minimise(
     Each iteration ends with the exact objective, which costs a pass. So unless the problem is
     `watched`, one lasts until the gap has fallen tenfold.
     """
-    state = DualState(problem, corpus, counts, storage)
+    state = DualState(problem, corpus, problem.counts.copy(), problem.storage)
     best, lowest = np.zeros_like(state.anchors), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pycrfpp.solvers import _lbfgs
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
 from pycrfpp.support.arrays import Floats
 
@@ -27,7 +28,7 @@ class _History:
     """The last few moves s and changes of gradient y, and the direction that they give."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._kernels = problem, problem.kernels
+        self._problem = problem
         size = len(problem.layout.values)
         self._moves, self._changes = np.empty((2, PAIRS, size), np.float32)
         self._diagonal = np.empty(size, np.float32)
@@ -40,7 +41,7 @@ class _History:
 
     def _products(self, slope: Floats, change: Floats) -> Any:
         pairs = self._moves[: self._filled], self._changes[: self._filled]
-        return self._sum(self._kernels.history_products, *pairs, self._diagonal, slope, change)
+        return self._sum(_lbfgs.history_products, *pairs, self._diagonal, slope, change)
 
     def precondition(self, values: Floats) -> None:
         problem, diagonal = self._problem, self._diagonal
@@ -72,7 +73,7 @@ class _History:
         slot = free[0] if free else self.order.pop(0)
         pair = self._moves[slot], self._changes[slot]
         vectors = values, old, gradient, old_gradient
-        _in_slices(self._problem, self._kernels.differences, *vectors, self._problem.l1 > 0, *pair)
+        _in_slices(self._problem, _lbfgs.differences, *vectors, self._problem.l1 > 0, *pair)
         self._filled = max(self._filled, slot + 1)
         self.order.append(slot)
 
@@ -99,7 +100,7 @@ class _History:
                 )
         pairs = self._moves[:filled], self._changes[:filled]
         at_zero = values if self._problem.l1 else None
-        combine = self._kernels.combine_history
+        combine = _lbfgs.combine_history
         return float(self._sum(combine, *pairs, self._diagonal, slope, b, -a, length, at_zero, out))
 
 
@@ -116,7 +117,7 @@ def minimise(problem: Problem, start: Floats) -> Steps:
             history.precondition(values)
             next_preconditioning = len(objectives) + (10 if uneven else 2 * len(objectives))
         if l1:
-            _in_slices(problem, problem.kernels.steepest, values, gradient, l1, slope)
+            _in_slices(problem, _lbfgs.steepest, values, gradient, l1, slope)
         derivative = history.direction(values, slope if l1 else gradient, direction)
         length = 1.0 if history.order or derivative >= 0 else min(1, 1 / math.sqrt(-derivative))
         found = _search(
@@ -159,14 +160,12 @@ def _search(
     for _ in range(_TRIALS):
         if not -derivative * length > 1e-9 * current.value:
             return None
-        _in_slices(
-            problem, problem.kernels.advance, values, direction, length, problem.l1 > 0, trial
-        )
+        _in_slices(problem, _lbfgs.advance, values, direction, length, problem.l1 > 0, trial)
         found = problem.evaluate(trial, gradient)
         if found.value < current.value + 1e-4 * length * derivative:
             return found
         # Rounding can hide a gain in the objective, but not in its slope (Hager and Zhang, 2005).
-        hidden = not problem.l1 and found.value < current.value + problem.noise
+        hidden = not problem.l1 and found.value < current.value + 1e-7 * problem.tokens
         if hidden and abs(np.einsum("i,i", gradient, direction)) < -0.9 * derivative:
             return found
         # The minimum of the parabola through what is known; a NaN takes the shortest step.

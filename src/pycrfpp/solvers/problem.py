@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +11,9 @@ import numpy as np
 from pycrfpp import kernels
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers._lbfgs import penalty
 from pycrfpp.support.arrays import Floats
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 
 TINY = 1e-30  # keeps a divisor or a logarithm finite
@@ -77,10 +79,13 @@ class Problem:
     edge_rows: int  # the first rows, L for each edge feature
     l1: float
     l2: Floats  # [rows]
+    counts: Floats  # [rows] how often each row's feature fires
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
+    tokens: int
     tolerance: float
-    noise: float  # about how far rounding can move the loss
     workers: Workers
+    corpus: Corpus | None  # None if other machines hold it
+    storage: Storage  # for arrays that grow with the corpus
     count_errors: bool = False
     watched: bool = False  # iterations are counted or scored, so each should be short
 
@@ -97,10 +102,9 @@ class Problem:
         """Return the objective. The gradient leaves out the L1 term."""
         weights = self.layout.with_values(values)
         found = self.loss.evaluate(weights, gradient, count_errors=self.count_errors)
+        arguments = values, weights.offsets, weights.labels, self.l2, self.l1, gradient
         penalties = self.workers.over_slices(
-            lambda *rows: self.kernels.penalty(weights, self.l2, self.l1, gradient, *rows),
-            weights.rows,
-            weights.labels,
+            partial(penalty, *arguments), weights.rows, weights.labels
         )
         return found._replace(value=found.value + sum(penalties))
 

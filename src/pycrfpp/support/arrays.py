@@ -14,6 +14,7 @@ Longs = NDArray[np.int64]
 Keys = NDArray[np.uint64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Reals = NDArray[Any]  # float32 or float64
 
 
 def offsets_of(lengths: object) -> Longs:

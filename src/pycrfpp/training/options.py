@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from pycrfpp.datasets.options import DataOptions
 from pycrfpp.errors import OptionError
-from pycrfpp.support.labels import SCHEMES, Markers
+from pycrfpp.support.labels import SCHEMES
 from pycrfpp.support.settings import option
 
 
 @dataclass(frozen=True)
-class Options(Markers):
+class Options(DataOptions):
     algorithm: str = option(
         "crf",
         "maximise the likelihood, or use one of two mistake-driven trainers",
@@ -28,18 +29,6 @@ class Options(Markers):
         least=0,
         most=1,
         metavar="SHARE",
-    )
-    cutoff: int = option(1, "keep the features that fire at least N times", least=0, flag="-f")
-    sparse: bool = option(
-        False, "give weights only to the (feature, label) pairs that occur, as CRFsuite does"
-    )
-    sparse_edges: bool | None = option(
-        None, "the same for label pairs, where that should differ from --sparse"
-    )
-    pair_cutoff: float | None = option(
-        None,
-        "drop the pairs whose feature values sum to less, as CRFsuite's min_freq does",
-        metavar="SUM",
     )
     solver: str = option(
         "auto", "stochastic passes wherever they apply, or plain L-BFGS", choices=("auto", "lbfgs")
@@ -70,11 +59,6 @@ class Options(Markers):
         metavar="FILE",
     )
     checkpoint_seconds: float = option(60.0, "time between checkpoints", least=0, metavar="SECONDS")
-    scratch: str | None = option(
-        None,
-        "keep the encoded corpus in temporary files in this folder, not in memory",
-        metavar="FOLDER",
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,9 +72,5 @@ class Options(Markers):
         return self.max_iterations or (20 if self.algorithm == "perceptron" else 100_000)
 
     @property
-    def sparse_in_edges(self) -> bool:
-        return self.sparse if self.sparse_edges is None else self.sparse_edges
-
-    @property
-    def all_pairs(self) -> bool:
-        return not (self.sparse or self.sparse_in_edges or self.pair_cutoff is not None)
+    def groups_features(self) -> bool:
+        return self.algorithm == "crf"  # the other trainers have no penalty to adjust

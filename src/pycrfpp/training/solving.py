@@ -1,10 +1,11 @@
-"""Choose the solver for a dataset, and start it."""
+"""Translate the options of training into a problem for the solvers, and start them."""
+
+from functools import partial
 
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.errors import LimitError
-from pycrfpp.solvers import dual, lbfgs, margin
+from pycrfpp.solvers import choice, margin
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
@@ -16,47 +17,43 @@ from pycrfpp.training.options import Options
 def solve(
     dataset: Dataset, start: Floats | None, options: Options, workers: Workers, count_errors: bool
 ) -> Steps:
-    """Yield a step an iteration, for as long as the caller wants more. `start` is used up."""
+    """Yield a step an iteration, for as long as the caller wants more. `start` is overwritten."""
     corpus, layout, vocabulary = dataset.corpus, dataset.layout, dataset.vocabulary
+    reserve = partial(_reserve, dataset, options)
     if options.algorithm != "crf":
         assert corpus  # a cluster refuses these algorithms before it reads any data
-        _require(5, 0, dataset, options)
+        reserve(margin.VECTORS * len(layout.values))
         weights = layout.with_values(np.zeros_like(layout.values) if start is None else start)
-        trainer = margin.mira if options.algorithm == "mira" else margin.perceptron
-        yield from trainer(corpus, weights, options)
-        return
+        if options.algorithm == "mira":
+            return margin.mira(corpus, weights, options.c, options.shrinking)
+        return margin.perceptron(corpus, weights, options.iteration_limit)
     problem = Problem(
         dataset.loss,
         layout,
         vocabulary.first_state_row,
         l1=options.l1_ratio / options.c,
         l2=np.float32((1 - options.l1_ratio) / options.c) / vocabulary.per_row("sizes"),
+        counts=vocabulary.per_row("counts"),
         moments=dataset.moments,
+        tokens=dataset.tokens,
         tolerance=options.tolerance,
-        noise=1e-7 * dataset.tokens,
         workers=workers,
+        corpus=corpus,
+        storage=Storage(options.scratch),
         count_errors=count_errors,
         watched=bool(options.max_iterations or options.patience),
     )
-    has_result = False
-    if options.solver == "auto" and corpus and dual.applies_to(problem, corpus):
-        stored = 0 if options.scratch else dual.stored_floats(corpus, layout.labels)
-        _require(dual.VECTORS, stored, dataset, options)
-        counts, storage = vocabulary.per_row("counts"), Storage(options.scratch)
-        start, has_result = yield from dual.minimise(problem, corpus, counts, storage, start)
-    try:
-        _require(lbfgs.VECTORS, 0, dataset, options)
-    except LimitError:
-        if has_result:
-            return  # with the best weights so far, and a warning that training stopped short
-        raise
-    yield from lbfgs.minimise(problem, np.zeros_like(layout.values) if start is None else start)
+    if start is None and dataset.guess and options.solver == "auto":
+        start = dataset.guess(problem)
+    return choice.minimise(problem, start, options.solver == "auto", reserve)
 
 
-def _require(vectors: int, floats: int, dataset: Dataset, options: Options) -> None:
-    """Check for room for a solver's vectors and other floats, the finished model and a lattice."""
+def _reserve(dataset: Dataset, options: Options, floats: int) -> None:
+    """Check for room for a solver's floats, the finished model and the longest lattice."""
     labels, corpus = dataset.layout.labels, dataset.corpus
-    floats += vectors * len(dataset.layout.values) + dataset.model_weights + 8 * labels**2
+    # A lattice has about 8 tables of label pairs and 7 rows a token, and with B macros two more
+    # tables a token.
+    floats += dataset.model_weights + 8 * labels**2
     if corpus is not None:
         longest = int(np.diff(corpus.sequences).max())
         floats += longest * labels * (7 + 2 * labels * bool(corpus.edges))

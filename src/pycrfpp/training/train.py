@@ -42,6 +42,10 @@ class Inputs:
         featurizer = featurizer_for(self.template, dialect)
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, options, workers)
+        elif options.algorithm != "crf":
+            raise OptionError(
+                f"{options.algorithm} visits one sequence at a time, so it cannot be distributed"
+            )
         else:
             from pycrfpp.distributed.dataset import cluster_dataset
 
@@ -123,7 +127,7 @@ def train_model(
         if warm_start:
             start = dataset.vocabulary.start_from(warm_start.parameters, dataset.layout)
             return fit.run(start, workers, progress)
-        return fit.run(dataset.guess() if dataset.guess else None, workers, progress)
+        return fit.run(None, workers, progress)
 
 
 def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:

@@ -1,0 +1,167 @@
+"""The passes of L-BFGS over its long vectors, in float32 or float64.
+
+Each call does the slice [start, stop). It goes a piece at a time, so that every vector is read from
+memory once. These loops wait for memory, so wider instructions than the baseline's gain little.
+"""
+
+from cython cimport floating
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+cdef enum:
+    PIECE = 1024  # a piece of every vector fits in the first-level cache
+    SUMS = 16  # separate running sums, which a compiler may keep in vector registers
+
+
+cdef inline double dot(const floating* a, const floating* b, int64_t count) noexcept nogil:
+    cdef floating[SUMS] sums
+    cdef int64_t j, k, whole = count - count % SUMS
+    cdef double total = 0
+    for k in range(SUMS):
+        sums[k] = 0
+    for j in range(whole // SUMS):
+        for k in range(SUMS):
+            sums[k] += a[j * SUMS + k] * b[j * SUMS + k]
+    for k in range(SUMS):
+        total += sums[k]
+    for j in range(whole, count):
+        total += a[j] * b[j]
+    return total
+
+
+cdef inline void add_scaled(floating* out, const floating* other, floating factor,
+                            int64_t count) noexcept nogil:
+    cdef int64_t j
+    for j in range(count):
+        out[j] += factor * other[j]
+
+
+def inner(const floating[::1] a, const floating[::1] b):
+    """Return a.b. Unlike BLAS's, the result does not depend on a number of threads."""
+    cdef double total = 0
+    cdef int64_t start = 0, size = a.shape[0]
+    with nogil:
+        while start < size:
+            total += dot(&a[start], &b[start], min(<int64_t>PIECE, size - start))
+            start += PIECE
+    return total
+
+
+def penalty(const floating[::1] weights, const int64_t[::1] offsets, int64_t labels,
+            const float[::1] l2, double l1, floating[::1] gradient, int64_t start, int64_t stop):
+    """Return l1 |w| + l2[row] w^2 / 2 over some rows. Add the L2 part's slope to any `gradient`.
+
+    `offsets` has the start of each row, or is None if each has all `labels`.
+    """
+    cdef bint sparse = offsets is not None, wanted = gradient is not None
+    cdef double total = 0
+    cdef int64_t row, j, first, last
+    with nogil:
+        while start < stop:
+            row, start = start, start + 1
+            while start < min(stop, row + PIECE // labels) and l2[start] == l2[row]:
+                start += 1  # neighbours mostly have the same penalty, and make one longer loop
+            first = offsets[row] if sparse else row * labels
+            last = offsets[start] if sparse else start * labels
+            total += l2[row] * dot(&weights[first], &weights[first], last - first) / 2
+            if wanted:
+                add_scaled(&gradient[first], &weights[first], l2[row], last - first)
+            for j in range(first, last if l1 else first):
+                total += l1 * fabs(weights[j])
+    return total
+
+
+def steepest(const floating[::1] weights, const floating[::1] gradient, double l1,
+             floating[::1] out, int64_t start, int64_t stop):
+    """out = the smallest subgradient of the objective with its L1 term (Andrew and Gao, 2007)."""
+    cdef int64_t j
+    cdef floating low, high, slope = <floating>l1
+    with nogil:
+        for j in range(start, stop):
+            low = gradient[j] + (slope if weights[j] > 0 else -slope)
+            high = gradient[j] + (-slope if weights[j] < 0 else slope)
+            out[j] = (low if low > 0 else 0) + (high if high < 0 else 0)
+
+
+def differences(const floating[::1] weights, const floating[::1] old_weights,
+                const floating[::1] gradient, const floating[::1] old_gradient, bint free_only,
+                floating[::1] move, floating[::1] change, int64_t start, int64_t stop):
+    """With `free_only`, ignore the change of gradient at weights that did not move."""
+    cdef int64_t j
+    cdef floating step, rise
+    with nogil:
+        for j in range(start, stop):
+            step, rise = weights[j] - old_weights[j], gradient[j] - old_gradient[j]
+            move[j], change[j] = step, 0 if free_only & (step == 0) else rise
+
+
+def history_products(const floating[:, ::1] moves, const floating[:, ::1] changes,
+                     const float[::1] diagonal, const floating[::1] slope,
+                     const floating[::1] change, int64_t start, int64_t stop):
+    """For each pair (s, y), return s.g, y.Dg, s.c and y.Dc, for `slope` g and `change` c."""
+    cdef floating[PIECE] scaled_slope
+    cdef floating[PIECE] scaled_change
+    cdef int64_t i, j, count
+    products = np.zeros((4, moves.shape[0]))
+    cdef double[:, ::1] out = products
+    with nogil:
+        while start < stop:
+            count = min(<int64_t>PIECE, stop - start)
+            for j in range(count):
+                scaled_slope[j] = diagonal[start + j] * slope[start + j]
+                scaled_change[j] = diagonal[start + j] * change[start + j]
+            for i in range(moves.shape[0]):
+                out[0, i] += dot(&moves[i, start], &slope[start], count)
+                out[1, i] += dot(&changes[i, start], &scaled_slope[0], count)
+                out[2, i] += dot(&moves[i, start], &change[start], count)
+                out[3, i] += dot(&changes[i, start], &scaled_change[0], count)
+            start += count
+    return products
+
+
+def combine_history(const floating[:, ::1] moves, const floating[:, ::1] changes,
+                    const float[::1] diagonal, const floating[::1] slope,
+                    const double[::1] move_factors, const double[::1] change_factors,
+                    double length, const floating[::1] weights, floating[::1] out, int64_t start,
+                    int64_t stop):
+    """out = -length D (g + changes' combination) - moves' combination. Return out.g.
+
+    If `weights` are given, one that is zero may only move downhill.
+    """
+    cdef floating[PIECE] piece
+    cdef floating factor = <floating>-length
+    cdef int64_t i, j, count
+    cdef double total = 0
+    cdef bint keep_signs = weights is not None
+    with nogil:
+        while start < stop:
+            count = min(<int64_t>PIECE, stop - start)
+            memcpy(piece, &slope[start], count * sizeof(floating))
+            for i in range(moves.shape[0]):
+                add_scaled(&piece[0], &changes[i, start], <floating>change_factors[i], count)
+            for j in range(count):
+                piece[j] *= factor * diagonal[start + j]
+            for i in range(moves.shape[0]):
+                add_scaled(&piece[0], &moves[i, start], <floating>-move_factors[i], count)
+            if keep_signs:
+                for j in range(count):
+                    piece[j] = piece[j] if (
+                        (weights[start + j] != 0) | (piece[j] * slope[start + j] < 0)) else 0
+            memcpy(&out[start], piece, count * sizeof(floating))
+            total += dot(&piece[0], &slope[start], count)
+            start += count
+    return total
+
+
+def advance(const floating[::1] weights, const floating[::1] direction, double length,
+            bint stop_at_zero, floating[::1] out, int64_t start, int64_t stop):
+    """out = weights + length * direction. With `stop_at_zero`, no weight changes its sign."""
+    cdef int64_t j
+    cdef floating value, factor = <floating>length, floor = 0 if stop_at_zero else -INFINITY
+    with nogil:
+        for j in range(start, stop):
+            value = weights[j] + factor * direction[j]
+            out[j] = 0 if value * weights[j] < floor else value

@@ -1,0 +1,35 @@
+"""Choose the solver for a problem, and pass from one solver to the next."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pycrfpp.errors import LimitError
+from pycrfpp.solvers import dual, lbfgs
+from pycrfpp.solvers.problem import Problem, Steps
+from pycrfpp.support.arrays import Floats
+
+
+def minimise(
+    problem: Problem,
+    start: Floats | None = None,
+    stochastic: bool = True,
+    reserve: Callable[[int], object] = lambda floats: None,
+) -> Steps:
+    """Run the stochastic solver where it applies, and then L-BFGS unless that has converged.
+
+    `start` is overwritten. `reserve` is told how many floats a solver is about to allocate, and
+    may refuse with a LimitError.
+    """
+    size, has_result = len(problem.layout.values), False
+    if stochastic and problem.corpus and dual.applies_to(problem, problem.corpus):
+        stored = dual.stored_floats(problem.corpus, problem.layout.labels)
+        reserve(dual.VECTORS * size + (0 if problem.storage.folder else stored))
+        start, has_result = yield from dual.minimise(problem, problem.corpus, start)
+    try:
+        reserve(lbfgs.VECTORS * size)
+    except LimitError:
+        if has_result:
+            return  # with the best weights so far, and a warning that training stopped short
+        raise
+    yield from lbfgs.minimise(problem, np.zeros(size, np.float32) if start is None else start)

@@ -32,6 +32,7 @@ RICH = (
     "# title\nu:%X[@1,0] %lower[0,0] # note\n*:%Prefix[0,0,2]%suffix[1,0,3]\n"
     'U:%shape[0,0,4]%type[-2,1]\nU:%t[0,0,"^\\u.*s?$"]/%M[0,0,"\\a*é"]\nb\n'
 )
+WAPITI = '#!wapiti\nu:%X[-6,0]/%x[@1,1]\n*:%m[1,0,".?.?$"]%t[-1,0,"\\p"]\nb\n'
 DIALECTS = [
     {},
     {"delimiter": "tab"},
@@ -86,7 +87,7 @@ def use_columns(data, folder):
 
 def use_template(data, folder):
     template = pycrfpp.Template(data)
-    assert pycrfpp.Template.of_model(map(bytes, template.lines)) == template
+    assert pycrfpp.Template.of_model(template.saved_lines) == template
     encoding = [None, "shift_jis", "gb18030", "latin-1"][len(data) % 4]
     train(data, BYTE_ROWS, encoding=encoding).tag_many(BYTE_ROWS, threads=1)
 
@@ -109,6 +110,15 @@ def crfsuite_seeds(folder):
         trainer.append([row[:2] for row in rows], [row[2] for row in rows])
     trainer.train(str(folder / "seed"))
     return [(folder / "seed").read_bytes()]
+
+
+def wapiti_seeds(folder):
+    """The last has what we read but never write: an old header, * features, decimal weights."""
+    old = (
+        b"#mdl#3\n#rdr#2/0\n1:*,\n10:u:%x[ 0,0],\n#qrk#2\n1:A,\n1:B,\n#qrk#2\n1:*,\n6:u:cups,\n"
+        b"1=0.5\n3=-1.25e-02\n7=2\n"
+    )
+    return [saved(train(text), folder, "wapiti") for text in (PLAIN, WAPITI)] + [old]
 
 
 def use_model(data, folder):
@@ -141,9 +151,10 @@ def use_native(data, folder):
 
 TARGETS = {
     "columns": (column_seeds, use_columns),
-    "templates": (lambda folder: [PLAIN.encode(), RICH.encode()], use_template),
+    "templates": (lambda folder: [PLAIN.encode(), RICH.encode(), WAPITI.encode()], use_template),
     "pycrfpp": (native_seeds, use_native),
     "crfpp": (lambda folder: [saved(train(PLAIN), folder, "crfpp")], use_model),
     "crfpp-text": (lambda folder: [saved(train(PLAIN), folder, "crfpp-text")], use_model),
     "crfsuite": (crfsuite_seeds, use_model),
+    "wapiti": (wapiti_seeds, use_model),
 }

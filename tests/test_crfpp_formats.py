@@ -269,7 +269,7 @@ def test_merge_needs_a_list_of_models(models):
 
 
 def test_the_merge_command_never_replaces_a_model(tmp_path):
-    paths = [saved(tmp_path, name) for name in formats.WRITERS]
+    paths = [saved(tmp_path, name) for name in ("pycrfpp", "crfpp", "crfpp-text")]
     assert b"it exists" in run("pycrfpp", "merge", *paths, check=False).stderr
     run("pycrfpp", "merge", *paths[:2], tmp_path / "mean", "--format", "crfpp")
     assert by_name(pycrfpp.load(tmp_path / "mean")) == by_name(MODEL)

@@ -8,8 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import pycrfpp
+from pycrfpp.parameters import Parameters, shared_edges
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.text.strings import Strings
 from tests.helpers import run
 
 pycrfsuite = pytest.importorskip("pycrfsuite")
@@ -102,3 +107,47 @@ def test_no_wrong_number_causes_another_error_or_a_large_allocation(tmp_path):
     header = {4, 8, 12, 20, 24, 28, 32, 36, 40, 44}
     first_weight = {48, 52, 56, 60, 64, 68, 76}
     assert {(at, 2**32 - 1) for at in header | first_weight} <= refused
+
+
+@given(st.sets(st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=30), max_size=600))
+@example({f"name {number}" * (number % 7) for number in range(3000)})
+def test_crfsuite_gives_our_labels_and_marginals_with_what_we_write(tmp_path_factory, names):
+    names, labels = sorted(names), ("B", "", "é\n")
+    generator = np.random.default_rng(len(names))
+    matrix = generator.normal(size=(3 + len(names), 3)) * (generator.random((1, 3)) < 0.9)
+    matrix[::5] = 0
+    states = Strings.of(name.encode() for name in names)
+    weights = Weights.of(matrix)
+    model = pycrfpp.Model(
+        Parameters(tuple(map(str.encode, labels)), None, states, shared_edges(None), weights)
+    )
+    path = tmp_path_factory.getbasetemp() / "written.crfsuite"
+    model.save(path, "crfsuite")
+    tagger = pycrfsuite.Tagger()
+    tagger.open(str(path))
+    tokens = [{name: -1.5} for name in names] + [{"unknown name": 1.0}]
+    assert tuple(tagger.labels()) == labels
+    assert tagger.probability(tagger.tag(tokens)) == pytest.approx(
+        tagger.probability(model.tag(tokens)), rel=1e-4
+    )
+    theirs = [[tagger.marginal(label, t) for label in labels] for t in range(len(tokens))]
+    assert np.allclose(model.marginals(tokens), theirs, atol=1e-5)
+    assert np.allclose(pycrfpp.load(path).marginals(tokens), theirs, atol=1e-5)
+
+
+def test_names_are_written_as_utf8_whatever_the_models_encoding(tmp_path):
+    tokens, labels = [["盐"], ["糖"]], ["咸", "甜"]
+    pycrfpp.train(None, [tokens], [labels], encoding="gbk").save(tmp_path / "model", "crfsuite")
+    with pycrfsuite.Tagger().open(str(tmp_path / "model")) as tagger:
+        assert tagger.tag(tokens) == labels
+
+
+def test_what_crfsuite_could_not_reproduce_is_not_written(tmp_path):
+    dicts = pycrfpp.train(None, [[["a"], ["b"]]], [["A", "B"]])
+    for model, cause in (
+        (pycrfpp.train("words", [[["a", "A"]]]), "a template"),
+        (dicts.constrained(forbid=[("A", "A")]), "constraints"),
+        (pycrfpp.train(None, [[["a\0b"]]], [["A"]]), "NUL"),
+    ):
+        with pytest.raises(pycrfpp.ModelError, match=cause):
+            model.save(tmp_path / "model", "crfsuite")

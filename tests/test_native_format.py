@@ -192,7 +192,7 @@ def test_two_features_with_one_name_are_refused():
         Model(replace(parameters, states=twins)).tag(["a"])
 
 
-@pytest.mark.parametrize("name", formats.WRITERS)
+@pytest.mark.parametrize("name", ["pycrfpp", "crfpp", "crfpp-text", "wapiti"])
 def test_the_format_is_told_by_content(name, tmp_path):
     model, tokens = pycrfpp.load(DENSE), ["2", "cups", "salt"]
     model.save(tmp_path / "model.crfsuite", name)
@@ -210,7 +210,7 @@ def test_what_is_not_a_model_is_named(tmp_path):
         with pytest.raises(ModelError, match="other: not a model"):
             pycrfpp.load(tmp_path / "other")
     with pytest.raises(OptionError, match="format must be one of"):
-        pycrfpp.load(DENSE).save(tmp_path / "model", "crfsuite")
+        pycrfpp.load(DENSE).save(tmp_path / "model", "mallet")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs named pipes")

@@ -14,7 +14,7 @@ class Plan:
         first_steps: Ints,
         steps: Ints,
         literals: Strings,
-        padding: int,
+        reach: int,
         on_edges: bool,
     ) -> Self: ...
     @property

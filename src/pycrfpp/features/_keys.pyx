@@ -13,6 +13,7 @@ cdef struct Step:  # one row of the plan: a macro
     int32_t row
     int32_t anchor  # 0 counts rows from the token, 1 from the first token and -1 from the last
     int32_t slot  # which of the plan's columns it reads
+    int32_t padding  # the literal that stands for the first row after the sequence
 
 
 def hash_strings(strings):
@@ -39,7 +40,8 @@ cdef class Plan:
     """Some template lines, as expansion.py compiled them.
 
     Line k is literal k, then for each of its steps m a cell and literal `lines + m`. Outside the
-    sequence a cell is literal `padding - d` at d rows before, or `padding + d - 1` at d after.
+    sequence a cell is literal `step.padding - d` at d rows before, or `step.padding + d - 1` at d
+    rows after. A distance over `reach` counts as `reach`.
     """
 
     cdef const int32_t[::1] columns, first_steps
@@ -47,13 +49,13 @@ cdef class Plan:
     cdef const uint8_t[::1] text
     cdef const int64_t[::1] offsets
     cdef uint64_t[:, ::1] literals
-    cdef int64_t padding, skip
+    cdef int64_t reach, skip
     cdef readonly int64_t lines
 
-    def __cinit__(self, columns, first_steps, steps, literals, int64_t padding, bint on_edges):
+    def __cinit__(self, columns, first_steps, steps, literals, int64_t reach, bint on_edges):
         cdef Py_ssize_t i
         self.columns, self.first_steps, self.steps = columns, first_steps, steps
-        self.text, self.offsets, self.padding = literals.text, literals.offsets, padding
+        self.text, self.offsets, self.reach = literals.text, literals.offsets, reach
         self.lines, self.skip = len(first_steps) - 1, on_edges
         self.literals = np.empty((len(literals), 2), np.uint64)
         for i in range(len(literals)):
@@ -91,7 +93,6 @@ cdef class Plan:
     cdef void combine(self, uint64_t* out, const Piece* cells, int64_t length) noexcept nogil:
         """Compose the keys of one sequence, a step at a time over a window of its tokens."""
         cdef const Piece* literals = <Piece*>&self.literals[0, 0]
-        cdef const Piece* padding = literals + self.padding
         cdef const Piece* cell
         cdef Piece literal
         cdef Step step
@@ -109,7 +110,7 @@ cdef class Plan:
                         at = position(&step, start + t, length)
                         cell = cells + at * slots + step.slot
                         if <uint64_t>at >= <uint64_t>length:
-                            cell = padding + (at if at < 0 else at - length)
+                            cell = literals + self.padding(&step, at, length)
                         keys[t] = followed_by(keys[t], cell[0])
                         if literal.power != 1:
                             keys[t] = followed_by(keys[t], literal)
@@ -147,14 +148,17 @@ cdef class Plan:
                             cell = rows[sequences[s] + at] + self.columns[step.slot]
                             size = put(out, size, &text[0], cells[cell, 0], cells[cell, 1])
                         else:
-                            size = self.put_literal(out, size,
-                                                    self.padding + (at if at < 0 else at - length))
+                            size = self.put_literal(out, size, self.padding(step, at, length))
                         size = self.put_literal(out, size, self.lines + m)
                     ends[i + 1] = size
             if out:
                 return np.asarray(view)[:size], offsets
             view = np.empty(size + 1, np.uint8)
             out = &view[0]
+
+    cdef inline int64_t padding(self, const Step* step, int64_t at, int64_t length) noexcept nogil:
+        """Return the literal for a position outside the sequence."""
+        return step.padding + (max(at, -self.reach) if at < 0 else min(at - length, self.reach - 1))
 
     cdef inline int64_t put_literal(self, uint8_t* out, int64_t size, int64_t i) noexcept nogil:
         return put(out, size, &self.text[0], self.offsets[i], self.offsets[i + 1])

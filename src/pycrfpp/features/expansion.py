@@ -10,13 +10,17 @@ from pycrfpp.errors import Notice
 from pycrfpp.features._derive import Deriver
 from pycrfpp.features._keys import Plan
 from pycrfpp.features.corpus import Batch, Mentions
-from pycrfpp.features.macros import Function, Macro
+from pycrfpp.features.macros import WAPITI_REACH, Function, Macro, marker
 from pycrfpp.features.patterns import Pattern, compile_pattern
 from pycrfpp.features.template import Line, Template
 from pycrfpp.support.arrays import offsets_of
 from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
+
+Recipe = tuple[int, str, int | None, Pattern | None]  # a column; a macro's name, length and pattern
+# For each column, what stands for the rows outside the sequence: those before it, then those after.
+Paddings = dict[int, tuple[bytes, ...]]
 
 
 class Expander:
@@ -28,13 +32,24 @@ class Expander:
 
     def __init__(self, template: Template, encoding: str | None) -> None:
         lines: Sequence[Line] = template.lines
+        macros = [macro for line in lines for macro in line.macros]
+        reach = WAPITI_REACH if template.wapiti else max([0] + [abs(m.row) for m in macros])
+        markers = tuple(marker(d, template.wapiti) for d in range(-reach, reach + 1) if d)
+        paddings = {macro.column: markers for macro in macros}
         self._deriver = None
-        self._assumes_utf8 = encoding is None
-        if template.reads_characters:
-            self._deriver, lines = _as_copies(lines, encoding or "utf-8")
+        self._assumes_utf8 = encoding is None and not template.wapiti
+        if template.transforms_cells:
+            # Read as ASCII, each byte above 127 is a character in no class, as it is to Wapiti.
+            encoding = "ascii" if template.wapiti else encoding or "utf-8"
+            recipes, lines = _as_copies(lines, encoding)
+            self._deriver = Deriver(recipes, encoding)
+            paddings = dict.fromkeys(range(len(recipes)), markers)
+            if template.wapiti:
+                paddings = _derived_markers(recipes, markers, encoding)
         edge_lines = [line for line in lines if line.on_edges and line.macros]
-        self._states = _compile([line for line in lines if not line.on_edges], False)
-        self._edges = _compile(edge_lines, True) if edge_lines else None
+        node_lines = [line for line in lines if not line.on_edges]
+        self._states = _compile(node_lines, paddings, reach, False)
+        self._edges = _compile(edge_lines, paddings, reach, True) if edge_lines else None
 
     def expand(self, table: Table) -> Batch:
         if self._deriver:
@@ -49,8 +64,8 @@ class Expander:
         )
 
 
-def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[Deriver, list[Line]]:
-    """Return what derives the table, and lines that give the same names by copying from it."""
+def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[list[Recipe], list[Line]]:
+    """Return the derived table's columns, and lines that give the same names by copying from it."""
     needed = dict.fromkeys((m.column, m.function) for line in lines for m in line.macros)
     columns = {need: number for number, need in enumerate(sorted(needed, key=lambda n: n[0]))}
 
@@ -63,7 +78,15 @@ def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[Deriver, list[Line
 
     recipes = [(column, each.name, each.length, pattern(each)) for column, each in columns]
     copies = [replace(line, macros=tuple(map(copying, line.macros))) for line in lines]
-    return Deriver(recipes, encoding), copies
+    return recipes, copies
+
+
+def _derived_markers(recipes: list[Recipe], markers: tuple[bytes, ...], encoding: str) -> Paddings:
+    """Wapiti applies a macro to a marker as to any token: %m[-1,0,"^.."] starts with `_x`."""
+    deriver = Deriver([(0, *recipe[1:]) for recipe in recipes], encoding)
+    table = Table.of([markers])
+    derived = Table(*deriver.derive(table)[:3], table.sequences)
+    return {column: tuple(derived.column(column)) for column in range(len(recipes))}
 
 
 def _notice_undecoded(table: Table, token: int) -> None:
@@ -75,20 +98,23 @@ def _notice_undecoded(table: Table, token: int) -> None:
     )
 
 
-def _compile(lines: Sequence[Line], on_edges: bool) -> Plan:
+def _compile(lines: Sequence[Line], paddings: Paddings, reach: int, on_edges: bool) -> Plan:
     macros = [macro for line in lines for macro in line.macros]
     slots = {column: slot for slot, column in enumerate(sorted({m.column for m in macros}))}
-    reach = max((abs(macro.row) for macro in macros), default=0)
     literals = [line.literals[0] for line in lines]
     literals += [literal for line in lines for literal in line.literals[1:]]
-    literals += [b"_B%+d" % distance for distance in range(-reach, reach + 1) if distance]
-    steps = [(macro.row, macro.anchor, slots[macro.column]) for macro in macros]
+    middles = {}  # columns with the same padding share its literals
+    for padding in dict.fromkeys(paddings[column] for column in slots):
+        middles[padding] = len(literals) + reach
+        literals += padding
+    middle_of = {column: middles[paddings[column]] for column in slots}
+    steps = [(m.row, m.anchor, slots[m.column], middle_of[m.column]) for m in macros]
     return Plan(
         columns=np.array(list(slots), np.int32),
         first_steps=offsets_of([len(line.macros) for line in lines]).astype(np.int32),
-        steps=np.array(steps, np.int32).reshape(-1, 3),
+        steps=np.array(steps, np.int32).reshape(-1, 4),
         literals=Strings.of(literals),
-        padding=len(literals) - reach,
+        reach=reach,
         on_edges=on_edges,
     )
 

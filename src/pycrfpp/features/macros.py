@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pycrfpp import limits
 from pycrfpp.errors import TemplateError
-from pycrfpp.features.patterns import compile_pattern
+from pycrfpp.features.patterns import compile_pattern, wapiti_may_overshoot
 from pycrfpp.text.encodings import to_text
 
 # What may follow each macro's column. A capital first letter puts the result in lower case.
@@ -15,6 +15,8 @@ _ARGUMENTS = {
     **dict.fromkeys(("t", "T", "m", "M"), (',"REGEX"',)),
     "shape": ("", ",LENGTH"),
 }
+WAPITI_MACROS = ("x", "X", "t", "T", "m", "M")
+WAPITI_REACH = 5  # Wapiti has one marker for all rows this far outside the sequence, or further
 _NAME = re.compile(rb"%([A-Za-z]*)")
 _BRACKETS = re.compile(
     rb"""\[ \s* (?P<anchor>@?) (?P<row>[-+]?\d{1,9}) \s* , \s* \+? (?P<column>\d{1,9}) \s*
@@ -53,6 +55,27 @@ class Macro:
         parts += [] if function.length is None else [b"%d" % function.length]
         parts += [] if function.pattern is None else [b'"%s"' % function.pattern]
         return b"%%%s[%s]" % (function.name.encode(), b",".join(parts))
+
+
+def marker(distance: int, wapiti: bool) -> bytes:
+    """Return what stands for the row this far after a sequence's end, or before its start."""
+    if not wapiti:
+        return b"_B%+d" % distance
+    if abs(distance) < WAPITI_REACH:
+        return b"_x%+d" % distance
+    return b"_x-#" if distance < 0 else b"_x+#"
+
+
+def check_for_wapiti(macro: Macro) -> None:
+    """Refuse a macro that Wapiti lacks, or whose result there we could not reproduce."""
+    name, pattern = macro.function.name, macro.function.pattern
+    if name not in WAPITI_MACROS:
+        raise TemplateError(f"Wapiti has no %{name}. Its macros are %x, %t and %m")
+    if name in "mM" and pattern and wapiti_may_overshoot(to_text(pattern, "ascii")):
+        raise TemplateError(
+            "Wapiti's %m returns text from beyond the match if a ? has to give its character "
+            "back, as it may here. Write the expression without that ?"
+        )
 
 
 def read_macro(text: bytes, start: int) -> tuple[Macro, int]:

@@ -11,10 +11,11 @@ from typing import Any, Self
 from pycrfpp import limits, migration
 from pycrfpp.errors import Notice, TemplateError, file_errors
 from pycrfpp.features.builtin import BUILT_IN
-from pycrfpp.features.macros import Macro, read_macro
+from pycrfpp.features.macros import Macro, check_for_wapiti, read_macro
 from pycrfpp.text.blocks import Path, unix_lines
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 
+WAPITI_LINE = b"#!wapiti"  # as a template's first line, it asks for Wapiti's rules
 _MODEL_BYTES = 4 * limits.TEMPLATE_BYTES  # a * line is saved twice, and may have been UTF-16
 _MOST_NOTICES = 5  # of skipped lines
 _BARE = re.compile(rb"[UB].*|[ub*]\d*(:\S*)?(\s+#.*)?")  # tells "b01" from a title: "bigrams"
@@ -56,8 +57,11 @@ class Template:
     __module__ = "pycrfpp"  # so that pickles use the public name
 
     lines: tuple[Line, ...]  # the U lines, then the B lines
+    wapiti = False  # whether macros treat bytes, and rows outside the sequence, as in Wapiti
 
-    def __init__(self, text: str | bytes, source: str = "template") -> None:
+    def __init__(
+        self, text: str | bytes, source: str = "template", *, wapiti: bool = False
+    ) -> None:
         self.text = text  # a str is encoded again if the model's encoding is not UTF-8
         self.source = source
         if not isinstance(text, str | bytes):
@@ -66,29 +70,40 @@ class Template:
         limits.check(len(data), limits.TEMPLATE_BYTES, f"{source}: template bytes")
         if b"\0" in data:
             raise TemplateError(f"{source}:1: a NUL byte. For UTF-16, use --encoding utf-16")
-        self._set(_read_lines(data, source))
+        texts = unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
+        self.wapiti = wapiti or texts[0].strip() == WAPITI_LINE
+        if self.wapiti:  # where a comment may start anywhere
+            texts = [text.partition(b"#")[0] for text in texts]
+        self._set(_read_lines(texts, source))
 
     def _set(self, lines: list[Line]) -> None:
         if not lines:
             raise TemplateError(f"{self.source}: no features. Add a line such as U00:%x[0,0]")
         limits.check(len(lines), limits.TEMPLATE_LINES, f"{self.source}: template lines")
+        for line in lines if self.wapiti else ():
+            try:
+                for macro in line.macros:
+                    check_for_wapiti(macro)
+            except TemplateError as error:
+                raise TemplateError(f"{line}: {error}") from None
         self.lines = tuple(sorted(lines, key=lambda line: line.on_edges))
         self.columns = max((macro.column + 1 for line in lines for macro in line.macros), default=0)
 
     @classmethod
-    def read(cls, path: Path, encoding: str | None = None) -> Self:
+    def read(cls, path: Path, encoding: str | None = None, *, wapiti: bool = False) -> Self:
         """Read a template file, or if there is none, the built-in "words" or "characters".
 
-        `encoding` is the data's, and matters only if that is UTF-16.
+        `encoding` is the data's, and matters only if that is UTF-16. `wapiti` has the effect of a
+        first line `#!wapiti`: the features are then exactly those that Wapiti would make.
         """
         if path in BUILT_IN and not os.path.isfile(path):
-            return cls(BUILT_IN[os.fspath(path)], f"built-in template {path}")
+            return cls(BUILT_IN[os.fspath(path)], f"built-in template {path}", wapiti=wapiti)
         with file_errors("read the template", os.fspath(path)), open(path, "rb") as file:
             data = file.read(limits.TEMPLATE_BYTES + 1)
         limits.check(len(data), limits.TEMPLATE_BYTES, f"{os.fspath(path)}: template bytes")
         if encoding and for_cells(encoding) != encoding and b"\0" in data:
             data = data.decode(encoding, "replace").encode()
-        return cls(data, os.fspath(path))
+        return cls(data, os.fspath(path), wapiti=wapiti)
 
     @classmethod
     def of_model(cls, lines: Iterable[bytes]) -> Self:
@@ -99,7 +114,10 @@ class Template:
         for number, line in enumerate(lines, 1):
             size += len(line)
             limits.check(size, _MODEL_BYTES, f"{template.source}: template bytes")
-            parsed.append(_parse(line, f"template line {number}"))
+            if (number, line) == (1, WAPITI_LINE):
+                template.wapiti = True
+            else:
+                parsed.append(_parse(line, f"template line {number}"))
         template._set(parsed)
         return template
 
@@ -108,12 +126,22 @@ class Template:
         if isinstance(self.text, bytes) or self.text.isascii() or encoding in (None, "utf-8"):
             return self
         text = self.text.removeprefix("\ufeff")
-        return type(self)(_encode(text, encoding, self.source), self.source)
+        return type(self)(_encode(text, encoding, self.source), self.source, wapiti=self.wapiti)
 
     @property
     def reads_characters(self) -> bool:
-        """Whether some macro does more than copy its cell, and so depends on the encoding."""
+        """Whether some macro splits its cell into characters, and so depends on the encoding."""
+        return self.transforms_cells and not self.wapiti
+
+    @property
+    def transforms_cells(self) -> bool:
+        """Whether some macro does more than copy its cell."""
         return not all(macro.copies for line in self.lines for macro in line.macros)
+
+    @property
+    def saved_lines(self) -> list[bytes]:
+        """The lines from which `of_model` makes this template again."""
+        return [WAPITI_LINE] * self.wapiti + [bytes(line) for line in self.lines]
 
     @property
     def shared_edges(self) -> list[bytes]:
@@ -134,11 +162,12 @@ class Template:
 
     def __getstate__(self) -> dict[str, Any]:
         lines = [(bytes(line), line.where) for line in self.lines]
-        return {"text": self.text, "source": self.source, "lines": lines}
+        return {"text": self.text, "source": self.source, "lines": lines, "wapiti": self.wapiti}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migration.template_state(state)
         self.text, self.source = state["text"], state["source"]
+        self.wapiti = state.get("wapiti", False)
         self._set([_parse(text, where) for text, where in state["lines"]])
 
     def __eq__(self, other: object) -> bool:
@@ -148,7 +177,7 @@ class Template:
         return hash(bytes(self))
 
     def __bytes__(self) -> bytes:
-        return b"\n".join(map(bytes, self.lines))
+        return b"\n".join(self.saved_lines)
 
     def __str__(self) -> str:
         return to_text(bytes(self), None)
@@ -164,9 +193,8 @@ def _encode(text: str, encoding: str | None, source: str) -> bytes:
         raise TemplateError(f"{source}: {error}") from None
 
 
-def _read_lines(data: bytes, source: str) -> list[Line]:
+def _read_lines(texts: list[bytes], source: str) -> list[Line]:
     lines, skipped = [], 0
-    texts = unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
     for number, text in enumerate(map(bytes.strip, texts), 1):
         if not text or text.startswith((b"#", b"//", b";")):
             continue

@@ -1,4 +1,4 @@
-"""Model files. Each format's module has `recognises`, `read` and, if it is written, `write`."""
+"""Model files. Each format's module has `recognises`, `read`, `refuse_unfit` and `write`."""
 
 import importlib
 import mmap
@@ -21,8 +21,13 @@ from pycrfpp.formats.atomic import check_writable, replacing, would_replace
 from pycrfpp.parameters import Parameters
 from pycrfpp.text.blocks import Path
 
-WRITERS = {"pycrfpp": "native", "crfpp": "crfpp_binary", "crfpp-text": "crfpp_text"}
-READERS = WRITERS | {"crfsuite": "crfsuite"}
+WRITERS = {  # each format's module
+    "pycrfpp": "native",
+    "crfpp": "crfpp_binary",
+    "crfpp-text": "crfpp_text",
+    "crfsuite": "crfsuite",
+    "wapiti": "wapiti",
+}
 _HEAD_BYTES = 64  # enough for every format's `recognises`
 
 Source = Path | bytes | bytearray | memoryview | IO[bytes]  # of a model
@@ -35,11 +40,11 @@ def format_of(path: Path) -> str | None:
 
 
 def _format_of(head: bytes) -> str | None:
-    return next((name for name in READERS if _module(name).recognises(head)), None)
+    return next((name for name in WRITERS if _module(name).recognises(head)), None)
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{READERS[name]}")
+    return importlib.import_module(f"{__name__}.{WRITERS[name]}")
 
 
 def name_of(source: Source) -> str:
@@ -91,7 +96,7 @@ def parse(data: memoryview, source: str, threads: int | None = None) -> Paramete
     """Read a model from the bytes of its file, which it may keep and which must not change."""
     name = _format_of(bytes(data[:_HEAD_BYTES]))
     if name is None:
-        raise ModelError(f"{source}: not a model. The known formats are {', '.join(READERS)}")
+        raise ModelError(f"{source}: not a model. The known formats are {', '.join(WRITERS)}")
     try:
         parameters: Parameters = _module(name).read(data, threads)
     except (ModelError, TemplateError, LimitError, OptionError) as error:

@@ -8,6 +8,7 @@ import numpy as np
 from pycrfpp.errors import ModelError
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
+from pycrfpp.formats import padding
 from pycrfpp.parameters import Outline, Parameters
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Floats, Ints, Longs
@@ -40,6 +41,8 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
             raise _refusal(f"{line} reads beyond {_REACH} rows")
         if any(not bytes(macro).startswith(b"%x[") or macro.anchor for macro in line.macros):
             raise _refusal(f"{line} has a macro other than %x[ROW,COLUMN]")
+    if parameters.template.wapiti and (cause := padding.obstacle(parameters.template)):
+        raise _refusal(cause)
     if parameters.permitted is not None:
         raise _refusal("it has constraints")
     labels = len(parameters.labels)

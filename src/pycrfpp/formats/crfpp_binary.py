@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pycrfpp.errors import ModelError
-from pycrfpp.formats import _trie, crfpp
+from pycrfpp.formats import _trie, crfpp, padding
 from pycrfpp.parameters import Parameters
 from pycrfpp.support.arrays import Bytes, Ints, Longs
 from pycrfpp.support.threads import Workers
@@ -23,6 +23,7 @@ def recognises(head: bytes) -> bool:
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
+    parameters = padding.converted(parameters, wapiti=False)
     assert parameters.template
     trie = _trie.build(crfpp.features_of(parameters))
     weights = parameters.weights.matrix()

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pycrfpp.errors import ModelError
-from pycrfpp.formats import _lines, _trie, crfpp
+from pycrfpp.formats import _lines, _trie, crfpp, padding
 from pycrfpp.parameters import Outline, Parameters
 from pycrfpp.text.strings import Strings
 
@@ -32,6 +32,7 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
+    parameters = padding.converted(parameters, wapiti=False)
     assert parameters.template
     weights = parameters.weights.matrix().reshape(-1)
     if not len(weights):  # CRF++ takes a count of 0, here and for the columns, to be missing

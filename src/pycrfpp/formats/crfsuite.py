@@ -1,25 +1,39 @@
-"""Read CRFsuite's models: a list of weights, and a string table each for labels and attributes.
+"""CRFsuite's models. After a header come five chunks, each with a name and a size:
 
-The file also has hash tables and lists of references, which only repeat those. It has no checksum.
+    FEAT    the weights, each with its attribute (a node feature) or previous label, and its label
+    CQDB    the labels, in the string table of _cqdb.pyx
+    CQDB    the attributes
+    LFRF    for each label, the numbers of the weights of the transitions from it
+    AFRF    for each attribute, the numbers of its weights
+
+CRFsuite tags with the last two, but they only repeat the first, so we do not read them. The file
+has no checksum.
 """
 
 import struct
+from typing import BinaryIO
 
 import numpy as np
 
 from pycrfpp.errors import ModelError
-from pycrfpp.parameters import Parameters, shared_edges
+from pycrfpp.formats import _cqdb
+from pycrfpp.parameters import Outline, Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bytes, Longs, offsets_of
+from pycrfpp.text.encodings import shown, to_bytes, to_text
 from pycrfpp.text.strings import Strings
 
 MAGIC = b"lCRF"
 VERSION = 100
-_HEADER = struct.Struct("<4xI4sI4xII5I")  # size, kind, version, labels, attributes, five offsets
+# The magic, the size, the kind of model, the version, a field that is always 0, the numbers of
+# labels and of attributes, and the offsets of the five chunks.
+HEADER = struct.Struct("<4sI4sI4xII5I")
+_KIND = b"FOMC"  # first-order Markov chain
 _CHUNKS = (b"FEAT", b"CQDB", b"CQDB", b"LFRF", b"AFRF")
 _FEATURE = np.dtype([("on_edge", "<u4"), ("source", "<u4"), ("label", "<u4"), ("weight", "<f8")])
-_FIRST_FEATURE = 12
-_FIRST_RECORD = 24 + 256 * 8  # a string table's header, and the places of its hash tables
+_LIST_HEADER = struct.Struct("<4sII")  # of FEAT, LFRF and AFRF: the name, the size and the count
+_LARGEST_FILE = 2**32 - 1  # offsets have 32 bits
+_WEIGHTS_AT_ONCE = 1 << 16
 
 
 def recognises(head: bytes) -> bool:
@@ -27,10 +41,10 @@ def recognises(head: bytes) -> bool:
 
 
 def read(data: memoryview, threads: int | None = None) -> Parameters:
-    if len(data) < _HEADER.size:
+    if len(data) < HEADER.size:
         raise ModelError("it is cut short")
-    size, kind, version, label_count, attribute_count, *starts = _HEADER.unpack_from(data)
-    if (kind, version) != (b"FOMC", VERSION):
+    _, size, kind, version, label_count, attribute_count, *starts = HEADER.unpack_from(data)
+    if (kind, version) != (_KIND, VERSION):
         raise ModelError(f"it is not a first-order chain in format version {VERSION}")
     if size != len(data):
         raise ModelError(f"it should have {size:,} bytes but has {len(data):,}")
@@ -69,7 +83,7 @@ def _strings(chunk: Bytes, count: int, what: str) -> Strings:
     numbers = np.arange(count)
     starts = _words(chunk, array + 4 * numbers)
     sizes = _words(chunk, starts + 4)
-    bounds = _FIRST_RECORD + offsets_of(sizes + 8)  # end to end, so none is longer than the file
+    bounds = _cqdb.FIRST_RECORD + offsets_of(sizes + 8)  # they must lie end to end
     if (
         bounds[-1] > len(chunk)
         or not (sizes.all() and np.array_equal(starts, bounds[:-1]))
@@ -83,9 +97,9 @@ def _strings(chunk: Bytes, count: int, what: str) -> Strings:
 def _weights(chunk: Bytes, labels: int, attributes: int) -> Weights:
     """The file has the attributes' weights, then the transitions', each in order of source."""
     (count,) = _words(chunk, [8]).tolist()
-    if len(chunk) != _FIRST_FEATURE + count * _FEATURE.itemsize:
+    if len(chunk) != _LIST_HEADER.size + count * _FEATURE.itemsize:
         raise ModelError("the number of its weights does not fit their size")
-    features = chunk[_FIRST_FEATURE:].view(_FEATURE)
+    features = chunk[_LIST_HEADER.size :].view(_FEATURE)
     features = np.roll(features, np.count_nonzero(features["on_edge"]))
     on_edge, sources = features["on_edge"], features["source"].astype(np.int64)
     rows = np.where(on_edge, sources, sources + labels)
@@ -100,3 +114,99 @@ def _weights(chunk: Bytes, labels: int, attributes: int) -> Weights:
         values = features["weight"].astype(np.float32)
     offsets = offsets_of(np.bincount(rows, minlength=labels + attributes))
     return Weights(labels, values, offsets, features["label"].astype(np.uint16))
+
+
+def refuse_unfit(parameters: Outline | Parameters) -> None:
+    """Refuse a model with which CRFsuite would give other labels."""
+    if parameters.template is not None:
+        raise _refusal("it has a template, and CRFsuite takes only ready-made features")
+    if parameters.permitted is not None:
+        raise _refusal("it has constraints")
+    if name := first_with_nul(parameters):
+        raise _refusal(f"{shown(name)} holds a NUL, where CRFsuite would end the name")
+
+
+def first_with_nul(parameters: Outline | Parameters) -> bytes | None:
+    return Strings.of(parameters.labels).first_with(b"\0") or parameters.states.first_with(b"\0")
+
+
+def _refusal(cause: str) -> ModelError:
+    return ModelError(f"CRFsuite's format cannot hold this model: {cause}. Use our own format")
+
+
+class Contents:
+    """What a model's file holds, and where. Like CRFsuite, it leaves out weights that are zero."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        parameters = parameters.without_zeros()
+        self.labels, self.attributes = Strings.of(parameters.labels), parameters.states
+        if parameters.encoding not in (None, "utf-8"):  # the file cannot record another
+            self.labels, self.attributes = (
+                Strings.of(to_bytes(to_text(name, parameters.encoding), None) for name in names)
+                for names in (self.labels, self.attributes)
+            )
+        self.weights = parameters.weights
+        self.first_state_row = parameters.first_state_row
+        lengths = self.weights.row_lengths()
+        self.per_attribute = lengths[self.first_state_row :]
+        self.per_label = np.zeros(len(self.labels), np.int64)
+        self.per_label[: self.first_state_row] = lengths[: self.first_state_row]
+
+        sizes = [
+            _LIST_HEADER.size + _FEATURE.itemsize * len(self.weights.values),
+            _cqdb.size_of(self.labels),
+            _cqdb.size_of(self.attributes),
+            _references_size(self.per_label),
+            _references_size(self.per_attribute),
+        ]
+        self.gap = -sum(sizes[:3]) % 4  # the references start at a multiple of four
+        sizes[2] += self.gap
+        *self.starts, self.size = (HEADER.size + offsets_of(sizes)).tolist()
+
+
+def write(parameters: Parameters, file: BinaryIO) -> None:
+    contents = Contents(parameters)
+    if contents.size > _LARGEST_FILE:
+        raise _refusal(f"it would take {contents.size:,} bytes, and the limit is 4 GiB")
+    counts = len(contents.labels), len(contents.attributes)
+    file.write(HEADER.pack(MAGIC, contents.size, _KIND, VERSION, *counts, *contents.starts))
+    _write_weights(contents, file)
+    file.write(_cqdb.build(contents.labels).data)
+    file.write(_cqdb.build(contents.attributes).data)
+    file.write(bytes(contents.gap))
+    first_transition = int(contents.per_attribute.sum())
+    _write_references(file, b"LFRF", contents.starts[3], contents.per_label, first_transition)
+    _write_references(file, b"AFRF", contents.starts[4], contents.per_attribute, 0)
+
+
+def _write_weights(contents: Contents, file: BinaryIO) -> None:
+    """Write the attributes' weights and then the transitions', as CRFsuite does."""
+    weights, size = contents.weights, contents.starts[1] - contents.starts[0]
+    assert weights.columns is not None
+    file.write(_LIST_HEADER.pack(b"FEAT", size, len(weights.values)))
+    for on_edge, counts, first in (
+        (False, contents.per_attribute, int(contents.per_label.sum())),
+        (True, contents.per_label, 0),
+    ):
+        sources = np.repeat(np.arange(len(counts), dtype=np.uint32), counts)
+        for start in range(0, len(sources), _WEIGHTS_AT_ONCE):
+            part = sources[start : start + _WEIGHTS_AT_ONCE]
+            entries = slice(first + start, first + start + len(part))
+            records = np.empty(len(part), _FEATURE)
+            records["on_edge"], records["source"] = on_edge, part
+            records["label"], records["weight"] = weights.columns[entries], weights.values[entries]
+            file.write(records.view(np.uint8).data)
+
+
+def _references_size(counts: Longs) -> int:
+    return _LIST_HEADER.size + 4 * (2 * len(counts) + int(counts.sum()))
+
+
+def _write_references(file: BinaryIO, name: bytes, start: int, counts: Longs, first: int) -> None:
+    """Write the offset of each source's list, then the lists: a count and that many numbers."""
+    firsts = offsets_of(counts)
+    numbers = np.arange(first, first + firsts[-1], dtype="<u4")
+    offsets = start + _LIST_HEADER.size + 4 * (len(counts) + firsts[:-1] + np.arange(len(counts)))
+    file.write(_LIST_HEADER.pack(name, _references_size(counts), len(counts)))
+    file.write(offsets.astype("<u4").data)
+    file.write(np.insert(numbers, firsts[:-1], counts).data)

@@ -71,7 +71,7 @@ def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
         "edges": parameters.edges,
     }
     if parameters.template:
-        strings["template"] = Strings.of(map(bytes, parameters.template.lines))
+        strings["template"] = Strings.of(parameters.template.saved_lines)
     arrays: dict[str, NDArray[Any]] = {}
     for name, value in strings.items():
         arrays |= {f"{name}.lengths": _lengths(value.offsets), f"{name}.text": value.text}

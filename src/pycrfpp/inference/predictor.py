@@ -80,6 +80,9 @@ class Predictor:
 
         A few may not: a script that cuts prefixes by the byte leaves half characters.
         """
+        template = self.parameters.template
+        if template and template.wapiti and template.transforms_cells:
+            return None  # Wapiti's macros cut by the byte, so most names may hold half characters
         failed: list[bytes] = []
         sample: list[bytes] = []
         for names in (self.parameters.states, self.parameters.edges):

@@ -10,7 +10,7 @@ BIN := $(VENV)/bin
 # For tools that run other tools.
 ACTIVATED := PATH="$(abspath $(BIN)):$$PATH"
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxi')
+CYTHON := $(shell find src -name '*.pyx' -o -name '*.px[di]')
 HEADERS := $(shell find src -name '*.h')
 EXTENSIONS := $(subst /,.,$(patsubst src/%.pyx,%,$(wildcard src/pycrfpp/*/*.pyx)))
 EXTENSIONS := $(EXTENSIONS:%._engine=%._baseline)

@@ -40,7 +40,12 @@ def compiled(name, source, flags=()):
         "initializedcheck": False,
         "cdivision": True,
     }
-    return cythonize(extension, build_dir=f"build/cython/{name}", compiler_directives=directives)[0]
+    return cythonize(
+        extension,
+        build_dir=f"build/cython/{name}",
+        include_path=["src"],
+        compiler_directives=directives,
+    )[0]
 
 
 extensions = [

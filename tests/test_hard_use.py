@@ -76,7 +76,7 @@ def test_a_kill_in_the_middle_of_saving_leaves_the_old_model_whole(saved):
 
 
 def test_saving_over_a_model_that_another_process_has_open(model, saved):
-    mapped = pycrfpp.load(saved)
+    mapped = pycrfpp.load(saved, mmap=True)
     python("helpers.random_model('B', corpus, 2).save(sys.argv[1])", saved)
     assert len(pycrfpp.load(saved).labels) == 2
     assert mapped.tag_many(CORPUS) == model.tag_many(CORPUS)

@@ -109,3 +109,11 @@ def test_a_released_pickle_opens_before_the_package_is_imported(record):
     released(record)
     code = "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))"
     subprocess.run([sys.executable, "-c", code, FOLDER / record["file"]], check=True)
+
+
+@each("estimator")
+def test_an_estimators_pickle_has_only_public_names(record):
+    estimator = released(record)
+    assert estimator.state_features_
+    names = {"pycrfpp.sklearn.CRF", "pycrfpp.load"}
+    assert names_in(estimator) == names | ({"pycrfpp.Template"} if estimator.template else set())

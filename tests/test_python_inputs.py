@@ -28,6 +28,9 @@ def test_text_is_not_split_into_words():
         ("words", PLACES, {"weights": {0: 5, 1: 1}}, "weights must be a list"),
         ("words", [["a", "b"]], {"labels": [["O", 1]]}, "labels, .* 1: 1 is of type int, not a"),
         ("words", [["a", None]], {"labels": [["O", "O"]]}, "1: None is of type NoneType, not a"),
+        (None, [{"a": 1}, {"b": 1}], {"labels": ["A", "B"]}, "sequence 0 is a dict, .* put them"),
+        (None, [[{"a": 1}]], {"labels": ["B-PER"]}, "one label 'B-PER', but needs a list"),
+        ("words", [["a"], ["b"]], {"labels": [0, 1]}, "one label 0, but needs a list"),
         (None, [[{"v": [0.1, 0.2]}]], {"labels": [["O"]]}, "key 'v': .* pass a NumPy array"),
     ],
 )

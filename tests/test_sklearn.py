@@ -6,6 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections import deque
+from itertools import tee
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def penalised_loss(estimator, c1, c2):
     ids=str,
 )
 def test_the_same_parameters_mean_the_same_problem(peer, parameters):
-    ours, theirs = CRF(**parameters).fit(X, Y), peer.CRF(**parameters).fit(X, Y)
+    ours, theirs = CRF(**{"min_freq": 0, **parameters}).fit(X, Y), peer.CRF(**parameters).fit(X, Y)
     assert loss(ours) == pytest.approx(loss(theirs), rel=1e-3)
     c1, c2 = parameters.get("c1", 0), parameters.get("c2", 1)
     assert penalised_loss(ours, c1, c2) == pytest.approx(loss(ours), rel=1e-4)
@@ -81,15 +82,15 @@ def test_the_same_parameters_mean_the_same_problem(peer, parameters):
 
 
 def test_weights_and_predictions_match(peer):
-    ours, theirs = CRF(delta=1e-7).fit(X, Y), peer.CRF(delta=1e-9).fit(X, Y)
+    ours, theirs = CRF(min_freq=0, delta=1e-7).fit(X, Y), peer.CRF(delta=1e-9).fit(X, Y)
     assert ours.state_features_ == pytest.approx(theirs.state_features_, abs=0.01)
     assert ours.transition_features_ == pytest.approx(theirs.transition_features_, abs=0.01)
     assert ours.score(TEST_X, TEST_Y) == theirs.score(TEST_X, TEST_Y)
     for data in (TEST_X, TEST_X[:1], [], [[]]):
         found, wanted = ours.predict(data), theirs.predict(data)
-        assert (found.shape, found.dtype, found.tolist()) == (wanted.shape, object, wanted.tolist())
+        assert (found.shape, found.dtype, found.tolist()) == ((len(data),), object, wanted.tolist())
         found, wanted = ours.predict_marginals(data), theirs.predict_marginals(data)
-        assert found.shape == wanted.shape
+        assert found.shape == (len(data),)
         for tokens, others in zip(found, wanted, strict=True):
             assert list(tokens) == [pytest.approx(token, abs=0.005) for token in others]
 
@@ -109,7 +110,7 @@ def test_single_forms_and_nbest(crf):
 
 def test_l2sgd_reaches_the_minimum(peer):
     minimum = loss(peer.CRF("lbfgs", c2=0.5).fit(X, Y))
-    assert loss(CRF("l2sgd", c2=0.5).fit(X, Y)) == pytest.approx(minimum, rel=1e-3)
+    assert loss(CRF("l2sgd", 0, c2=0.5).fit(X, Y)) == pytest.approx(minimum, rel=1e-3)
 
 
 def test_the_perceptron_is_as_accurate(peer):
@@ -304,7 +305,7 @@ def test_metrics(peer, crf, name, options):
     theirs = getattr(pytest.importorskip("sklearn_crfsuite.metrics"), name)
     ours, predicted = getattr(metrics, name), crf.predict(TEST_X)
     assert ours(TEST_Y, predicted, **options) == theirs(TEST_Y, predicted, **options)
-    with pytest.raises(DataError, match=r"sequence 0 has \d+ tokens but \d+ labels"):
+    with pytest.raises(DataError, match=r"sequence 0 has \d+ gold labels but \d+ predicted"):
         ours(TEST_Y[::-1], predicted, **options)
 
 
@@ -323,3 +324,64 @@ def test_fit_leaves_the_warning_filters_alone_while_it_runs():
 
     CRF(max_iterations=1).fit(sequences(), [["A", "B"]])
     assert during == before
+
+
+def test_no_feature_is_dropped_unless_min_freq_is_given():
+    sequences, labels = [[{"logp": -1.0, "bias": 1}, {"logp": -5.0, "bias": 1}]] * 20, ["AB"] * 20
+    assert {("logp", "A"), ("logp", "B")} <= CRF().fit(sequences, labels).state_features_.keys()
+    assert CRF(min_freq=0).fit(sequences, labels).attributes_ == ["bias"]
+
+
+def test_folds_whose_sequences_are_equally_long():
+    sequences = [[["a"], ["b"]]] * 4 + [[["a"]], [["a"], ["b"], ["a"]]] * 2
+    labels = [[token[0].upper() for token in sequence] for sequence in sequences]
+    assert cross_val_predict(CRF(), sequences, labels, cv=2).tolist() == labels
+
+
+@pytest.mark.parametrize("score", [metrics.flat_accuracy_score, metrics.sequence_accuracy_score])
+def test_flat_lists_are_not_scored_by_their_letters(score):
+    for gold, predicted in [
+        (["B-PER", "O"], ["B-LOC", "O"]),
+        (["B-PER", "O"], [["B-PER"], ["O"]]),
+        ([["B", "O"]], ["B", "O"]),
+        (np.array([0, 1]), np.array([0, 1])),
+    ]:
+        with pytest.raises(DataError, match="need a list for each sequence"):
+            score(gold, predicted)
+    assert score(["BME", "S"], [["B", "M", "E"], ["S"]]) == 1
+
+
+def test_labels_as_bytes_get_their_true_score(crf):
+    labels = [[label.encode() for label in some] for some in Y]
+    fitted = CRF().fit(X, labels)
+    assert fitted.score(X, labels) == crf.score(X, Y)
+    assert scorers.sequence_accuracy(fitted, X, labels) == scorers.sequence_accuracy(crf, X, Y) > 0
+    found = metrics.flat_f1_score(labels, fitted.predict(X), labels=[b"L1"], average="macro")
+    assert found == metrics.flat_f1_score(Y, crf.predict(X), labels=["L1"], average="macro")
+
+
+def test_another_model_filename_means_another_model(tmp_path):
+    def saved(name, label):
+        CRF(model_filename=tmp_path / name).fit([[["a"]]], [[label]])
+        return tmp_path / name
+
+    estimator = CRF().fit([[["a"]]], [["fitted"]])
+    assert estimator.set_params(model_filename=saved("first", "A")).classes_ == ["A"]
+    assert estimator.predict_marginals_single([["a"]]) == [{"A": 1}]
+    estimator.model_filename = saved("second", "B")
+    assert estimator.predict_marginals_single([["a"]]) == [{"B": 1}]
+    assert estimator.set_params(model_filename=saved("second", "C")).classes_ == ["C"]
+    (tmp_path / "second").unlink()
+    assert pickle.loads(pickle.dumps(estimator)).classes_ == ["C"]
+    with pytest.raises(NotFittedError, match="third does not exist"):
+        estimator.set_params(model_filename=tmp_path / "third").predict([[["a"]]])
+    assert estimator.set_params(model_filename=None).classes_ == ["C"]
+
+
+def test_sequences_and_labels_from_one_generator_that_refills_both(crf):
+    def pairs(sequence=[], labels=[]):  # noqa: B006
+        for sequence[:], labels[:] in zip(X, Y, strict=True):
+            yield sequence, labels
+
+    first, second = tee(pairs())
+    assert crf.score((x for x, _ in first), (y for _, y in second)) == crf.score(X, Y)

@@ -25,7 +25,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-_GONE: dict[str, list[str]] = {}  # the modules that no longer exist, and their classes
+_GONE = {"pycrfpp.sklearn.fitted": ["Fitted"]}  # modules that no longer exist, and their classes
 
 
 class Released:
@@ -54,6 +54,15 @@ def state_of(value: Any) -> Any:
         return vars(value).get("released_state", vars(value))
     # A dataclass with slots has taken the list into its first fields.
     return [getattr(value, slot) for slot in value.__slots__ if hasattr(value, slot)]
+
+
+def estimator_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a `CRF`'s state with its model, if it has one, in place of the `Fitted` around it."""
+    if not is_released(state.get("_state")):
+        return state
+    state = dict(state)
+    (model,) = state_of(state.pop("_state"))
+    return state | {"_model": model, "_model_filename": state["model_filename"]}
 
 
 def template_state(state: dict[str, Any]) -> dict[str, Any]:

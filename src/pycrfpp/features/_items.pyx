@@ -16,6 +16,8 @@ import numpy as np
 
 from pycrfpp import limits
 from pycrfpp.errors import DataError, LimitError
+from pycrfpp.features._snapshot import snapshot
+from pycrfpp.features.frames import Frame, is_frame
 
 include "../text/growing.pxi"
 include "hashing.pxi"
@@ -173,14 +175,16 @@ cdef class Walker:
         starts.add_int64(0)
         try:
             for sequence in sequences:
-                if not isinstance(sequence, list) and is_item_sequence(sequence):
-                    sequence = sequence.items()
-                for item in sequence:
+                for item in sequence if isinstance(sequence, list) else tokens_of(sequence):
                     self.walk(item, &ROOT, 0)
                     tokens.add_int64(self.values.size // 4)
                     self.token += 1
                 starts.add_int64(self.token)
                 start, number = self.token, number + 1
+        except TokenForSequence:
+            raise DataError(f"sequence {number} is a dict, but a sequence is a list with a dict "
+                            "for each token. If these dicts are the tokens of one sequence, put "
+                            "them in a list of their own, and their labels too") from None
         except (TypeError, ValueError, OverflowError) as error:
             keys = "".join([f", key {key!r:.60}" for key in reversed(self.path)])
             kind = LimitError if isinstance(error, LimitError) else DataError
@@ -201,9 +205,21 @@ cdef bint is_collection_of_names(item):
                                                  or hasattr(item, "keys"))
 
 
-cdef bint is_item_sequence(sequence):
-    """python-crfsuite's ItemSequence cannot be iterated over, but gives its dicts as `items()`."""
-    return hasattr(sequence, "items") and not np.iterable(sequence)
+class TokenForSequence(Exception):
+    """A dict stands where a list of dicts should."""
+
+
+cdef object tokens_of(sequence):
+    """Return the tokens of a sequence that is not a list."""
+    if isinstance(sequence, (tuple, NDARRAY)):
+        return sequence
+    if isinstance(sequence, dict):
+        raise TokenForSequence
+    if is_frame(sequence):
+        return Frame.of(sequence).records()
+    if hasattr(sequence, "items") and not np.iterable(sequence):  # python-crfsuite's ItemSequence
+        return sequence.items()
+    return map(snapshot, sequence)  # vectors are read last, and a generator may refill them
 
 
 cdef Growing roomy(Py_ssize_t feature_bytes):

@@ -11,6 +11,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._items import numerals
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.frames import Frame, is_frame
 from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unusable_value
 from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.strings import Strings
@@ -21,7 +22,8 @@ class Stacked(Sequence[Any]):
     """Sequences whose tokens lie end to end in `rows`, and have these `lengths`.
 
     `rows` is a 2-D array or a SciPy sparse matrix, whose column j is the feature named str(j).
-    It may also be a flat list, such as that of all labels.
+    It may also be a data frame, whose features are named by its columns, or a flat list, such as
+    that of all labels.
 
     >>> list(Stacked(["B", "I", "O"], [2, 1]))
     [['B', 'I'], ['O']]
@@ -30,7 +32,9 @@ class Stacked(Sequence[Any]):
     def __init__(self, rows: Any, lengths: Sequence[int] | Longs) -> None:
         sizes = np.asarray(lengths)
         self.rows = rows.tocsr() if is_sparse(rows) else rows
-        if hasattr(rows, "__array__"):
+        if is_frame(rows):
+            self.rows = Frame.of(rows)
+        elif hasattr(rows, "__array__"):
             self.rows = np.asarray(rows)
         count = rows.shape[0] if is_sparse(rows) else len(rows)
         if sizes.ndim != 1 or (len(sizes) and (sizes.dtype.kind not in "iu" or sizes.min() < 0)):
@@ -66,28 +70,58 @@ def is_matrix(value: Any) -> bool:
 
 
 def matrix_batch(sequences: Sequence[Any], start: int, sizes: Sizes) -> Batch | None:
-    """Name the features of Stacked numbers or of sparse matrices. For other data, return None."""
+    """Name the features of sequences that make one matrix of numbers. Return None for others."""
     if isinstance(sequences, list) or not isinstance(sequences, Stacked):  # the first is quick
-        if not (sequences and is_sparse(sequences[0])):
+        if not sequences or type(sequences[0]) is list:
             return None
-        sequences = _stack_sparse(sequences, start)
-    rows, starts = sequences.rows, sequences.offsets
-    if not hasattr(rows, "dtype") or rows.dtype.kind in "OSU":
+        if is_sparse(sequences[0]):
+            sequences = _stack_sparse(sequences, start)
+        elif all(map(is_frame, sequences)) and (stacked := _stack_frames(sequences, "" in sizes)):
+            sequences = stacked
+        else:
+            return None
+    rows, starts, names = sequences.rows, sequences.offsets, None
+    if isinstance(rows, Frame):
+        if "" not in sizes:  # or else the model knows columns only by their numbers
+            plain_names = rows.has_distinct_names and "".join(rows.columns).isascii()
+            if not (rows.is_numeric and plain_names):
+                return None  # it is read as dicts, which also encodes the names
+            names = Strings.of(map(str.encode, rows.columns))
+        rows = rows.cells
+    elif not hasattr(rows, "dtype") or rows.dtype.kind in "OSU":
         return None
     if rows.ndim != 2 or rows.dtype.kind not in "fiub":
         raise DataError(f"wanted a matrix of real numbers, not {rows.dtype} of shape {rows.shape}")
-    if sizes.setdefault("", rows.shape[1]) != rows.shape[1]:
+    if names is None and sizes.setdefault("", rows.shape[1]) != rows.shape[1]:
         raise DataError(f"sequence {start}: wanted {sizes['']} columns, not {rows.shape[1]}")
     with np.errstate(over="ignore"):
         if is_sparse(rows):
             return Batch(starts, _mentions(rows, starts, start))
         block = np.require(rows, np.float32, ["C", "A", "E"])
+    if names and first_unusable(block) is not None:
+        return None  # read as dicts, the error names the column
     no_keys, no_names = np.empty(0, np.uint64), Strings.of([])
     batch = Batch(
         starts, Mentions(np.zeros(len(block) + 1, np.int64), no_keys, None, no_names.take)
     )
-    add_vectors(batch, {b"": block}, start)
+    if names:
+        batch.vectors, batch.vector_names = block, names
+    else:
+        add_vectors(batch, {b"": block}, start)
     return batch
+
+
+def _stack_frames(sequences: Sequence[Any], by_position: bool) -> Stacked | None:
+    """Join data frames that have the same columns, if those are numbers or have to be."""
+    frames: list[Frame] = []
+    for frame in map(Frame.of, sequences):
+        frames.append(frame)
+        if by_position and len(frame.columns) != len(frames[0].columns):
+            raise DataError("the model takes numbered columns, so all frames must be equally wide")
+        if not by_position and not (frame.is_numeric and frame.columns == frames[0].columns):
+            return None
+    cells = np.concatenate([frame.cells for frame in frames])
+    return Stacked(Frame(frames[0].columns, cells), list(map(len, frames)))
 
 
 def _stack_sparse(sequences: Sequence[Any], start: int) -> Stacked:

@@ -1,9 +1,8 @@
 """The estimator. It only translates: `train` and `Model` do the work."""
 
-import io
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pycrfpp import formats
+from pycrfpp import formats, migration
 from pycrfpp.errors import OptionError
+from pycrfpp.features.chunks import chunks_of
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
 from pycrfpp.inference.model import Model, Ranking, load
-from pycrfpp.sklearn.fitted import Fitted, PairWeights, TrainingLog
+from pycrfpp.sklearn.attributes import Attributes, PairWeights, TrainingLog
 from pycrfpp.sklearn.metrics import flat_accuracy_score
 from pycrfpp.sklearn.translation import options_for, refuse_foreign
 from pycrfpp.support.threads import usable_cpus
@@ -35,8 +35,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     algorithm : {"lbfgs", "l2sgd", "ap"}, default "lbfgs"
         The first two name an objective, which our own solvers minimise. "ap" is the averaged
         perceptron.
-    min_freq : float, default 0
-        Drop the (attribute, label) and (label, label) pairs whose values sum to less.
+    min_freq : float, default none
+        Drop the (attribute, label) and (label, label) pairs whose values sum to less than this.
+        By default no pair is dropped, where CRFsuite drops those with a negative sum.
     all_possible_states, all_possible_transitions : bool, default False
         Also give weights to the pairs that training never sees.
     c1, c2 : float, default 0 and 1
@@ -61,6 +62,12 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     model_ : Model
         The fitted model, which can also be saved, constrained and used without scikit-learn.
     """
+
+    __module__ = "pycrfpp.sklearn"  # so that pickles use the public name
+
+    _model: Model | None = None
+    _model_filename: Path | None = None  # what model_filename was when `_model` was made or read
+    _attributes: Attributes | None = None
 
     def __init__(
         self,
@@ -93,7 +100,15 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         own = self.get_params()
         refuse_foreign({name: value for name, value in parameters.items() if name not in own})
         super().set_params(**{name: value for name, value in parameters.items() if name in own})
+        if "model_filename" in parameters and self._has_file():
+            self._model_filename = None  # the name may be the same, and the file new
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: value for k, value in super().__getstate__().items() if k != "_attributes"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migration.estimator_state(state))
 
     def fit(
         self,
@@ -110,7 +125,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         options = options_for(vars(self), self._threads())
         if self.model_filename is not None:
             formats.check_target(self.model_filename)
-        start = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
+        start = None
+        if self.warm_start:
+            start = self.model_ if self._has_file() else self._model
         model = train_model(
             Inputs(self.template, X, y, sample_weight, X_dev, y_dev),
             options,
@@ -118,22 +135,22 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
             progress=_print_progress if self.verbose else None,
             warn_at_limit=not self.max_iterations,  # CRFsuite's users set it as a budget
         )
-        self._state = Fitted(model)
+        self._model, self._model_filename = model, self.model_filename
         if self.model_filename is not None:
             model.save(self.model_filename)
         return self
 
     def predict(self, X: Any) -> NDArray[np.object_]:
-        """Return each sequence's best labelling, in an array of lists."""
-        return np.array(self.model_.tag_many(X, threads=self._threads()), dtype=object)
+        """Return each sequence's best labelling, in a 1-D array of lists."""
+        return _array_of(self.model_.tag_many(X, threads=self._threads()))
 
     def predict_single(self, xseq: Any) -> list[str]:
         return self.model_.tag(xseq)
 
     def predict_marginals(self, X: Any) -> NDArray[np.object_]:
-        """Return for each token a dict from each label to its probability."""
+        """Return a 1-D array of lists, with a dict from label to probability for each token."""
         tables = self.model_.marginals_many(X, threads=self._threads())
-        return np.array([self._state.by_label(table) for table in tables], dtype=object)
+        return _array_of(list(map(self._fitted().by_label, tables)))
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[str, float]]:
         return self._fitted().by_label(self.model_.marginals(xseq))
@@ -147,11 +164,24 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
 
     def score(self, X: Any, y: Iterable[Any], sample_weight: Any = None) -> float:
         """Return the share of the tokens that are tagged right."""
+        if isinstance(X, Iterator):  # read both in step, as one generator may be refilling them
+            chunks = list(chunks_of(X, y))
+            X = [sequence for chunk in chunks for sequence in chunk.sequences]
+            y = [labels for chunk in chunks for labels in chunk.labels or ()]
         return float(flat_accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
     @property
     def model_(self) -> Model:
-        return self._fitted().model
+        if not self._holds_model():
+            if self.model_filename is None:
+                raise NotFittedError("this CRF is not fitted yet: call fit")
+            if not self._has_file():
+                raise NotFittedError(
+                    f"this CRF is not fitted: {self.model_filename} does not exist"
+                )
+            self._model, self._model_filename = load(self.model_filename), self.model_filename
+        assert self._model
+        return self._model
 
     @property
     def classes_(self) -> list[str]:
@@ -161,7 +191,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     @property
     def attributes_(self) -> list[str]:
         """The names of the features that have a weight other than zero."""
-        return self._fitted().attributes
+        return self._fitted().names
 
     @property
     def num_attributes_(self) -> int:
@@ -180,17 +210,14 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     @property
     def size_(self) -> int:
         """The bytes that the model takes in a file."""
-        file = io.BytesIO()
-        native.write(self.model_.parameters, file)
-        return file.tell()
+        return len(native.to_bytes(self.model_.parameters))
 
     @property
     def training_log_(self) -> TrainingLog:
         return self._fitted().log
 
     def __sklearn_is_fitted__(self) -> bool:
-        has_file = self.model_filename is not None and os.path.exists(self.model_filename)
-        return "_state" in self.__dict__ or has_file
+        return self._holds_model() or self._has_file()
 
     def __sklearn_tags__(self) -> Any:
         """It is not tagged as a classifier, or cross-validation would stratify lists of labels."""
@@ -198,16 +225,18 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
 
-    def _fitted(self) -> Fitted:
-        if "_state" not in self.__dict__:
-            if not self.__sklearn_is_fitted__():
-                lack = (
-                    f"{self.model_filename} does not exist" if self.model_filename else "call fit"
-                )
-                raise NotFittedError(f"this CRF is not fitted yet: {lack}")
-            assert self.model_filename is not None
-            self._state = Fitted(load(self.model_filename))
-        return self._state
+    def _holds_model(self) -> bool:
+        """Whether there is a model in memory, and model_filename has not named another since."""
+        return self._model is not None and self.model_filename in (None, self._model_filename)
+
+    def _has_file(self) -> bool:
+        return self.model_filename is not None and os.path.exists(self.model_filename)
+
+    def _fitted(self) -> Attributes:
+        model = self.model_
+        if self._attributes is None or self._attributes.model is not model:
+            self._attributes = Attributes(model)
+        return self._attributes
 
     def _threads(self) -> int | None:
         jobs = self.n_jobs
@@ -216,6 +245,11 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         if jobs is None or jobs == -1:
             return None
         return int(jobs) if jobs > 0 else max(1, usable_cpus() + 1 + int(jobs))
+
+
+def _array_of(lists: list[Any]) -> NDArray[np.object_]:
+    """`np.array` would make a 2-D array of lists that happen to be equally long."""
+    return np.fromiter(lists, object, len(lists))
 
 
 def _print_progress(step: Progress) -> None:

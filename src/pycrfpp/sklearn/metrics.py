@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from pycrfpp.errors import DataError
+from pycrfpp.features.chunks import paired_labels
 from pycrfpp.sklearn.utils import flatten
+from pycrfpp.text.encodings import to_text
 
 Labellings = Iterable[Iterable[str]]
 
@@ -40,7 +41,8 @@ def flat_classification_report(
 
 def sequence_accuracy_score(y_true: Labellings, y_pred: Labellings) -> float:
     """Return the share of the sequences whose labels are all right."""
-    hits = [truth == guess for truth, guess in zip(*_aligned(y_true, y_pred), strict=True)]
+    pairs = zip(*paired_labels(y_true, y_pred), strict=True)
+    hits = [truth == guess or _as_text(truth) == _as_text(guess) for truth, guess in pairs]
     return sum(hits) / max(len(hits), 1)
 
 
@@ -52,17 +54,18 @@ def _over_tokens(
     **options: Any,
 ) -> Any:
     """`sample_weight` has a weight for each sequence, as in `fit`, or for each token."""
-    truths, guesses = _aligned(y_true, y_pred)
+    truths, guesses = paired_labels(y_true, y_pred)
     if sample_weight is not None and len(sample_weight) == len(truths):
         sample_weight = np.repeat(sample_weight, list(map(len, truths)))
-    return metric(flatten(truths), flatten(guesses), sample_weight=sample_weight, **options)
+    if options.get("labels") is not None:
+        options["labels"] = _as_text(list(options["labels"]))
+    if "pos_label" in options:
+        (options["pos_label"],) = _as_text([options["pos_label"]])
+    sides = _as_text(flatten(truths)), _as_text(flatten(guesses))
+    return metric(*sides, sample_weight=sample_weight, **options)
 
 
-def _aligned(y_true: Labellings, y_pred: Labellings) -> tuple[list[list[str]], list[list[str]]]:
-    truths, guesses = list(map(list, y_true)), list(map(list, y_pred))
-    if len(truths) != len(guesses):
-        raise DataError(f"there are {len(truths)} true sequences but {len(guesses)} predicted")
-    for number, (truth, guess) in enumerate(zip(truths, guesses, strict=True)):
-        if len(truth) != len(guess):
-            raise DataError(f"sequence {number} has {len(guess)} tokens but {len(truth)} labels")
-    return truths, guesses
+def _as_text(labels: list[Any]) -> list[Any]:
+    """A model gives its labels as str, even if it was trained on bytes."""
+    texts = {label: to_text(label, None) for label in set(labels) if isinstance(label, bytes)}
+    return list(map(texts.get, labels, labels)) if texts else labels

@@ -51,7 +51,7 @@ def refuse_foreign(parameters: Mapping[str, Any]) -> None:
 @dataclass(frozen=True)
 class _Checked(Settings):
     algorithm: str = option("lbfgs", "the trainer", choices=tuple(_ALGORITHMS))
-    min_freq: float = option(0.0, "drop the pairs whose values sum to less")
+    min_freq: float | None = option(None, "drop the pairs whose values sum to less")
     all_possible_states: bool = option(False, "a weight for every attribute and label")
     all_possible_transitions: bool = option(False, "a weight for every pair of labels")
     c1: float = option(0.0, "the coefficient of |w|", least=0, most=1e8)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -26,14 +25,11 @@ class TrainingLog:
         return self.iterations[-1] if self.iterations else None
 
 
-class Fitted:
-    """The dicts are large, so they are built on first use and are not pickled."""
+class Attributes:
+    """The fitted attributes of a `CRF`. The dicts are large, so they are built on first use."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted, (self.model,)
 
     def by_label(self, marginals: Floats) -> list[dict[str, float]]:
         return list(map(dict, map(zip, repeat(self.model.labels), marginals.tolist())))
@@ -48,7 +44,7 @@ class Fitted:
         return {(names[row], labels[column]): weight for row, column, weight in entries}
 
     @cached_property
-    def attributes(self) -> list[str]:
+    def names(self) -> list[str]:
         return list(dict.fromkeys(name for name, _ in self.states))
 
     @cached_property

@@ -32,7 +32,7 @@ def saved(model, tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("name", formats.WRITERS)
+@pytest.mark.parametrize("name", ["pycrfpp", "crfpp", "crfpp-text", "wapiti"])
 def test_running_out_of_room_leaves_the_old_model_whole(saved, name):
     before = saved.read_bytes()
     code = """

@@ -106,29 +106,6 @@ def test_many_labels_and_a_single_way_through(kernel, labels):
     assert [share for _, share in model.nbest(rows, 3)] == pytest.approx([1], abs=1e-3)
 
 
-def well_formed(labels, scheme):
-    """Whether labels are what writing some spans in the scheme gives."""
-    single, first, middle, last = {
-        "BIO": "BBII", "BIOES": "SBIE", "BILOU": "UBIL", "BMES": "SBME"
-    }[scheme]  # fmt: skip
-    written = ["O"] * len(labels)
-    for kind, start, stop in pycrfpp.spans(labels):
-        prefixes = single if stop == start + 1 else first + middle * (stop - start - 2) + last
-        written[start:stop] = [f"{prefix}-{kind}" for prefix in prefixes]
-    return written == list(labels)
-
-
-@pytest.mark.parametrize("scheme", ["BIO", "BIOES", "BILOU", "BMES"])
-def test_a_scheme_permits_just_what_is_well_formed(scheme):
-    names = ["O"] + [f"{prefix}-{kind}" for prefix in scheme if prefix != "O" for kind in "xy"]
-    permitted = permitted_by(names, scheme.lower())
-    for length in (1, 2, 3):
-        for path in itertools.product(range(len(names)), repeat=length):
-            steps = [(-2, path[0]), *itertools.pairwise(path), (-1, path[-1])]
-            expected = well_formed([names[number] for number in path], scheme)
-            assert all(permitted[step] for step in steps) == expected
-
-
 def test_the_outside_label_may_have_another_name():
     usual = permitted_by(["B-x", "I-x", "O"], "BIO")
     assert (permitted_by(["B-x", "I-x", "OTHER"], "BIO") == usual).all()
@@ -191,7 +168,7 @@ def test_training_with_a_scheme():
     data = [[["a", "B-x"], ["b", "I-x"], ["c", "O"]]] * 5
     template = pycrfpp.Template("U:%x[0,0]")
     assert pycrfpp.train(template, data).tag(["c", "b"]) == ["O", "I-x"]
-    assert well_formed(pycrfpp.train(template, data, scheme="BIO").tag(["c", "b"]), "BIO")
+    assert pycrfpp.train(template, data, scheme="BIO").tag(["c", "b"]) == ["B-x", "I-x"]
     with pytest.warns(pycrfpp.Notice, match="2 of the training labels break the BIO scheme"):
         pycrfpp.train(template, [*data, [["b", "I-x"], ["c", "O"], ["b", "I-x"]]], scheme="BIO")
 

@@ -139,3 +139,40 @@ def test_candidates_are_given_one_at_a_time(folder):
     words = "tune", "template", "train.txt", "--folds", 2, "-c", 1, "-c", "3,10", "--json"
     trials = json.loads(run("pycrfpp", *words).stdout)["trials"]
     assert [trial["c"] for trial in trials] == [1, 3, 10]
+
+
+def rare_names(seed):
+    """Each cue is followed by a name four times in ten, so finding none is the most accurate."""
+    generator = np.random.default_rng(seed)
+    return [
+        [["the", "O"], ["cue", "O"], [f"w{seed}.{n}", "B-x" if generator.random() < 0.4 else "O"]]
+        for n in range(300)
+    ]
+
+
+@pytest.mark.parametrize("held_out", [{"dev": rare_names(1)}, {"folds": 3}], ids=["dev", "folds"])
+def test_spans_are_tuned_by_f1(held_out):
+    data, trials = rare_names(0), []
+    weights = [1 + 1.5 * (rows[2][1] != "O") for rows in data]
+    tuning = pycrfpp.tune(
+        Template("U:%x[-1,0]\nU1:bias"), data, candidates=[1e-3, 10], weights=weights,
+        progress=trials.append, **held_out,
+    )  # fmt: skip
+    assert tuning.c == 10
+    assert tuning.f1s[1e-3] == trials[0].f1 == 0
+    if "dev" in held_out:
+        assert tuning.accuracies[1e-3] > tuning.accuracies[10]
+        assert tuning.f1s[10] == pycrfpp.evaluate(tuning.model, held_out["dev"]).spans.f1
+
+
+def test_patience_goes_by_f1(real_data):
+    train, dev = (real_data / "entities" / "wnut17" / f"{name}.txt" for name in ("train", "dev"))
+    model = pycrfpp.train("words", train, dev=dev, solver="lbfgs", patience=3, threads=1)
+    record, scores = model.training, pycrfpp.evaluate(model, dev)
+    assert scores.spans.f1 == max(record["dev_f1s"]) > 0.15
+    assert scores.token_accuracy == record["dev_accuracies"][record["iterations"] - 1]
+
+
+def test_data_sorted_by_label_is_spread_over_the_folds():
+    data = [[[word, word.upper()]] * 2 for word in "abc" for _ in range(30)]
+    assert pycrfpp.tune("words", data, candidates=[1], folds=3).accuracies == {1: 1}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pycrfpp.analysis.plots import plot_confusions, plot_learning, plot_transitions
     from pycrfpp.analysis.pruning import prune
     from pycrfpp.analysis.scores import Counts, Scores
-    from pycrfpp.analysis.spans import Span, spans
+    from pycrfpp.analysis.spans import Span, convert_labels, spans
     from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
     from pycrfpp.inference.model import Model, load
@@ -49,6 +49,7 @@ _HOMES = {
     "Template": "features.template",
     "Trial": "training.tuning",
     "Tuning": "training.tuning",
+    "convert_labels": "analysis.spans",
     "evaluate": "analysis.evaluation",
     "evaluate_labels": "analysis.evaluation",
     "evaluate_tagged": "analysis.evaluation",
@@ -89,6 +90,7 @@ __all__ = [
     "Trial",
     "Tuning",
     "__version__",
+    "convert_labels",
     "evaluate",
     "evaluate_labels",
     "evaluate_tagged",

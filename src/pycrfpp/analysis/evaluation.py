@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.analysis.scores import Scores
+from pycrfpp.analysis.scores import Scores, Scoring
 from pycrfpp.errors import DataError, warn
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import paths_in
@@ -47,17 +47,22 @@ def evaluate(
 ) -> Scores:
     """Tag labelled data, which is given as for `train`, and score the result.
 
-    A label that the model does not have counts as an error. The options are those for reading
-    files: `encoding`, `delimiter`, `header` and `conllu`.
+    A label that the model does not have counts as an error. The options are `scheme`, `strict`
+    and those for reading files.
     """
     require_model(model)
-    dialect = Dialect.take(options)
+    dialect, scoring = Dialect.take(options), Scoring.take(options)
     refuse_unknown(options)
-    return score_model(model, data, labels, dialect, threads)
+    return score_model(model, data, labels, dialect, scoring, threads)
 
 
 def score_model(
-    model: Model, data: Any, labels: Iterable[Any] | None, dialect: Dialect, threads: int | None
+    model: Model,
+    data: Any,
+    labels: Iterable[Any] | None,
+    dialect: Dialect,
+    scoring: Scoring,
+    threads: int | None,
 ) -> Scores:
     """Do the work of `evaluate`, with options that are already checked."""
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
@@ -74,7 +79,7 @@ def score_model(
             batches = featurizer.of_pieces(blocks_for(model, paths, dialect), dialect, workers)
         else:
             batches = featurizer.labelled(data, labels, dialect, workers)
-        scores = _score(workers.stream(tag, batches), model.parameters.encoding)
+        scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring)
     markers = Markers.of(model.parameters.training)
     for label in scores.labels:
         if markers.choices(label) != [label]:
@@ -92,27 +97,35 @@ def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
     """Score files whose last two columns are the gold label and the predicted one.
 
     They may have the probabilities of `-v`. Of the lists of `-n`, the first labelling counts.
-    The options are `encoding`, `delimiter` and `header`.
+    The options are `scheme`, `strict` and those for reading files.
     """
-    dialect = Dialect.take(options)
+    dialect, scoring = Dialect.take(options), Scoring.take(options)
     refuse_unknown(options)
-    return score_tagged(paths, dialect)
+    return score_tagged(paths, dialect, scoring)
 
 
-def score_tagged(paths: Path | Sequence[Path], dialect: Dialect) -> Scores:
+def score_tagged(paths: Path | Sequence[Path], dialect: Dialect, scoring: Scoring) -> Scores:
     """Do the work of `evaluate_tagged`, with options that are already checked."""
     files = paths_in(paths)
     if not files or dialect.conllu:
         raise DataError("tagged output is a column file with both labels; CoNLL-U has only one")
     tables = (dialect.table(block) for block in dialect.blocks(files) if block)
-    scores = _score((_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding))
+    scores = _score(
+        (_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding), scoring
+    )
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
         message = "the last two columns share no label. Is this tagged output, with gold labels?"
         warn(message)
     return scores
 
 
-def evaluate_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[str]]) -> Scores:
+def evaluate_labels(
+    gold: Iterable[Sequence[str]],
+    predicted: Iterable[Sequence[str]],
+    *,
+    scheme: str | None = None,
+    strict: bool = False,
+) -> Scores:
     """Score lists of labels, one list for each sequence."""
     sides = list(gold), list(predicted)
     if any(isinstance(labels, str) for side in sides for labels in side):
@@ -127,7 +140,9 @@ def evaluate_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[
     for table in tables:
         if table.tokens:
             table.uniform_width(1)
-    return _score([_Part(tables[0].column(0), tables[1].column(0), wanted)], None)
+    return _score(
+        [_Part(tables[0].column(0), tables[1].column(0), wanted)], None, Scoring(scheme, strict)
+    )
 
 
 def _read_tagged(table: Table) -> _Part:
@@ -163,7 +178,7 @@ def _read_tagged(table: Table) -> _Part:
     return _Part(Strings.from_spans(table.text, *gold), predicted, lengths)
 
 
-def _score(parts: Iterable[_Part], encoding: str | None) -> Scores:
+def _score(parts: Iterable[_Part], encoding: str | None, scoring: Scoring) -> Scores:
     index, names = Index(), list[str]()
 
     def number(labels: Strings) -> Any:
@@ -176,4 +191,4 @@ def _score(parts: Iterable[_Part], encoding: str | None) -> Scores:
     if not names:
         raise DataError("there are no tokens to score")
     gold, predicted, lengths = map(np.concatenate, zip(*numbered, strict=True))
-    return Scores.of(names, gold, predicted, offsets_of(lengths[lengths > 0]))
+    return Scores.of(names, gold, predicted, offsets_of(lengths[lengths > 0]), scoring)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.features.index import Index
 from pycrfpp.inference.model import Model, require_model
-from pycrfpp.parameters import Parameters, shared_edges, weight_rows
+from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.transitions import transition_weights
 from pycrfpp.support.arrays import Floats, Longs, offsets_of
 from pycrfpp.support.settings import require_count
 from pycrfpp.text.encodings import to_text
@@ -101,19 +101,6 @@ def transitions(model: Model) -> Floats:
     if permitted is not None:
         matrix[~permitted[: len(matrix)]] = -np.inf
     return matrix
-
-
-def transition_weights(parameters: Parameters) -> Floats:
-    """Return [label, next label], summed over the edge features that do not read the input."""
-    count, rows = len(parameters.labels), parameters.weights.take(transition_rows(parameters))
-    matrix: Floats = rows.matrix().reshape(-1, count, count).sum(axis=0)
-    return matrix
-
-
-def transition_rows(parameters: Parameters) -> Longs:
-    """Return the weight rows of the edge features that do not read the input."""
-    edges = Index.of(parameters.edges).find_names(shared_edges(parameters.template))
-    return weight_rows(edges[:0], edges[edges >= 0], 0, len(parameters.labels))
 
 
 def _by_label(parameters: Parameters) -> Iterator[tuple[Longs, Floats]]:

@@ -14,7 +14,8 @@ from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
 
-_INHERITED = ("conllu", "delimiter", "header", "unknown", "either")  # input is checked against them
+# The entries of the training record that later input and constraints are checked against.
+_INHERITED = ("conllu", "delimiter", "header", "unknown", "either", "label_scheme")
 
 
 def merge(models: Iterable[Model]) -> Model:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pycrfpp import formats, limits
-from pycrfpp.analysis.inspection import transition_rows
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.transitions import transition_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.settings import Settings, option, refuse_unknown

@@ -2,14 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import compress, islice
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from pycrfpp.analysis.columns import aligned
-from pycrfpp.analysis.spans import SpanReader
+from pycrfpp.errors import OptionError
 from pycrfpp.support.arrays import Ints, Longs
+from pycrfpp.support.schemes import NO_SCHEME, SCHEMES, Tagset, detect
+from pycrfpp.support.settings import Settings, option
+
+
+@dataclass(frozen=True)
+class Scoring(Settings):
+    """How to find the spans that labels mark."""
+
+    scheme: str | None = option(
+        None,
+        "read the labels in this scheme, not in the one that they seem to be in",
+        choices=(*SCHEMES, NO_SCHEME),
+    )
+    strict: bool = option(False, "count only well-formed spans, as seqeval's strict mode does")
+
+    def tagset(self, names: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None:
+        if self.scheme and self.scheme != NO_SCHEME:
+            return Tagset.named(names, self.scheme)
+        tagset = None if self.scheme else detect(names, gold, sequences)
+        if self.strict and not tagset and {*names} != {"O"}:
+            raise OptionError("strict scores spans, but the labels mark none. Name their scheme")
+        return tagset
 
 
 @dataclass(frozen=True)
@@ -50,9 +72,13 @@ class Scores:
     types: Mapping[str, Counts]  # of spans
     words: Counts | None  # spans whatever their type, if the labels are those of a segmentation
     outside: tuple[str, ...]  # the labels that were taken to be outside all spans
+    scheme: str | None = None  # in which the spans were read
+    strict: bool = False  # whether only well-formed spans counted
 
     @classmethod
-    def of(cls, names: Sequence[str], gold: Ints, predicted: Ints, sequences: Longs) -> Self:
+    def of(
+        cls, names: Sequence[str], gold: Ints, predicted: Ints, sequences: Longs, scoring: Scoring
+    ) -> Self:
         """Compare numbered labels. Each name is used, and no sequence is empty."""
         wrong = gold != predicted
         pairs = gold[wrong].astype(np.int64) * len(names) + predicted[wrong]
@@ -60,12 +86,9 @@ class Scores:
             (names[pair // len(names)], names[pair % len(names)]): count
             for pair, count in np.transpose(np.unique(pairs, return_counts=True)).tolist()
         }
-        reader = SpanReader(names)
-        # Part-of-speech tags and the like may have a stray S or I among them.
-        marks_spans = 2 * (reader.inside.sum() + reader.prefixes.count("O")) > len(names)
         spans, types, words = None, dict[str, Counts](), None
-        if marks_spans and reader.types:
-            spans, types, words = _compare_spans(reader, gold, predicted, sequences)
+        if tagset := scoring.tagset(names, gold, sequences):
+            spans, types, words = _compare_spans(tagset, gold, predicted, sequences, scoring.strict)
         return cls(
             tokens=len(gold),
             sequences=len(sequences) - 1,
@@ -76,7 +99,9 @@ class Scores:
             spans=spans,
             types=types,
             words=words,
-            outside=tuple(sorted(compress(names, ~reader.inside))) if spans else (),
+            outside=tuple(sorted(tagset.outside)) if tagset else (),
+            scheme=tagset.scheme.name if tagset else None,
+            strict=scoring.strict,
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -101,6 +126,7 @@ class Scores:
         ]
         rows = [*self.labels.items()]
         if self.spans:
+            parts[0] += f"\nscheme             {self.scheme}" + ", strict" * self.strict
             rows = [*self.types.items()] if any(self.types) else []
             rows += [("all spans", self.spans)] if rows or not self.words else []
             rows += [("all words", self.words)] if self.words else []
@@ -131,17 +157,15 @@ def _counts(names: Sequence[str], *right_predicted_gold: Any) -> dict[str, Count
 
 
 def _compare_spans(
-    reader: SpanReader, gold: Ints, predicted: Ints, sequences: Longs
+    tagset: Tagset, gold: Ints, predicted: Ints, sequences: Longs, strict: bool
 ) -> tuple[Counts, dict[str, Counts], Counts | None]:
-    gold_types, starts, stops = reader.find(gold, sequences)
-    type_at, stop_at = np.zeros((2, len(gold)), np.int64)
-    type_at[starts], stop_at[starts] = gold_types, stops
-    types, starts, stops = reader.find(predicted, sequences)
-    placed = stop_at[starts] == stops
-    right = types[placed & (type_at[starts] == types)]
-    segments = "M" in reader.prefixes or (reader.types == [""] and reader.inside.all())
+    """Return the counts of all spans, of each type, and of words if this is a segmentation."""
+    wanted, given = (tagset.spans(labels, sequences, strict) for labels in (gold, predicted))
+    placed, right = given.placed_in(wanted)
+    totals = len(given.types), len(wanted.types)
+    segments = tagset.scheme.name == "BMES" or (tagset.types == [""] and not tagset.outside)
     return (
-        Counts(len(right), len(types), len(gold_types)),
-        _counts(reader.types, right, types, gold_types),
-        Counts(int(placed.sum()), len(types), len(gold_types)) if segments else None,
+        Counts(int(right.sum()), *totals),
+        _counts(tagset.types, given.types[right], given.types, wanted.types),
+        Counts(int(placed.sum()), *totals) if segments else None,
     )

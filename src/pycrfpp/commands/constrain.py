@@ -11,6 +11,7 @@ from pycrfpp import formats
 from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
+from pycrfpp.support.schemes import NO_SCHEME
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
 
@@ -41,8 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def act(arguments: Arguments) -> None:
     rules = {name: getattr(arguments, name) for name in ("forbid", "forbid_start", "forbid_end")}
-    if not (arguments.scheme or any(rules.values())):
+    scheme = None if arguments.scheme == NO_SCHEME else arguments.scheme
+    if not (scheme or any(rules.values())):
         raise OptionError("nothing to forbid. Give --scheme or one of the --forbid options")
     formats.check_target(arguments.output)
     model = load(arguments.model, encoding=arguments.encoding)
-    model.constrained(arguments.scheme, **rules).save(arguments.output)
+    model.constrained(scheme, **rules).save(arguments.output)

@@ -13,6 +13,7 @@ import os
 from pycrfpp import formats
 from pycrfpp.analysis.evaluation import score_model, score_tagged
 from pycrfpp.analysis.plots import plot_confusions
+from pycrfpp.analysis.scores import Scoring
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads
 from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
 from pycrfpp.errors import OptionError
@@ -30,21 +31,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--plot", metavar="PICTURE", help="draw the confusion matrix to this file")
     add_threads(parser)
+    add_settings(parser.add_argument_group("spans"), Scoring)
     add_settings(parser.add_argument_group("input"), Dialect)
 
 
 def act(arguments: Arguments) -> None:
     files, dialect = arguments.files, Dialect.of(vars(arguments))
+    scoring = Scoring.of(vars(arguments))
     require_count("top", arguments.top)
     if arguments.plot:
         check_picture_target(arguments.plot, [*files, arguments.model or ""])
     if arguments.model:
         model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
-        scores = score_model(model, files, None, dialect, arguments.threads)
+        scores = score_model(model, files, None, dialect, scoring, arguments.threads)
     elif os.path.isfile(files[0]) and formats.format_of(files[0]):
         raise OptionError(f"{files[0]} is a model. Put -m before it")
     else:
-        scores = score_tagged(files, dialect)
+        scores = score_tagged(files, dialect, scoring)
     if arguments.plot:
         save_picture(plot_confusions(scores), arguments.plot)
     show([as_json(scores.as_dict()) if arguments.json else scores.report(arguments.top)])

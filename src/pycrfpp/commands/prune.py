@@ -12,6 +12,7 @@ from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.analysis.evaluation import score_model
 from pycrfpp.analysis.pruning import Pruning, prune_model
+from pycrfpp.analysis.scores import Scoring
 from pycrfpp.commands.common import Arguments, add_settings, refuse_overwriting
 from pycrfpp.commands.reports import show
 from pycrfpp.inference.model import load
@@ -38,7 +39,7 @@ def act(arguments: Arguments) -> None:
         weights = np.count_nonzero(model.parameters.weights.values)
         row = [f"{os.path.getsize(path) / 1e6:.3f}", f"{weights:,}"]
         if arguments.dev:
-            scores = score_model(model, arguments.dev, None, dialect, None)
+            scores = score_model(model, arguments.dev, None, dialect, Scoring(), None)
             row.append(f"{scores.token_accuracy:.2%}")
         rows.append([*row, path])
     show([aligned(rows)])

@@ -61,7 +61,8 @@ def _client(address: str | None) -> contextlib.AbstractContextManager[object]:
 def _describe(progress: Progress) -> str:
     text = f"iteration {progress.iteration}, objective {progress.objective:.2f}"
     text += f", train {1 - progress.token_error:.2%}"
-    return text + ("" if progress.dev_accuracy is None else f", dev {progress.dev_accuracy:.2%}")
+    text += "" if progress.dev_accuracy is None else f", dev {progress.dev_accuracy:.2%}"
+    return text + ("" if progress.dev_f1 is None else f", dev F1 {progress.dev_f1:.2%}")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
-"""Train with several values of C, and print the accuracy of each on held-out data.
+"""Train with several values of C, and print how each does on held-out data.
 
-That is the --dev file or, without one, each of some folds of DATA in turn.
+That is the --dev file or, without one, each of some folds of DATA in turn. The best C has the
+best F1 if the labels mark spans or words, and else the best token accuracy.
 
 example: pycrfpp tune template train.txt --dev dev.txt -o chunker.crf
 """
@@ -58,17 +59,19 @@ def act(arguments: Arguments) -> None:
     )
     if arguments.output:
         tuning.model.save(arguments.output)
+    trials = [{"c": c, "accuracy": accuracy} for c, accuracy in tuning.accuracies.items()]
+    if tuning.f1s:
+        trials = [trial | {"f1": tuning.f1s[trial["c"]]} for trial in trials]
     if arguments.json:
-        trials = [{"c": c, "accuracy": accuracy} for c, accuracy in tuning.accuracies.items()]
         show([as_json({"c": tuning.c, "trials": trials})])
-    else:
-        rows = [
-            (f"{c:g}", f"{accuracy:.2%}", "best" * (c == tuning.c))
-            for c, accuracy in tuning.accuracies.items()
-        ]
-        show([aligned([("C", "accuracy", ""), *rows])])
+        return
+    rows = [["C", "accuracy", *["F1"] * bool(tuning.f1s), ""]]
+    for c, *scores in map(dict.values, trials):
+        rows.append([f"{c:g}", *(f"{score:.2%}" for score in scores), "best" * (c == tuning.c)])
+    show([aligned(rows)])
 
 
 def _report(trial: Trial) -> None:
     fold = f"fold {trial.fold}, " if trial.fold else ""
-    print(f"{fold}C {trial.c:g}: {trial.accuracy:.2%}", file=sys.stderr)
+    f1 = "" if trial.f1 is None else f", F1 {trial.f1:.2%}"
+    print(f"{fold}C {trial.c:g}: {trial.accuracy:.2%}{f1}", file=sys.stderr)

@@ -18,8 +18,10 @@ from pycrfpp.features.template import Template
 from pycrfpp.formats import native
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.transitions import training_tagset
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
+from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
@@ -154,9 +156,12 @@ class Model:
     ) -> "Model":
         """Return a model that also never gives these transitions, first labels or last labels.
 
-        `scheme` is "BIO", "BIOES", "BILOU" or "BMES", and forbids all that is malformed in it.
+        `scheme`, such as "BIO" or "BMES", forbids all that is ill-formed in it. It is refused if
+        the model was trained on labels in another scheme.
         """
         permitted = permitted_by(self._labels, scheme, forbid, forbid_start, forbid_end)
+        if scheme and (trained := training_tagset(self._parameters)):
+            Tagset.named(self._labels, scheme).require_compatible(trained)
         if self._parameters.permitted is not None:
             permitted &= self._parameters.permitted
         return self if permitted.all() else Model(replace(self._parameters, permitted=permitted))

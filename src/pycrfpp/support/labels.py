@@ -1,4 +1,4 @@
-"""What labels mean: tagging schemes, forbidden transitions, and sets of labels."""
+"""Limits on labels: forbidden transitions, pinned labels and partial labels."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -8,20 +8,8 @@ import numpy as np
 
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.support.arrays import Bools, Floats
+from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import Settings, option
-
-# For each scheme: the prefixes that continue a span, those that must be continued, and the rest.
-SCHEMES = {
-    "BIO": ("I", "", "BO"),
-    "BIOES": ("IE", "BI", "SO"),
-    "BILOU": ("IL", "BI", "UO"),
-    "BMES": ("ME", "BM", "SO"),
-}
-
-
-def split_label(label: str) -> tuple[str, str]:
-    """Return the prefix and the type: ("B", "PER") for "B-PER" or "B_PER", ("B", "") for "B"."""
-    return (label[0], label[2:]) if label[1:2] in ("-", "_") else (label, "")
 
 
 def number_of(labels: Sequence[str], label: str) -> int:
@@ -40,9 +28,9 @@ def permitted_by(
     forbid_end: Iterable[str] = (),
 ) -> Bools:
     """Return [L + 2, L]: the transitions, first labels and last labels that are not forbidden."""
-    permitted = (
-        _of_scheme(labels, scheme) if scheme else np.ones((len(labels) + 2, len(labels)), bool)
-    )
+    permitted = np.ones((len(labels) + 2, len(labels)), bool)
+    if scheme:
+        permitted = Tagset.named(labels, scheme).permitted()
     for pair in forbid:
         if isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2:
             raise OptionError(f"forbid takes pairs of labels, not {pair!r}")
@@ -50,23 +38,6 @@ def permitted_by(
     for row, forbidden in ((-2, forbid_start), (-1, forbid_end)):
         permitted[row, _numbers(labels, forbidden)] = False
     return permitted
-
-
-def _of_scheme(labels: Sequence[str], scheme: str) -> Bools:
-    if not isinstance(scheme, str) or scheme.upper() not in SCHEMES:
-        raise OptionError(f"scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}")
-    continuing, unfinished, others = SCHEMES[scheme.upper()]
-    prefixes, types = np.array([split_label(label) for label in labels]).T
-    strange = ~np.isin(prefixes, list(continuing + unfinished + others))
-    if strange.sum() == 1 < len(labels) and "O" not in labels and len(prefixes[strange][0]) > 1:
-        strange[:] = False  # the outside label has another name, such as OTHER
-    if strange.any():
-        label = labels[int(strange.argmax())]
-        raise OptionError(f"the label {label!r} is not in the {scheme} scheme")
-    continues, is_open = np.isin(prefixes, list(continuing)), np.isin(prefixes, list(unfinished))
-    can_go_on = np.isin(prefixes, list(unfinished or "BI"))
-    same_span = can_go_on[:, None] & (types[:, None] == types)
-    return np.vstack([np.where(continues, same_span, ~is_open[:, None]), ~continues, ~is_open])
 
 
 def as_scores(permitted: Bools) -> Floats:

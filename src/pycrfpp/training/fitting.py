@@ -9,15 +9,13 @@ import numpy as np
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
-from pycrfpp.features.corpus import Corpus
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
 from pycrfpp.solvers.problem import Step
-from pycrfpp.support.arrays import Bools, Floats
-from pycrfpp.support.labels import permitted_by
+from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.encodings import to_text
-from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.constraints import constraints_for, tagset_of
+from pycrfpp.training.held_out import HeldOut, Score
 from pycrfpp.training.options import Options
 from pycrfpp.training.solving import solve
 from pycrfpp.version import __version__
@@ -41,6 +39,7 @@ class Progress:
     weights: int
     active_weights: int  # under L1 those that are not zero, else all
     details: Mapping[str, float]  # MIRA's "visited", "capped" and "violation"
+    dev_f1: float | None = None  # of spans or words, if the dev set's labels mark any
 
 
 class Interrupted(KeyboardInterrupt):
@@ -60,19 +59,18 @@ class Fit:
         options: Options,
         dev: HeldOut | None = None,
         warn_at_limit: bool = True,
+        warm_start: Parameters | None = None,
     ) -> None:
         if options.patience and not dev:
             raise OptionError("patience needs a dev set")
         self.dataset, self.options, self.dev = dataset, options, dev
         self.warn_at_limit = warn_at_limit
-        vocabulary = dataset.vocabulary
-        labels = [to_text(label, vocabulary.encoding) for label in vocabulary.labels]
-        self.permitted = permitted_by(labels, options.scheme) if options.scheme else None
-        if self.permitted is not None and dataset.corpus:
-            _warn_of_forbidden(dataset.corpus, self.permitted, options)
+        self.tagset = tagset_of(dataset, options.scheme)
+        self.permitted = constraints_for(dataset, self.tagset, options.scheme, warm_start)
         self.ending = "interrupted"  # until the solver is done
         self.objectives: list[float] = []
-        self.accuracies: list[float] = []
+        self.dev_scores: list[Score] = []
+        self.waited = 0  # the iterations that count against `patience`
         self.kept: tuple[Floats, int] | None = None  # the values to return, and their iteration
 
     def run(
@@ -118,7 +116,6 @@ class Fit:
         began = saved = time.monotonic()
         for step in solve(self.dataset, start, options, workers, progress is not None):
             self._record(step)
-            assert self.kept
             if options.checkpoint and time.monotonic() - saved >= options.checkpoint_seconds:
                 self._save_checkpoint(options.checkpoint)
                 saved = time.monotonic()
@@ -126,7 +123,7 @@ class Fit:
                 progress(self._progress(step, time.monotonic() - began))
             if step.converged:
                 return "converged"
-            if options.patience and len(self.objectives) - self.kept[1] >= options.patience:
+            if options.patience and self.waited >= options.patience:
                 return "patience"
             if len(self.objectives) >= options.iteration_limit:
                 return "limit"
@@ -143,10 +140,16 @@ class Fit:
         if not self.options.patience:
             self.kept = step.values, len(self.objectives)
         if self.dev:
-            accuracy = self.dev.accuracy(self.parameters(step.values))
-            if self.options.patience and accuracy > max(self.accuracies, default=-1):
-                self.kept = step.values.copy(), len(self.objectives)
-            self.accuracies.append(accuracy)
+            score = self.dev.score(self.parameters(step.values), self.tagset)
+            if self.options.patience:
+                self._keep_if_best(step, score)
+            self.dev_scores.append(score)
+
+    def _keep_if_best(self, step: Step, score: Score) -> None:
+        if self.kept is None or score.merit > self.dev_scores[self.kept[1] - 1].merit:
+            self.kept, self.waited = (step.values.copy(), len(self.objectives)), 0
+        elif not score.finds_almost_nothing:
+            self.waited += 1
 
     def _progress(self, step: Step, seconds: float) -> Progress:
         dataset = self.dataset
@@ -160,7 +163,8 @@ class Fit:
             objective=step.evaluation.value,
             token_error=step.evaluation.token_errors / dataset.tokens,
             sequence_error=step.evaluation.sequence_errors / dataset.sequences,
-            dev_accuracy=self.accuracies[-1] if self.dev else None,
+            dev_accuracy=self.dev_scores[-1].accuracy if self.dev else None,
+            dev_f1=self.dev_scores[-1].f1 if self.dev else None,
             fraction=max(step.fraction, len(self.objectives) / self.options.iteration_limit),
             seconds=seconds,
             sequences=dataset.sequences,
@@ -193,28 +197,14 @@ class Fit:
             "iterations": iteration,
             "objective": self.objectives[iteration - 1],
             "objectives": self.objectives[:],
-            "dev_accuracies": self.accuracies[:],
+            "dev_accuracies": [score.accuracy for score in self.dev_scores],
             **self.dataset.dialect.record,
         }
         record |= {name: options[name] for name in ("unknown", "either") if options[name]}
+        if self.dev_scores and self.dev_scores[0].f1 is not None:
+            record["dev_f1s"] = [score.f1 for score in self.dev_scores]
+        if self.tagset:  # `Model.constrained` checks a scheme against it
+            record["label_scheme"] = self.tagset.scheme.name
         if self.dataset.vector_sizes:  # tagging holds to them
             record["vector_sizes"] = dict(self.dataset.vector_sizes)
         return replace(parameters, training=record)
-
-
-def _warn_of_forbidden(corpus: Corpus, permitted: Bools, options: Options) -> None:
-    """Data in IOB1, where most spans begin with I, is easily taken for BIO."""
-    assert corpus.labels is not None
-    labels, firsts, lasts = corpus.labels, corpus.sequences[:-1], corpus.sequences[1:] - 1
-    known = labels >= 0
-    labels = np.maximum(labels, 0)
-    broken = np.zeros(len(labels), bool)
-    broken[1:] = ~permitted[labels[:-1], labels[1:]] & known[:-1]
-    broken[firsts] = ~permitted[-2, labels[firsts]]
-    broken[lasts] |= ~permitted[-1, labels[lasts]]
-    if count := np.count_nonzero(broken & known):
-        message = (
-            f"{count:,} of the training labels break the {options.scheme} scheme, "
-            "and the model will never give such labellings"
-        )
-        warn(message)

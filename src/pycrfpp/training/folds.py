@@ -13,50 +13,66 @@ from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.support.arrays import Bools, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Bools, Ints, Longs, offsets_of, spans
 from pycrfpp.support.labels import as_scores
 from pycrfpp.support.threads import Workers
 from pycrfpp.training.options import Options
+
+_RUNS = 10  # the runs of sequences in each fold of sorted data
 
 
 def folds_of(
     dataset: Dataset, count: int, options: Options, workers: Workers
 ) -> Iterator[tuple[Dataset, Corpus]]:
-    """Yield what to train on and what to hold out.
-
-    A fold is a run of sequences, since neighbours from one document would flatter the scores.
-    """
+    """Yield, for each fold, what to train on and what to hold out."""
     assert dataset.corpus
     if count > dataset.sequences:
         raise DataError(
             f"the sequences ({dataset.sequences}) are too few for {count} folds. "
             "In a file, an empty line ends each"
         )
-    numbers = np.arange(dataset.sequences)
-    for held in np.array_split(numbers, count):
-        rest = _take(dataset.corpus, np.delete(numbers, held))
-        yield _dataset_of(rest, dataset, options, workers), _take(dataset.corpus, held)
+    folds = fold_numbers(dataset.corpus, count)
+    for fold in range(count):
+        rest, held = (
+            _take(dataset.corpus, np.flatnonzero(s)) for s in (folds != fold, folds == fold)
+        )
+        yield _dataset_of(rest, dataset, options, workers), held
 
 
-def count_right(corpus: Corpus, weights: Weights, permitted: Bools | None) -> tuple[float, float]:
-    """Return how many tokens are tagged right, and of how many whose label is not wholly open.
+def fold_numbers(corpus: Corpus, count: int) -> Longs:
+    """Return each sequence's fold.
 
-    Each counts as its sequence's weight.
+    A fold is one run of sequences, since training on other parts of the same document would
+    flatter the scores. If the data is sorted, so that such folds are unlike each other, it is cut
+    into shorter runs, and each fold gets one at random from every stretch of the data.
     """
     assert corpus.labels is not None
+    lengths = np.diff(corpus.sequences)
+    folds = _runs(len(lengths), count)
+    labels = np.maximum(corpus.labels + 1, 0).astype(np.int64)  # partial labels count as one label
+    cells = labels * count + np.repeat(folds, lengths)
+    table = np.bincount(cells, minlength=(labels.max() + 1) * count).reshape(-1, count)
+    # The data is taken for sorted if a fold has under a third of its share of a label. A label
+    # with under five tokens a fold says nothing, as chance would often do that to it.
+    shares = table.mean(axis=1)
+    if not np.any((shares >= 5) & (3 * table.min(axis=1) < shares)):
+        return folds
+    stretches = np.tile(np.arange(count), (_RUNS, 1))
+    order = np.random.default_rng(0).permuted(stretches, axis=1).reshape(-1)
+    return order[_runs(len(lengths), len(order))]
+
+
+def _runs(total: int, count: int) -> Longs:
+    """Return each item's run, where the runs are as nearly equal in length as can be."""
+    return np.repeat(np.arange(count), total // count + (np.arange(count) < total % count))
+
+
+def tagged(corpus: Corpus, weights: Weights, permitted: Bools | None) -> Ints:
+    """Return the labels that these weights give to a corpus."""
     bounds = None if permitted is None else as_scores(permitted)
     decoder = kernels.for_labels(weights.labels).Decoder(weights, 1.0, bounds)
-    predicted = Decoded(*decoder.decode(corpus, 1, False, False)).labels[0]
-    right, scored = predicted == corpus.labels, corpus.labels >= 0
-    if corpus.label_sets is not None:
-        open_tokens = ~scored
-        allowed, sets = corpus.label_sets == 0, -1 - corpus.labels[open_tokens]
-        scored[open_tokens] = ~allowed.all(axis=1)[sets]
-        right[open_tokens] = allowed[sets, predicted[open_tokens]]
-    sums = np.add.reduceat([right & scored, scored], corpus.sequences[:-1], axis=1, dtype=float)
-    if corpus.sequence_weights is not None:
-        sums *= corpus.sequence_weights
-    return float(sums[0].sum()), float(sums[1].sum())
+    labels: Ints = Decoded(*decoder.decode(corpus, 1, False, False)).labels[0]
+    return labels
 
 
 def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Workers) -> Dataset:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.errors import OptionError
-from pycrfpp.support.labels import SCHEMES
+from pycrfpp.support.schemes import NO_SCHEME, SCHEMES
 from pycrfpp.support.settings import option
 
 
@@ -50,7 +50,9 @@ class Options(DataOptions):
         None, "stop after N iterations without a better dev score, and keep the best", least=1
     )
     scheme: str | None = option(
-        None, "make the model give only labellings that are well-formed", choices=tuple(SCHEMES)
+        None,
+        "make the model give only labellings that are well-formed in this scheme",
+        choices=(*SCHEMES, NO_SCHEME),
     )
     threads: int | None = option(None, "use N threads (0 or none: all CPUs)", least=0, flag="-p")
     checkpoint: str | None = option(

@@ -118,16 +118,15 @@ def train_model(
         formats.check_target(options.checkpoint)
     if isinstance(warm_start, str | os.PathLike):
         warm_start = load(warm_start, threads=options.threads)
+    old = warm_start.parameters if warm_start else None
     with Workers(options.threads) as workers:
         dataset, held_out = inputs.read(options, workers, client)
-        fit = Fit(dataset, options, held_out, warn_at_limit)
+        fit = Fit(dataset, options, held_out, warn_at_limit, old)
         for writer in writers:
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         notice_many_labels(dataset)
-        if warm_start:
-            start = dataset.vocabulary.start_from(warm_start.parameters, dataset.layout)
-            return fit.run(start, workers, progress)
-        return fit.run(None, workers, progress)
+        start = dataset.vocabulary.start_from(old, dataset.layout) if old else None
+        return fit.run(start, workers, progress)
 
 
 def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:

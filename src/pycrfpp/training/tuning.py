@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from pycrfpp.datasets.dataset import Dataset, notice_many_labels
 from pycrfpp.errors import OptionError, warn
 from pycrfpp.features.template import Template
@@ -15,9 +13,10 @@ from pycrfpp.support.settings import refuse_unknown, require_count, require_func
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.constraints import tagset_of
 from pycrfpp.training.fitting import Fit
-from pycrfpp.training.folds import count_right, folds_of
-from pycrfpp.training.held_out import HeldOut
+from pycrfpp.training.folds import folds_of, tagged
+from pycrfpp.training.held_out import Answers, HeldOut, Score
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import Inputs
 
@@ -32,14 +31,18 @@ class Trial:
 
     c: float
     fold: int | None  # from 1, or None on a dev set
-    accuracy: float
+    accuracy: float  # of tokens
+    f1: float | None = None  # of spans or words, if the labels mark any
 
 
 @dataclass(frozen=True)
 class Tuning:
-    c: float  # the best, and of equals the smallest
+    """What `tune` returns."""
+
+    c: float  # the best by F1, or by accuracy if there is no F1; of equals the smallest
     accuracies: dict[float, float]  # the share of held-out tokens that each C tags right
     model: Model  # trained on all the training data with the best C
+    f1s: dict[float, float] | None = None  # of each C, if the labels mark spans or words
 
 
 def tune(
@@ -55,9 +58,10 @@ def tune(
     progress: Callable[[Trial], object] | None = None,
     **options: Any,
 ) -> Tuning:
-    """Find which of the `candidates` for C tags held-out tokens best.
+    """Find which of the `candidates` for C does best on held-out data.
 
     They are scored on `dev` or, without it, by cross-validation in `folds` (by default 5) parts.
+    The score is the F1 of spans or words if the labels mark those, and else token accuracy.
     The other arguments and options are those of `train`, without `c` and checkpoints.
     """
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
@@ -92,11 +96,17 @@ def tune_model(
         dataset, held_out = inputs.read(options, workers)
         notice_many_labels(dataset)
         if held_out:
-            tuning = _on_dev(dataset, path, held_out, workers, report)
+            scores, model = _on_dev(dataset, path, held_out, workers, report)
         else:
-            tuning = _by_folds(dataset, path, folds or FOLDS, workers, report)
-    _warn_at_edge(tuning)
-    return tuning
+            scores, model = _by_folds(dataset, path, folds or FOLDS, workers, report)
+    _warn_at_edge(scores)
+    accuracies = {c: score.accuracy for c, score in scores.items()}
+    f1s = {c: score.f1 for c, score in scores.items() if score.f1 is not None}
+    return Tuning(_best(scores), accuracies, model, f1s or None)
+
+
+def _best(scores: dict[float, Score]) -> float:
+    return max(scores, key=lambda c: scores[c].merit)
 
 
 def _fits(
@@ -118,15 +128,15 @@ def _on_dev(
     dev: HeldOut,
     workers: Workers,
     report: Callable[[Trial], object],
-) -> Tuning:
-    accuracies: dict[float, float] = {}
+) -> tuple[dict[float, Score], Model]:
+    scores: dict[float, Score] = {}
     for fit, values in _fits(dataset, path, workers, dev):
-        c, accuracy = fit.options.c, dev.accuracy(fit.parameters(values))
-        if accuracy > max(accuracies.values(), default=-1):
-            best = Tuning(c, accuracies, fit.model())
-        accuracies[c] = accuracy
-        report(Trial(c, None, accuracy))
-    return best
+        c = fit.options.c
+        scores[c] = dev.score(fit.parameters(values), fit.tagset)
+        if _best(scores) == c:
+            model = fit.model()
+        report(Trial(c, None, scores[c].accuracy, scores[c].f1))
+    return scores, model
 
 
 def _by_folds(
@@ -135,23 +145,24 @@ def _by_folds(
     folds: int,
     workers: Workers,
     report: Callable[[Trial], object],
-) -> Tuning:
-    totals = np.zeros((len(path), 2))
+) -> tuple[dict[float, Score], Model]:
+    totals = {options.c: Score() for options in path}
+    tagset = tagset_of(dataset, path[0].scheme)
     for fold, (rest, held) in enumerate(folds_of(dataset, folds, path[0], workers), 1):
-        for step, (fit, values) in enumerate(_fits(rest, path, workers)):
-            right, scored = count_right(held, rest.layout.with_values(values), fit.permitted)
-            totals[step] += right, scored
-            report(Trial(fit.options.c, fold, right / (scored or 1)))
-    shares = [right / (scored or 1) for right, scored in totals.tolist()]
-    best = path[int(np.argmax(shares))]
-    accuracies = {options.c: share for options, share in zip(path, shares, strict=True)}
-    return Tuning(best.c, accuracies, Fit(dataset, best).run(None, workers))
+        assert held.labels is not None
+        sets = None if held.label_sets is None else held.label_sets == 0
+        whole = tagset if sets is None else None
+        answers = Answers(held.labels, sets, held.sequences, whole, held.sequence_weights)
+        for fit, values in _fits(rest, path, workers):
+            score = answers.score(tagged(held, rest.layout.with_values(values), fit.permitted))
+            totals[fit.options.c] += score
+            report(Trial(fit.options.c, fold, score.accuracy, score.f1))
+    return totals, Fit(dataset, replace(path[0], c=_best(totals))).run(None, workers)
 
 
-def _warn_at_edge(tuning: Tuning) -> None:
-    tried, accuracies = list(tuning.accuracies), list(tuning.accuracies.values())
-    alone = accuracies.count(max(accuracies)) == 1
-    if len(tried) > 2 and alone and tuning.c in (tried[0], tried[-1]):
-        beyond = "smaller" if tuning.c == tried[0] else "larger"
-        message = f"the best C, {tuning.c:g}, is at the end of those tried; a {beyond} one may win"
-        warn(message)
+def _warn_at_edge(scores: dict[float, Score]) -> None:
+    tried, best = list(scores), _best(scores)
+    alone = [score.merit for score in scores.values()].count(scores[best].merit) == 1
+    if len(tried) > 2 and alone and best in (tried[0], tried[-1]):
+        beyond = "smaller" if best == tried[0] else "larger"
+        warn(f"the best C, {best:g}, is at the end of those tried; a {beyond} one may win")

@@ -1,0 +1,301 @@
+"""Labelling schemes: how the labels of tokens mark spans.
+
+A label has a *mark*, which gives its token's place in a span, and a *type*: `B-PER` has the mark
+B and the type PER. A label with no mark, such as `O`, is outside all spans. A `Scheme` says which
+mark goes where, and a `Tagset` is a list of labels read in one scheme. Finding spans, constraining
+a model and converting between schemes all follow from the one table, `SCHEMES`.
+
+Arrays of labels hold, for each token, the number of its label in the tagset. `sequences` has the
+first token of each sequence and then the number of tokens.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pycrfpp.errors import OptionError
+from pycrfpp.support.arrays import Bools, Ints, Longs
+
+
+class Scheme(NamedTuple):
+    name: str
+    single: str  # the mark of a span of one token
+    first: str  # the marks in a longer span
+    middle: str
+    last: str
+    adjacent: str = ""  # replaces the first mark straight after a span of the same type
+
+    @property
+    def marks(self) -> set[str]:
+        return {*self[1:]} - {""}
+
+
+# Of the schemes that fit some labels equally well, detection takes the earliest.
+_TABLE = (
+    Scheme("IO", "I", "I", "I", "I"),
+    Scheme("BIO", "B", "B", "I", "I"),
+    Scheme("IOB1", "I", "I", "I", "I", adjacent="B"),
+    Scheme("BIOES", "S", "B", "I", "E"),
+    Scheme("BILOU", "U", "B", "I", "L"),
+    Scheme("BMES", "S", "B", "M", "E"),
+    Scheme("IOE", "E", "I", "I", "E"),
+    Scheme("GROBID", "B", "B", "I", "I"),  # BIO, but B is spelled I-<x> and I is spelled <x>
+)
+SCHEMES = {scheme.name: scheme for scheme in _TABLE}
+SCHEMES |= {"IOB2": SCHEMES["BIO"], "IOBES": SCHEMES["BIOES"]}  # seqeval's names
+NO_SCHEME = "none"
+
+# The spellings of a label, each with the pattern that finds its mark and its type.
+PREFIX, SUFFIX, TYPE_ONLY, GROBID = "prefix", "suffix", "type only", "GROBID"
+_PATTERNS = {
+    PREFIX: re.compile(r"(?P<mark>[BIMELSU])(?:[-_](?P<type>.*))?", re.DOTALL),
+    SUFFIX: re.compile(r"(?:(?P<type>.*)[-_])?(?P<mark>[BIMELSU])", re.DOTALL),
+    TYPE_ONLY: re.compile(r"(?!O\Z)(?P<mark>)(?P<type>.*)", re.DOTALL),
+    GROBID: re.compile(r"(?P<mark>I-|)(?P<type><.+>)"),
+}
+_GROBID_OUTSIDE = ("<other>", "I-<other>")  # GROBID's own scores leave these out too
+_NUMBERED = re.compile(r"[BM]\d")  # finer schemes for words number their middles: B B2 B3 M E
+
+# Enough tokens to tell schemes apart. More would only slow the start of training.
+_SAMPLE_TOKENS = 100_000
+
+
+def scheme_named(name: str) -> Scheme:
+    if not isinstance(name, str) or name.upper() not in SCHEMES:
+        raise OptionError(f"scheme must be one of {', '.join(SCHEMES)}, not {name!r}")
+    return SCHEMES[name.upper()]
+
+
+class Spans(NamedTuple):
+    """Some spans, in order. Span n is the tokens [starts[n]:stops[n]]."""
+
+    types: Longs  # numbers in `Tagset.types`
+    starts: Longs
+    stops: Longs
+
+    def take(self, chosen: Bools) -> "Spans":
+        return Spans(*(part[chosen] for part in self))
+
+    def placed_in(self, others: "Spans") -> tuple[Bools, Bools]:
+        """Return which spans have both ends among `others`, and which have the type as well."""
+        at = np.searchsorted(others.starts, self.starts)
+        types, starts, stops = (np.append(part, -1)[at] for part in others)
+        placed = (starts == self.starts) & (stops == self.stops)
+        return placed, placed & (types == self.types)
+
+
+class Tagset:
+    """Some labels, read in one scheme."""
+
+    def __init__(self, labels: Sequence[str], scheme: Scheme) -> None:
+        self.labels, self.scheme = list(labels), scheme
+        self.spelling = GROBID if scheme.name == GROBID else _affix_of(labels)
+        parts = _parse(labels, self.spelling)
+        marked = any(mark in ("B", "I") and kind for mark, kind in parts)
+        if scheme.name == "IO" and not marked and {*labels} - {"I", "O"}:
+            self.spelling, parts = TYPE_ONLY, _parse(labels, TYPE_ONLY)
+        self.marks = {mark for mark, _ in parts if mark}
+        self.types = sorted({kind for mark, kind in parts if mark})
+        self.outside = [label for label, (mark, _) in zip(labels, parts, strict=True) if not mark]
+        # Both arrays have one more entry than there are labels. It is outside all spans, and
+        # stands for what lies before and after a sequence.
+        numbers = {kind: number for number, kind in enumerate(self.types)}
+        self._types = np.array([numbers[kind] if mark else -1 for mark, kind in parts] + [-1])
+        self._marks = np.array([mark for mark, _ in parts] + [""])
+        self._opens, self._closes = self._having("BSU"), self._having("ELSU")
+
+    @classmethod
+    def named(cls, labels: Sequence[str], name: str) -> "Tagset":
+        """Read labels in the scheme that a user named, and refuse those that do not belong."""
+        tagset = cls(labels, scheme_named(name))
+        outside = ["O", *_GROBID_OUTSIDE] if tagset.spelling == GROBID else ["O"]
+        if len(tagset.outside) == 1 < len(labels) and len(tagset.outside[0]) > 1:
+            outside = tagset.outside  # it has another name than O, such as OTHER
+        for label, mark in zip(labels, tagset._marks.tolist(), strict=False):
+            if mark not in tagset.scheme.marks and label not in outside:
+                raise OptionError(f"the label {label!r} is not in the {tagset.scheme.name} scheme")
+        return tagset
+
+    def require_compatible(self, trained: "Tagset") -> None:
+        """Refuse to constrain a model to this scheme if that forbids labellings of its own."""
+        if (trained.permitted() & ~self.permitted()).any():
+            own, wanted = trained.scheme.name, self.scheme.name
+            raise OptionError(
+                f"the training labels are in the {own} scheme, so {wanted} would forbid right "
+                f"answers. Use the scheme {own}, or train on labels converted to {wanted}"
+            )
+
+    def _having(self, marks: Sequence[str]) -> Bools:
+        return np.array([bool(mark) and mark in marks for mark in self._marks.tolist()])
+
+    def spans(self, labels: Ints, sequences: Longs, strict: bool = False) -> Spans:
+        """Find spans as conlleval does: a label that continues no span begins one.
+
+        With `strict`, only those count whose every mark is the one that the scheme prescribes.
+        """
+        types = self._types[labels]
+        breaks = np.zeros(len(labels) + 1, bool)  # no span runs from token t - 1 into token t
+        breaks[1:-1] = types[1:] != types[:-1]
+        breaks[:-1] |= self._opens[labels]
+        breaks[1:] |= self._closes[labels]
+        breaks[sequences] = True
+        cuts = np.flatnonzero(breaks)
+        found = Spans(types[cuts[:-1]], cuts[:-1], cuts[1:])
+        found = found.take(found.types >= 0)
+        return self._well_formed(found, self._marks[labels], sequences) if strict else found
+
+    def _well_formed(self, found: Spans, marks: NDArray[np.str_], sequences: Longs) -> Spans:
+        wrong = marks != _marks_for(found, sequences, self.scheme)
+        if not self.scheme.adjacent:
+            so_far = np.append(0, np.cumsum(wrong))
+            return found.take(so_far[found.stops] == so_far[found.starts])
+        # In IOB1 only a B can be wrong. seqeval, whose scores these must equal, keeps the rest of
+        # its span, and drops a span of one B that comes straight before a wrong B.
+        before_wrong = np.append(wrong, False)
+        before_wrong[sequences] = False
+        dropped = before_wrong[found.stops] & (marks[found.stops - 1] == self.scheme.adjacent)
+        found = found._replace(starts=found.starts + wrong[found.starts])
+        return found.take((found.starts < found.stops) & ~dropped)
+
+    def _may_follow(self, before: Longs, after: Longs) -> Bools:
+        scheme, outside = self.scheme, self._types < 0
+        ends = outside | self._having((scheme.single, scheme.last, scheme.adjacent))
+        begins = outside | self._having((scheme.single, scheme.first))
+        goes_on = self._having((scheme.first, scheme.middle, scheme.adjacent))
+        continues = self._having((scheme.middle, scheme.last, scheme.adjacent))
+        same_type = self._types[before] == self._types[after]
+        result: Bools = ends[before] & begins[after]
+        return result | (goes_on[before] & continues[after] & same_type)
+
+    def permitted(self) -> Bools:
+        """Return [L + 2, L]: the well-formed transitions, then first labels, then last labels."""
+        numbers = np.arange(len(self.labels) + 1)
+        table = self._may_follow(numbers[:, None], numbers)
+        return np.vstack([table[:, :-1], table[:-1, -1]])
+
+    def violations(self, labels: Ints, sequences: Longs) -> int:
+        """Count the ill-formed transitions. A negative label is unknown, and fits anywhere."""
+        chain = np.insert(labels, sequences, len(self.labels)).astype(np.int64)
+        known = (chain[:-1] >= 0) & (chain[1:] >= 0)
+        return int(np.count_nonzero(~self._may_follow(chain[:-1][known], chain[1:][known])))
+
+    def convert(
+        self, labels: Ints, sequences: Longs, scheme: Scheme, spelling: str | None = None
+    ) -> tuple[list[str], Ints]:
+        """Write the same spans in another scheme. Return its labels, and each token's number.
+
+        Labels outside all spans stay as they are. IO cannot part adjacent spans of one type.
+        """
+        usual = SUFFIX if self.spelling == SUFFIX else PREFIX
+        spelling = GROBID if scheme.name == GROBID else spelling or usual
+        marks = _marks_for(self.spans(labels, sequences), sequences, scheme)
+        keys = marks.view(np.uint32).astype(np.int64) * len(self.labels) + labels
+        _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+        spelled = [
+            _spell(mark, self.types[self._types[label]], spelling) if mark else self.labels[label]
+            for mark, label in zip(marks[firsts].tolist(), labels[firsts].tolist(), strict=True)
+        ]
+        numbers = {name: number for number, name in enumerate(sorted(set(spelled)))}
+        return list(numbers), np.array([numbers[name] for name in spelled], np.int32)[cells]
+
+
+def _affix_of(labels: Sequence[str]) -> str:
+    """Return PREFIX or SUFFIX, whichever finds a mark in more of the labels."""
+    return max(
+        PREFIX, SUFFIX, key=lambda way: sum(map(bool, map(_PATTERNS[way].fullmatch, labels)))
+    )
+
+
+def _parse(labels: Sequence[str], spelling: str) -> list[tuple[str, str]]:
+    """Return each label's mark and type. Both are empty for a label outside all spans."""
+    has_end = "E" in labels
+
+    def parse(label: str) -> tuple[str, str]:
+        if has_end and _NUMBERED.fullmatch(label):
+            label = "M"
+        found = _PATTERNS[spelling].fullmatch(label)
+        if not found or (spelling == GROBID and label in _GROBID_OUTSIDE):
+            return "", ""
+        return {"I-": "B", "": "I"}.get(found["mark"], found["mark"]), found["type"] or ""
+
+    return list(map(parse, labels))
+
+
+def _spell(mark: str, kind: str, spelling: str) -> str:
+    if spelling == GROBID:
+        return "I-" * (mark == "B") + (kind if kind.startswith("<") else f"<{kind or 'span'}>")
+    if not kind:
+        return mark
+    return {PREFIX: f"{mark}-{kind}", SUFFIX: f"{kind}-{mark}", TYPE_ONLY: kind}[spelling]
+
+
+def _marks_for(spans: Spans, sequences: Longs, scheme: Scheme) -> NDArray[np.str_]:
+    """Return the mark that the scheme gives each token, or "" outside the spans."""
+    types, starts, stops = spans
+    steps = np.zeros(sequences[-1] + 1, np.int8)
+    steps[starts] += 1
+    steps[stops] -= 1
+    marks = np.where(np.cumsum(steps[:-1]) > 0, scheme.middle, "")
+    marks[stops - 1] = scheme.last
+    marks[starts] = np.where(stops - starts == 1, scheme.single, scheme.first)
+    if scheme.adjacent:
+        touching = starts[1:][(starts[1:] == stops[:-1]) & (types[1:] == types[:-1])]
+        marks[touching[~np.isin(touching, sequences)]] = scheme.adjacent
+    return marks
+
+
+def candidates(labels: Sequence[str]) -> list[Tagset]:
+    """Return the readings that the names of the labels allow, the likeliest first."""
+    fields = [found for label in labels if (found := _PATTERNS[GROBID].fullmatch(label))]
+    begun = [bool(found["mark"]) for found in fields]
+    if any(begun) and len(fields) >= len(labels) - (not all(begun)):  # I-<x> beside O is plain IO
+        return [Tagset(labels, SCHEMES[GROBID])]
+    some = Tagset(labels, SCHEMES["BIO"])
+    marks, others = some.marks, [label for label in some.outside if label != "O"]
+    if not any(some.types):
+        # Bare marks among other labels are part-of-speech tags or the like. One other is let
+        # through beside marks that pair up, as it may be another name for O.
+        is_marked = len(others) <= ({"B", "I"} <= marks or {"B", "E"} <= marks)
+    elif marks & {"B", "I"}:
+        is_marked = len(others) <= 1 or 2 * len(others) < len(labels)
+    else:  # S-PER alone will do, but not N-S and V-S, where S means the singular
+        is_marked = not others and some.spelling == PREFIX
+    if not (marks and is_marked):
+        types = Tagset(labels, SCHEMES["IO"])
+        return [types] if "O" in labels and types.spelling == TYPE_ONLY else []
+    schemes = [scheme for scheme in _TABLE if scheme.name != GROBID]
+    if not some.outside:  # a segmentation, for which BMES is the usual name
+        schemes.sort(key=lambda scheme: scheme.name not in ("IO", "BIO", "IOB1", "BMES"))
+    fewest = min(len(marks - scheme.marks) for scheme in schemes)
+    if fewest and not any(some.types):
+        return []  # such as the sizes S, M and L
+    return [Tagset(labels, scheme) for scheme in schemes if len(marks - scheme.marks) == fewest]
+
+
+def detect(labels: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None:
+    """Return the scheme in which labelled data is best formed, or None if it marks no spans."""
+    if not (tagsets := candidates(labels)):
+        return None
+    if len(gold) > _SAMPLE_TOKENS:
+        gold = gold[:_SAMPLE_TOKENS]
+        sequences = np.append(sequences[sequences < _SAMPLE_TOKENS], _SAMPLE_TOKENS)
+    violations = [tagset.violations(gold, sequences) for tagset in tagsets]
+    best = tagsets[int(np.argmin(violations))]
+    if best.spelling == TYPE_ONLY:
+        # Some sets of part-of-speech tags have an O too. There it is not the commonest label, and
+        # it is rare or stands among other single letters.
+        counts = np.bincount(gold[gold >= 0], minlength=len(labels))
+        outside, named = counts[best.labels.index("O")], min(map(len, best.types)) > 1
+        return best if outside == counts.max() or (named and 20 * outside >= counts.sum()) else None
+    if not any(best.types) and not {"B", "I"} <= best.marks:
+        # A few letters, such as B and S for buy and sell, fit a scheme by chance. A segmentation
+        # that begins words also ends them, and is well-formed almost everywhere.
+        unpaired = len(best.marks & {best.scheme.first, best.scheme.last}) == 1
+        if 4 * min(violations) > len(gold) or (len(best.marks) > 1 and unpaired):
+            return None
+        if "M" in best.marks and "B" not in best.marks:
+            return None
+    return best

@@ -1,0 +1,59 @@
+"""The scheme of the training labels, and the constraints that a new model gets."""
+
+import numpy as np
+
+from pycrfpp.datasets.dataset import Dataset
+from pycrfpp.errors import warn
+from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.transitions import training_tagset
+from pycrfpp.support.arrays import Bools
+from pycrfpp.support.schemes import NO_SCHEME, Tagset, detect
+from pycrfpp.text.encodings import to_text
+
+
+def label_names(dataset: Dataset) -> list[str]:
+    return [to_text(label, dataset.vocabulary.encoding) for label in dataset.vocabulary.labels]
+
+
+def tagset_of(dataset: Dataset, scheme: str | None) -> Tagset | None:
+    """Return the scheme that the training labels are in. Refuse a `scheme` that they are not in."""
+    labels, corpus = label_names(dataset), dataset.corpus
+    named = Tagset.named(labels, scheme) if scheme and scheme != NO_SCHEME else None
+    if corpus is None:  # a cluster holds the labels
+        return named
+    assert corpus.labels is not None
+    found = detect(labels, corpus.labels, corpus.sequences)
+    if named and (count := named.violations(corpus.labels, corpus.sequences)):
+        if found and found.violations(corpus.labels, corpus.sequences) < count:
+            named.require_compatible(found)
+        warn(
+            f"{count:,} of the training labels break the {scheme} scheme, "
+            "and the model will never give such labellings"
+        )
+    return named or found
+
+
+def constraints_for(
+    dataset: Dataset, tagset: Tagset | None, scheme: str | None, old: Parameters | None
+) -> Bools | None:
+    """Return what `scheme` permits, less what the model of a warm start forbids."""
+    if scheme == NO_SCHEME:
+        return None
+    permitted = tagset.permitted() if scheme and tagset else None
+    if old is None or old.permitted is None:
+        return permitted
+    forbidden, old_tagset = ~old.permitted, training_tagset(old)
+    if old_tagset and not (old.permitted & ~old_tagset.permitted()).any():
+        # A scheme is carried over as a whole, so that it covers new labels too. It is dropped if
+        # the new labels are in another.
+        forbidden &= old_tagset.permitted()
+        if tagset and tagset.scheme == old_tagset.scheme:
+            permitted = tagset.permitted()
+    labels = label_names(dataset)
+    if permitted is None:
+        permitted = np.ones((len(labels) + 2, len(labels)), bool)
+    numbers = {label: number for number, label in enumerate(labels)}
+    rows = np.array([numbers.get(x, -1) for x in old.label_names] + [len(labels), len(labels) + 1])
+    pairs = rows[np.argwhere(forbidden)]
+    permitted[*pairs[(pairs >= 0).all(axis=1)].T] = False
+    return None if permitted.all() else permitted

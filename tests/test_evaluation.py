@@ -74,7 +74,7 @@ def test_the_report_names_what_it_took_to_be_outside():
     [
         ([["A"]], [], "1 gold sequences but 0 predicted"),
         ([["A"], ["A", "B"]], [["A"], ["A"]], "sequence 1 has 2 gold labels but 1"),
-        (["NN", "VB"], ["NN", "VB"], "not a string"),
+        (["NN", "VB"], ["NN", "VB"], "a list for each sequence"),
         ([[]], [[]], "no tokens"),
     ],
 )

@@ -10,7 +10,7 @@ from pycrfpp import limits
 from pycrfpp.analysis.scores import Scores, Scoring
 from pycrfpp.errors import DataError, warn
 from pycrfpp.features._keys import hash_strings
-from pycrfpp.features.chunks import paths_in
+from pycrfpp.features.chunks import paired_labels, paths_in
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
 from pycrfpp.features.sources import Featurizer
@@ -127,21 +127,13 @@ def evaluate_labels(
     strict: bool = False,
 ) -> Scores:
     """Score lists of labels, one list for each sequence."""
-    sides = list(gold), list(predicted)
-    if any(isinstance(labels, str) for side in sides for labels in side):
-        raise DataError("expected a list of labels for each sequence, not a string")
-    tables = [Table.of(side) for side in sides]
-    wanted, given = (np.diff(table.sequences) for table in tables)
-    if len(wanted) != len(given):
-        raise DataError(f"there are {len(wanted)} gold sequences but {len(given)} predicted")
-    if (wanted != given).any():
-        at = np.argmax(wanted != given)
-        raise DataError(f"sequence {at} has {wanted[at]} gold labels but {given[at]} predicted")
+    tables = [Table.of(side) for side in paired_labels(gold, predicted)]
+    lengths = np.diff(tables[0].sequences)
     for table in tables:
         if table.tokens:
             table.uniform_width(1)
     return _score(
-        [_Part(tables[0].column(0), tables[1].column(0), wanted)], None, Scoring(scheme, strict)
+        [_Part(tables[0].column(0), tables[1].column(0), lengths)], None, Scoring(scheme, strict)
     )
 
 

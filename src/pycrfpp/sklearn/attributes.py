@@ -6,8 +6,8 @@ from itertools import repeat
 
 import numpy as np
 
-from pycrfpp.analysis.inspection import transition_weights
 from pycrfpp.inference.model import Model
+from pycrfpp.parameters.transitions import transition_weights
 from pycrfpp.support.arrays import Floats
 from pycrfpp.text.encodings import to_text
 

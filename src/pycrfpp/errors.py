@@ -5,9 +5,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pycrfpp.support.terminal import printable
+
 
 class Error(Exception):
     """The base of every exception that this package raises on purpose."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())  # messages quote labels, tokens and file names
 
 
 class DataError(Error, ValueError):
@@ -36,6 +41,9 @@ class FileError(Error, OSError):
 
 class Notice(UserWarning):
     """The result stands, but the user should know something about it."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConvergenceWarning(Notice):

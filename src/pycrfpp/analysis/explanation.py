@@ -1,4 +1,4 @@
-"""Which features chose a token's label over its closest rival."""
+"""Explain which features chose a token's label over its rival, the next likeliest label."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus, Firings
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.support.settings import require_count
+from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
 
 
@@ -20,8 +21,8 @@ from pycrfpp.text.encodings import to_text
 class Explanation:
     """Why one token got its label. Print it for a report.
 
-    A feature's figure is its score for the label less its score for the rival, while the other
-    tokens keep their labels. The figures of all features sum to `margin`.
+    A feature's contribution is its score for the label minus its score for the rival, while the
+    other tokens keep their labels. The contributions of all features sum to `margin`.
     """
 
     label: str
@@ -29,15 +30,15 @@ class Explanation:
     rival: str  # the likeliest other label
     rival_probability: float
     margin: float
-    features: list[tuple[str, float]]  # the largest in size first
+    features: list[tuple[str, float]]  # names and contributions, by falling absolute value
 
     def __str__(self) -> str:
         heading = (
             f"{self.label} ({self.probability:.1%}) over {self.rival} "
             f"({self.rival_probability:.1%}) by {self.margin:.3f}"
         )
-        rows = aligned((f"{figure:+9.3f}", name) for name, figure in self.features)
-        return f"{heading}\n{rows}".rstrip()
+        rows = aligned((f"{contribution:+9.3f}", name) for name, contribution in self.features)
+        return f"{printable(heading)}\n{rows}".rstrip()
 
 
 def explain(model: Model, sequence: Any, top: int | None = 5) -> list[Explanation]:
@@ -60,25 +61,25 @@ class Explainer:
         self._corpus = model.predictor.encode(batch)
         decoded = model.predictor.decode(self._corpus, marginals=True)
         self.labels, self._marginals = decoded.labels[0], decoded.marginals
-        self._borders = set(batch.sequences.tolist())
+        self._boundaries = set(batch.sequences.tolist())
 
     def explain(self, token: int) -> Explanation:
         label, marginals = int(self.labels[token]), self._marginals[token]
         rival = int(np.where(np.arange(len(marginals)) == label, -1, marginals).argmax())
-        figures: dict[str, float] = defaultdict(float)  # a feature may fire twice
-        for name, figure in self._figures(token, label, rival):
-            figures[name] += figure
-        ranked = sorted(figures.items(), key=lambda item: -abs(item[1]))
+        contributions: dict[str, float] = defaultdict(float)  # a feature may fire twice
+        for name, contribution in self._contributions(token, label, rival):
+            contributions[name] += contribution
+        ranked = sorted(contributions.items(), key=lambda item: -abs(item[1]))
         return Explanation(
             self._names[label],
             float(marginals[label]),
             self._names[rival],
             float(marginals[rival]),
-            sum(figures.values()),
+            sum(contributions.values()),
             ranked[: self._top],
         )
 
-    def _figures(self, token: int, label: int, rival: int) -> Iterator[tuple[str, float]]:
+    def _contributions(self, token: int, label: int, rival: int) -> Iterator[tuple[str, float]]:
         parameters, corpus = self._parameters, self._corpus
 
         def weights(rows: Any) -> Any:
@@ -88,7 +89,7 @@ class Explainer:
         for (row, value), scores in zip(states, weights([s[0] for s in states]), strict=True):
             name = to_text(parameters.states[row - parameters.first_state_row], parameters.encoding)
             yield name, value * float(scores[label] - scores[rival])
-        if token not in self._borders:
+        if token not in self._boundaries:
             before = int(self.labels[token - 1])
             for name, row, value in self._edges(token):
                 (scores,) = weights([row + before])
@@ -96,7 +97,7 @@ class Explainer:
                     f"{name} (after {self._names[before]})",
                     value * float(scores[label] - scores[rival]),
                 )
-        if token + 1 not in self._borders:
+        if token + 1 not in self._boundaries:
             after = int(self.labels[token + 1])
             for name, row, value in self._edges(token + 1):
                 ours, theirs = weights([row + label, row + rival])[:, after]

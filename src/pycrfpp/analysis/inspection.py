@@ -12,6 +12,7 @@ from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import transition_weights
 from pycrfpp.support.arrays import Floats, Longs, offsets_of
 from pycrfpp.support.settings import require_count
+from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
 
 
@@ -35,20 +36,20 @@ class Inspection:
         facts = {**self.facts, **self.training, **(options if isinstance(options, dict) else {})}
         parts = [
             "\n".join(
-                f"{name.replace('_', ' '):<19} {_shown(value)}"
+                printable(f"{name.replace('_', ' '):<19} {_shown(value)}")
                 for name, value in facts.items()
                 if isinstance(value, str | int | float)
             )
         ]
         if self.template:
-            parts.append(f"template\n{self.template}")
+            parts.append("\n".join(["template", *map(printable, self.template.split("\n"))]))
         sections = {f"strongest features for {label}": top for label, top in self.strongest.items()}
         for title, top in (("likeliest", self.likeliest), ("unlikeliest", self.unlikeliest)):
             sections[f"{title} transitions"] = [(f"{a} -> {b}", weight) for a, b, weight in top]
         for title, section in sections.items():
             if section:
                 rows = [(f"{weight:+8.3f}", name) for name, weight in section]
-                parts.append(f"{title}\n{aligned(rows)}")
+                parts.append(f"{printable(title)}\n{aligned(rows)}")
         return "\n\n".join(parts)
 
 
@@ -118,7 +119,7 @@ def _by_label(parameters: Parameters) -> Iterator[tuple[Longs, Floats]]:
 
 
 def _largest(values: Floats, count: int) -> Longs:
-    """Return the places of the largest values, largest first, and of equals the earliest."""
+    """Return the indices of the largest values, largest first. Equal values keep their order."""
     if not 0 < count < len(values):
         return np.argsort(-values, kind="stable")[:count]
     values = np.ascontiguousarray(values)

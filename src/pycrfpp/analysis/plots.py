@@ -1,4 +1,7 @@
-"""Three pictures. They use no pyplot state: show or save the figure that each returns."""
+"""Plots of transitions, confusions and learning curves.
+
+Each function returns a matplotlib figure to show or save, and leaves the state of pyplot alone.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,14 +12,15 @@ from pycrfpp.analysis.inspection import transitions
 from pycrfpp.analysis.scores import Scores
 from pycrfpp.errors import Error, ModelError
 from pycrfpp.inference.model import Model, require_model
+from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_LABELS = 50  # more cannot be read
-_MOST_ANNOTATED = 25
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # PRP$ is no formula
+MOST_LABELS = 50  # with more, the names along the axes cannot be read
+_MOST_ANNOTATED = 25  # with more labels, a count does not fit in its cell
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # or PRP$ would start a formula
 
 
 def new_figure(width: float = 7, height: float = 4.5) -> "Figure":
@@ -31,7 +35,7 @@ def plot_transitions(model: Model) -> "Figure":
     """Draw the transition weights. Forbidden transitions are grey."""
     matrix = np.ma.masked_invalid(transitions(model))
     strengths = np.abs(matrix.filled(0))
-    shown = _foremost(strengths.sum(axis=0) + strengths.sum(axis=1))
+    shown = _most_important(strengths.sum(axis=0) + strengths.sum(axis=1))
     figure, axes = _grid([model.labels[number] for number in shown], "next label", "label")
     reach = float(strengths.max()) or 1.0
     axes.set_facecolor("0.55")
@@ -45,7 +49,7 @@ def plot_transitions(model: Model) -> "Figure":
 def plot_confusions(scores: Scores) -> "Figure":
     """Draw how often each gold label was tagged as each label, on a logarithmic scale."""
     labels = list(scores.labels)
-    shown = _foremost([counts.gold + counts.predicted for counts in scores.labels.values()])
+    shown = _most_important([counts.gold + counts.predicted for counts in scores.labels.values()])
     names = [labels[number] for number in shown]
     matrix = np.array([[scores.confusions.get((a, b), 0) for b in names] for a in names])
     np.fill_diagonal(matrix, [scores.labels[name].right for name in names])
@@ -67,7 +71,7 @@ def plot_confusions(scores: Scores) -> "Figure":
 
 
 def plot_learning(model: Model) -> "Figure":
-    """Draw the objective after each iteration of training, and the dev accuracy if it has one."""
+    """Draw the objective after each iteration of training, and the dev scores if there are any."""
     require_model(model)
     record = model.training
     if not record.get("objectives"):
@@ -77,6 +81,8 @@ def plot_learning(model: Model) -> "Figure":
     curves = {"objective": record["objectives"]}
     if record["dev_accuracies"]:
         curves["dev accuracy (%)"] = 100 * np.array(record["dev_accuracies"])
+    if record.get("dev_f1s"):
+        curves["dev F1 (%)"] = 100 * np.array(record["dev_f1s"])
     figure = new_figure(7, 1.5 + 2.5 * len(curves))
     panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
     for axes, (name, values) in zip(panels, curves.items(), strict=True):
@@ -94,7 +100,7 @@ def plot_learning(model: Model) -> "Figure":
     return figure
 
 
-def _foremost(importance: Any) -> Any:
+def _most_important(importance: Any) -> Any:
     return np.sort(np.argsort(np.negative(importance), kind="stable")[:MOST_LABELS])
 
 
@@ -103,7 +109,7 @@ def _part_note(shown: Any, labels: Sequence[str], which: str) -> str:
 
 
 def _grid(labels: Sequence[str], across: str, down: str) -> tuple["Figure", Any]:
-    texts = [to_bytes(label, None).decode(errors="replace") for label in labels]
+    texts = [printable(to_bytes(label, None).decode(errors="replace")) for label in labels]
     texts = [text if len(text) <= 24 else text[:21] + "..." for text in texts]
     side = 3.5 + min(0.3 * len(labels), 8)
     figure = new_figure(side + 1, side)

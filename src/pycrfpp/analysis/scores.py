@@ -12,6 +12,7 @@ from pycrfpp.errors import OptionError
 from pycrfpp.support.arrays import Ints, Longs
 from pycrfpp.support.schemes import NO_SCHEME, SCHEMES, Tagset, detect
 from pycrfpp.support.settings import Settings, option
+from pycrfpp.support.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Scoring(Settings):
 
 @dataclass(frozen=True)
 class Counts:
-    """Of spans or of tokens. A ratio with nothing to divide by is 0."""
+    """How many spans or tokens were right, were predicted, and are in the gold labels.
+
+    Precision, recall and F1 are 0 where they would divide by zero.
+    """
 
     right: int
     predicted: int
@@ -66,10 +70,10 @@ class Scores:
     sequences: int
     token_accuracy: float
     sequence_accuracy: float
-    labels: Mapping[str, Counts]  # of tokens
+    labels: Mapping[str, Counts]  # counts of tokens, for each label
     confusions: Mapping[tuple[str, str], int]  # by (gold, predicted), the commonest first
     spans: Counts | None  # None if the labels do not mark spans
-    types: Mapping[str, Counts]  # of spans
+    types: Mapping[str, Counts]  # counts of spans, for each type
     words: Counts | None  # spans whatever their type, if the labels are those of a segmentation
     outside: tuple[str, ...]  # the labels that were taken to be outside all spans
     scheme: str | None = None  # in which the spans were read
@@ -79,7 +83,7 @@ class Scores:
     def of(
         cls, names: Sequence[str], gold: Ints, predicted: Ints, sequences: Longs, scoring: Scoring
     ) -> Self:
-        """Compare numbered labels. Each name is used, and no sequence is empty."""
+        """Compare numbered labels. Every name must occur, and no sequence may be empty."""
         wrong = gold != predicted
         pairs = gold[wrong].astype(np.int64) * len(names) + predicted[wrong]
         confusions = {
@@ -134,7 +138,7 @@ class Scores:
         heading.append("span type" if self.spans else "label")
         parts.append(aligned([heading, *map(_row, rows)]))
         if set(self.outside) - {"O"}:
-            parts.append("taken to be outside all spans: " + ", ".join(self.outside))
+            parts.append("taken to be outside all spans: " + printable(", ".join(self.outside)))
         if confusions := list(islice(self.confusions.items(), top)):
             lines = [(f"{count:,}", " -> ".join(pair)) for pair, count in confusions]
             parts.append(aligned([("tokens", "gold -> predicted"), *lines]))

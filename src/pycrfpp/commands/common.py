@@ -7,11 +7,12 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 from pycrfpp.errors import Error, FileError, file_errors
 from pycrfpp.formats.atomic import replacing
 from pycrfpp.support.settings import Settings, kind_of
+from pycrfpp.support.terminal import log, printable
 
 Arguments = argparse.Namespace
 
@@ -59,16 +60,25 @@ def refuse_overwriting(target: str, inputs: Iterable[str]) -> None:
             raise FileError(f"cannot write {target}: it is also an input")
 
 
+class _ReaderGoneError(Exception):
+    """The program that reads the output has closed the pipe, as `head` does. That is no failure."""
+
+
 @contextlib.contextmanager
 def output(path: str | None) -> Iterator[BinaryIO]:
-    if path and path != "-":
-        with replacing(path) as file:
-            yield file
-    elif not sys.stdout:
-        raise FileError("cannot write standard output: it is closed")
-    else:
-        with file_errors("write", "standard output"):
-            yield sys.stdout.buffer
+    """Open the file for a command's results. None and - are standard output."""
+    try:
+        if path and path != "-":
+            with replacing(path) as file:
+                yield file
+        elif not sys.stdout:
+            raise FileError("cannot write standard output: it is closed")
+        else:
+            with file_errors("write", "standard output"):
+                yield sys.stdout.buffer
+                sys.stdout.flush()
+    except BrokenPipeError:
+        raise _ReaderGoneError from None
 
 
 def write_pieces(pieces: Iterable[Any], path: str | None) -> None:
@@ -78,9 +88,13 @@ def write_pieces(pieces: Iterable[Any], path: str | None) -> None:
             file.flush()
 
 
-def discard_output() -> None:
-    """Send standard output nowhere from now on, as its reader has gone."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _drop_unwritten(stream: TextIO | None) -> None:
+    """Discard what a broken stream still holds, or Python would fail on it again at exit."""
+    if stream:  # a daemon may have none
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def run(
@@ -89,26 +103,28 @@ def run(
     words: Sequence[str] | None,
 ) -> int:
     """Parse the arguments and act on them. Return the exit status."""
-    arguments = parser.parse_intermixed_args(words)
+    arguments, unknown = parser.parse_known_intermixed_args(words)
+    if unknown:
+        parser.error(f"unrecognized arguments: {printable(' '.join(unknown))}")
 
     def say(message: object, *_: Any, **__: Any) -> None:
-        if sys.stderr:  # or `print` would take standard output
-            print(f"{parser.prog}: {message}", file=sys.stderr)
+        log(printable(f"{parser.prog}: {message}"), sys.stderr)
 
     try:
         with warnings.catch_warnings():
             warnings.showwarning = say
             action(arguments)
-        if sys.stdout:  # a daemon may have none
-            sys.stdout.flush()
-    except BrokenPipeError:  # the reader has all it wants; keep Python's last flush quiet too
-        discard_output()
+    except _ReaderGoneError:
+        pass
     except KeyboardInterrupt:
-        return 130
+        return 130  # what shells report for a process that Ctrl-C ended
     except MemoryError:
         say("error: out of memory")
         return 1
     except (Error, OSError) as error:
         say(f"error: {error}")
         return 1
+    finally:
+        _drop_unwritten(sys.stdout)
+        _drop_unwritten(sys.stderr)
     return 0

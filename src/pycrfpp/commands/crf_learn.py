@@ -1,6 +1,7 @@
 """Train a model and write it in CRF++'s format, with the options and output of its crf_learn."""
 
 import argparse
+import sys
 import time
 from collections.abc import Sequence
 
@@ -8,13 +9,13 @@ from pycrfpp import formats
 from pycrfpp.commands.common import (
     Arguments,
     add_settings,
-    discard_output,
     refuse_overwriting,
     run,
 )
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
+from pycrfpp.support.terminal import log
 from pycrfpp.support.threads import thread_count
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress
@@ -22,7 +23,7 @@ from pycrfpp.training.options import Options
 from pycrfpp.training.train import Inputs
 from pycrfpp.version import CRFPP_VERSION
 
-_NAMES = {
+_NAMES = {  # CRF++'s long names for our options
     "cutoff": "freq",
     "max_iterations": "maxiter",
     "c": "cost",
@@ -30,7 +31,7 @@ _NAMES = {
     "threads": "thread",
     "shrinking": "shrinking-size",
 }
-_NO_TOLERANCE = 1e-12  # for -e 0, with which scripts train for as long as -m allows
+_NO_TOLERANCE = 1e-12  # stands for -e 0, which asks to train for as long as -m allows
 _ALGORITHMS = {  # CRF++'s names for our algorithm and l1_ratio
     "CRF": ("crf", 0.0),
     "CRF-L2": ("crf", 0.0),
@@ -70,17 +71,12 @@ def _act(arguments: Arguments) -> None:
     options = Options.of(vars(arguments) | {"tolerance": arguments.tolerance or _NO_TOLERANCE})
     training = Inputs(inputs[0], inputs[1:], dialect=Dialect.of(vars(arguments)))
     train_and_save(training, options, targets, _Log(arguments))
-    _say(f"\nDone!{time.monotonic() - began:.2f} s\n")
-
-
-def _say(text: str) -> None:
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:  # nobody reads the log, but the model is still wanted
-        discard_output()
+    log(f"\nDone!{time.monotonic() - began:.2f} s\n", sys.stdout)
 
 
 class _Log:
+    """Prints progress in the lines that CRF++ prints, as scripts parse them."""
+
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
         self._last = 0.0
@@ -97,7 +93,7 @@ class _Log:
                 "C:": f"{arguments.c:.5f}",
                 "shrinking size:": arguments.shrinking,
             }
-            _say("\n".join(f"{name:20} {value}" for name, value in heading.items()))
+            log("\n".join(f"{name:20} {value}" for name, value in heading.items()), sys.stdout)
         line = f"iter={progress.iteration - 1} terr={progress.token_error:.5f}"
         line += f" serr={progress.sequence_error:.5f}"
         if details:
@@ -107,4 +103,4 @@ class _Log:
             change = abs(1 - objective / self._last) if self._last else 1
             line += f" act={progress.active_weights} obj={objective:.5f} diff={change:.5f}"
         self._last = objective
-        _say(line)
+        log(line, sys.stdout)

@@ -1,6 +1,6 @@
 """Show, for each token, the features that chose its label over the likeliest other one.
 
-A feature's figure is its score for the label less its score for that rival.
+The number beside a feature is its score for the label minus its score for that other one.
 
 example: pycrfpp explain -m chunker.crf --mistakes test.txt
 """
@@ -15,6 +15,7 @@ from pycrfpp.commands.reports import as_json, show
 from pycrfpp.inference.model import Model, load
 from pycrfpp.inference.tagging import blocks_for
 from pycrfpp.support.labels import Markers
+from pycrfpp.support.terminal import printable
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.table import Table
@@ -54,4 +55,4 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
         if arguments.json:
             yield as_json({"where": where, "row": row, **asdict(explanation)}, indent=None)
         else:
-            yield f"{where}: {' '.join(row)}\n{explanation}\n"
+            yield printable(f"{where}: {' '.join(row)}") + f"\n{explanation}\n"

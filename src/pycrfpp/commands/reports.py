@@ -10,6 +10,7 @@ from pycrfpp.analysis.plots import new_figure
 from pycrfpp.commands.common import refuse_overwriting, write_pieces
 from pycrfpp.errors import OptionError
 from pycrfpp.formats.atomic import check_writable, replacing
+from pycrfpp.support.terminal import CONTROLS
 from pycrfpp.text.encodings import to_bytes
 
 if TYPE_CHECKING:
@@ -19,14 +20,20 @@ _PICTURES = ("png", "svg", "pdf")
 
 
 def show(texts: Iterable[str]) -> None:
-    """Print in UTF-8. The bytes of a model whose encoding is not known pass through."""
+    """Print in UTF-8. Bytes that did not decode, for want of an encoding, pass through."""
     write_pieces((to_bytes(text + "\n", None) for text in texts), None)
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
-    """JSON has no place for a byte that does not decode, so such a byte is spelled in hex."""
+    """Return JSON that is safe on a terminal.
+
+    JSON cannot hold a byte that does not decode, so such a byte is spelled in hex.
+    """
     text = json.dumps(value, indent=indent, ensure_ascii=False)
-    return re.sub("[\udc80-\udcff]", lambda byte: rf"\\x{ord(byte[0]) & 0xFF:02x}", text)
+    text = re.sub("[\udc80-\udcff]", lambda byte: rf"\\x{ord(byte[0]) & 0xFF:02x}", text)
+    # json.dumps escapes only the controls below 32, so each line end that is left is its own.
+    lines = (CONTROLS.sub(lambda c: rf"\u{ord(c[0]):04x}", line) for line in text.split("\n"))
+    return "\n".join(lines)
 
 
 def check_picture_target(path: str, inputs: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""Train and save, so that neither a bad target nor Ctrl-C loses work."""
+"""Train and save a model. A target that cannot be written fails first, and Ctrl-C saves too."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 
 from pycrfpp import formats
 from pycrfpp.commands.common import refuse_overwriting
+from pycrfpp.support.terminal import log, printable
 from pycrfpp.training.fitting import Interrupted, Progress
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import Inputs, train_model
@@ -21,7 +22,7 @@ def train_and_save(
     warm_start: str | None = None,
     client: Any = None,
 ) -> None:
-    """`targets` gives the format for each path to save to."""
+    """`targets` maps each path that the model is saved to onto the name of its format."""
     for path in targets:
         refuse_overwriting(path, [str(inputs.template), *inputs.data, inputs.dev or ""])
         formats.check_target(path)
@@ -44,5 +45,5 @@ def train_and_save(
             names = (f"{path}.interrupted{number or ''}" for number in count())
             path = next(candidate for candidate in names if not os.path.lexists(candidate))
             model.save(path, name)
-            print(f"\nInterrupted. The model so far is in {path}", file=sys.stderr)
+            log(f"\nInterrupted. The model so far is in {printable(path)}", sys.stderr)
         raise

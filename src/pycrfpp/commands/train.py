@@ -14,6 +14,7 @@ from pycrfpp import formats
 from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.commands.inputs import add_weights, inputs_of
 from pycrfpp.commands.saving import train_and_save
+from pycrfpp.support.terminal import log
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
@@ -67,11 +68,11 @@ def _describe(progress: Progress) -> str:
 
 @contextlib.contextmanager
 def _reporter(arguments: Arguments) -> Iterator[Callable[[Progress], object] | None]:
-    """Give a bar on a terminal; elsewhere a line an iteration, if there is a dev score to show."""
-    if arguments.quiet or not (sys.stderr.isatty() or arguments.dev):
+    """Show a progress bar on a terminal. Elsewhere, log each iteration if there is a dev set."""
+    if arguments.quiet or not sys.stderr or not (sys.stderr.isatty() or arguments.dev):
         yield None
     elif not sys.stderr.isatty():
-        yield lambda progress: print(_describe(progress), file=sys.stderr)
+        yield lambda progress: log(_describe(progress), sys.stderr)
     else:
         from tqdm import tqdm
         from tqdm.contrib import DummyTqdmFile
@@ -82,5 +83,5 @@ def _reporter(arguments: Arguments) -> Iterator[Callable[[Progress], object] | N
                 bar.n = max(bar.n, progress.fraction)
                 bar.set_description_str(_describe(progress))
 
-            with contextlib.redirect_stderr(DummyTqdmFile(sys.stderr)):  # messages go above it
+            with contextlib.redirect_stderr(DummyTqdmFile(sys.stderr)):  # warnings go above the bar
                 yield show

@@ -15,6 +15,7 @@ from pycrfpp.analysis.columns import aligned
 from pycrfpp.commands.common import Arguments, add_settings
 from pycrfpp.commands.inputs import add_weights, inputs_of
 from pycrfpp.commands.reports import as_json, show
+from pycrfpp.support.terminal import log
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
 from pycrfpp.training.tuning import CANDIDATES, FOLDS, NOT_FOR_TUNING, Trial, tune_model
@@ -74,4 +75,4 @@ def act(arguments: Arguments) -> None:
 def _report(trial: Trial) -> None:
     fold = f"fold {trial.fold}, " if trial.fold else ""
     f1 = "" if trial.f1 is None else f", F1 {trial.f1:.2%}"
-    print(f"{fold}C {trial.c:g}: {trial.accuracy:.2%}{f1}", file=sys.stderr)
+    log(f"{fold}C {trial.c:g}: {trial.accuracy:.2%}{f1}", sys.stderr)

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from pycrfpp.inference.model import Model, Ranking, load
 from pycrfpp.sklearn.attributes import Attributes, PairWeights, TrainingLog
 from pycrfpp.sklearn.metrics import flat_accuracy_score
 from pycrfpp.sklearn.translation import options_for, refuse_foreign
+from pycrfpp.support.terminal import log
 from pycrfpp.support.threads import usable_cpus
 from pycrfpp.text.blocks import Path
 from pycrfpp.training.fitting import Progress
@@ -255,4 +257,4 @@ def _array_of(lists: list[Any]) -> NDArray[np.object_]:
 def _print_progress(step: Progress) -> None:
     line = f"Iter {step.iteration:<3} time={step.seconds:<5.2f} loss={step.objective:<8.2f}"
     dev = "" if step.dev_accuracy is None else f" dev_accuracy={step.dev_accuracy:.4f}"
-    print(f"{line} active={step.active_weights}{dev}")
+    log(f"{line} active={step.active_weights}{dev}", sys.stdout)

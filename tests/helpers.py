@@ -63,7 +63,8 @@ def run(program, *arguments, stdin=b"", check=True):
     program = command(program) if isinstance(program, str) else program
     words = [program, *map(str, arguments)]
     environment = dict(os.environ)
-    if Path(program).parent != Path(sys.executable).parent:  # CRF++ has a CRFPP module of its own
+    ours = Path(program).parent == Path(sys.executable).parent or Path(program).name == "sh"
+    if not ours:  # CRF++ has a CRFPP module of its own
         environment |= {"PYTHONPATH": "", "LD_PRELOAD": ""}
     result = subprocess.run(words, input=stdin, capture_output=True, timeout=600, env=environment)
     assert not (check and result.returncode), result.stderr.decode(errors="replace")

@@ -59,5 +59,5 @@ def test_tagged_output_is_data_and_stays_as_it_is(model):
 
 def test_what_is_escaped():
     assert printable("a\tb\n\udc9b") == r"a\tb\n\x9b"
-    text = "می\u200cخواهم 北京\u3000\udca1"
+    text = "می\u200cشود 北京\u3000\udca1"
     assert printable(text) == text

@@ -167,8 +167,9 @@ class Tagset:
         goes_on = self._having((scheme.first, scheme.middle, scheme.adjacent))
         continues = self._having((scheme.middle, scheme.last, scheme.adjacent))
         same_type = self._types[before] == self._types[after]
-        result: Bools = ends[before] & begins[after]
-        return result | (goes_on[before] & continues[after] & same_type)
+        within = goes_on[before] & continues[after] & same_type
+        result: Bools = within | (ends[before] & begins[after])
+        return result
 
     def permitted(self) -> Bools:
         """Return [L + 2, L]: the well-formed transitions, then first labels, then last labels."""

@@ -9,6 +9,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 # A module may import from its own line and from later ones. The longest name that fits counts.
 LAYERS = [
     "__main__ commands sklearn CRFPP __init__",
+    "crfsuite",
     "analysis",
     "training",
     "distributed",

@@ -242,3 +242,11 @@ def test_published_models_give_wapitis_labels(real_data, name):
     output = run("pycrfpp", "tag", "-m", model, stem.with_suffix(".data")).stdout
     expected = stem.with_suffix(".wapiti-labels").read_bytes().split()
     assert [line.split()[-1] for line in output.split(b"\n") if line] == expected
+
+
+def test_training_for_wapiti_reads_the_template_by_its_rules(rich, tmp_path):
+    patterns, data, path = tmp_path / "patterns", tmp_path / "train", tmp_path / "model"
+    patterns.write_text(PATTERNS, encoding="utf-8")
+    data.write_text(as_text(wordy(0)), encoding="utf-8")
+    run("pycrfpp", "train", "--format", "wapiti", patterns, data, path)
+    assert set(pycrfpp.load(path).parameters.states) == set(rich.parameters.states)

@@ -41,19 +41,23 @@ cdef Stem ROOT = Stem(NULL, 0, 0, 0, 1, 1)
 
 @cython.final
 cdef class Walker:
-    cdef Growing text, keys, values, spans
+    cdef Growing text, keys, values, spans, token_offsets, sequence_offsets
+    cdef list exact_values  # if given, it gets each feature's value before it is rounded to float32
     cdef Stem[1 << STEM_BITS] stems
     cdef list sources  # keeps the stems' keys alive, so that no address comes to mean another
-    cdef dict vectors  # stem -> the tokens that have it, and their arrays
+    cdef readonly dict vectors  # stem -> the tokens that have it, and their arrays
     cdef list path  # after an error, the keys that lead to it, innermost first
     cdef str encoding
     cdef bint training, has_text, has_values
-    cdef int64_t token
+    cdef int64_t token, sequence_start
 
-    def __cinit__(self, str encoding, bint training):
+    def __cinit__(self, str encoding, bint training, list exact_values=None):
         self.text, self.keys, self.values, self.spans = roomy(8), roomy(8), roomy(4), roomy(16)
         self.sources, self.vectors, self.path = [], {}, []
-        self.encoding, self.training = encoding, training
+        self.encoding, self.training, self.exact_values = encoding, training, exact_values
+        self.token_offsets, self.sequence_offsets = Growing(), Growing()
+        self.token_offsets.add_int64(0)
+        self.sequence_offsets.add_int64(0)
 
     cdef int walk(self, item, const Stem* parent, int depth) except -1:
         if isinstance(item, dict):
@@ -153,6 +157,8 @@ cdef class Walker:
                                 Py_ssize_t tail) except -1:
         (<uint64_t*>self.keys.extend(8))[0] = reduced(key)
         (<float*>self.values.extend(4))[0] = <float>value
+        if self.exact_values is not None:
+            self.exact_values.append(value)
         cdef int32_t* spans = <int32_t*>self.spans.extend(16)
         spans[0], spans[1], spans[2], spans[3] = start, stop, <int32_t>tail, <int32_t>self.text.size
         return 0
@@ -165,22 +171,13 @@ cdef class Walker:
         arrays.append(array)
         return 0
 
-    def read(self, sequences, int64_t first_sequence):
-        """Return the offsets of the sequences and of the tokens, the features' keys, their values
-        or None, the arrays that were met, and whether any name came from a str beyond ASCII.
-        """
-        cdef Growing tokens = Growing(), starts = Growing()
-        cdef int64_t start = 0, number = first_sequence
-        tokens.add_int64(0)
-        starts.add_int64(0)
+    cpdef int64_t add(self, sequence, int64_t number) except -1:
+        """Read a sequence, which errors call by this number. Return how many tokens it has."""
         try:
-            for sequence in sequences:
-                for item in sequence if isinstance(sequence, list) else tokens_of(sequence):
-                    self.walk(item, &ROOT, 0)
-                    tokens.add_int64(self.values.size // 4)
-                    self.token += 1
-                starts.add_int64(self.token)
-                start, number = self.token, number + 1
+            for item in sequence if isinstance(sequence, list) else tokens_of(sequence):
+                self.walk(item, &ROOT, 0)
+                self.token_offsets.add_int64(self.values.size // 4)
+                self.token += 1
         except TokenForSequence:
             raise DataError(f"sequence {number} is a dict, but a sequence is a list with a dict "
                             "for each token. If these dicts are the tokens of one sequence, put "
@@ -188,10 +185,36 @@ cdef class Walker:
         except (TypeError, ValueError, OverflowError) as error:
             keys = "".join([f", key {key!r:.60}" for key in reversed(self.path)])
             kind = LimitError if isinstance(error, LimitError) else DataError
-            raise kind(f"sequence {number}, token {self.token - start}{keys}: {error}") from error
+            position = self.token - self.sequence_start
+            raise kind(f"sequence {number}, token {position}{keys}: {error}") from error
+        cdef int64_t length = self.token - self.sequence_start
+        self.sequence_offsets.add_int64(self.token)
+        self.sequence_start = self.token
+        return length
+
+    def add_all(self, sequences, int64_t number):
+        """Read sequences, the first of which has this number."""
+        for sequence in sequences:
+            self.add(sequence, number)
+            number += 1
+
+    def keep_first(self, int64_t count):
+        """Forget the vectors, and all but `count` sequences, even if the last `add` failed."""
+        if not 0 <= count < self.sequence_offsets.size // 8:
+            raise IndexError(count)
+        self.token = self.sequence_start = (<int64_t*>self.sequence_offsets.start)[count]
+        cdef int64_t features = (<int64_t*>self.token_offsets.start)[self.token]
+        self.sequence_offsets.size, self.token_offsets.size = 8 * (count + 1), 8 * (self.token + 1)
+        self.keys.size, self.values.size = 8 * features, 4 * features
+        self.spans.size, self.vectors, self.path = 16 * features, {}, []
+
+    def finish(self):
+        """Return the offsets of the sequences and of the tokens, the features' keys, their values
+        or None, and whether any name came from a str beyond ASCII. Nothing may be added later.
+        """
         self.sources = None
-        return (starts.array(INT64), tokens.array(INT64), self.keys.array(UINT64),
-                self.values.array(FLOAT32) if self.has_values else None, self.vectors,
+        return (self.sequence_offsets.array(INT64), self.token_offsets.array(INT64),
+                self.keys.array(UINT64), self.values.array(FLOAT32) if self.has_values else None,
                 self.has_text)
 
     def pieces(self, chosen):

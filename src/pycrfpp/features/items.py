@@ -33,7 +33,15 @@ def item_batch(
     Vectors must have the `sizes` given, to which those of other keys are added.
     """
     walker = Walker(None if encoding == "utf-8" else encoding, training)
-    starts, tokens, keys, values, vectors, has_text = walker.read(sequences, start)
+    walker.add_all(sequences, start)
+    return batch_of(walker, encoding, start, sizes)
+
+
+def batch_of(
+    walker: Walker, encoding: str | None = None, start: int = 0, sizes: Sizes | None = None
+) -> Batch:
+    """Finish a walker, and return what it has read. The other arguments are as above."""
+    starts, tokens, keys, values, has_text = walker.finish()
 
     def spell(chosen: Longs) -> Strings:
         text, spans = walker.pieces(chosen)
@@ -41,9 +49,9 @@ def item_batch(
         return Strings(pieces.text, pieces.offsets[::2].copy())
 
     batch = Batch(starts, Mentions(tokens, keys, values, spell), has_text=has_text)
-    if vectors:
+    if walker.vectors:
         sizes, blocks = {} if sizes is None else sizes, {}
-        for stem, (places, arrays) in vectors.items():
+        for stem, (places, arrays) in walker.vectors.items():
             width = sizes.setdefault(to_text(stem, encoding), arrays[0].size)
             blocks[stem] = _stack(stem, places, arrays, width, batch, start)
         add_vectors(batch, blocks, start)

@@ -27,12 +27,13 @@ MAGIC = b"lCRF"
 VERSION = 100
 # The magic, the size, the kind of model, the version, a field that is always 0, the numbers of
 # labels and of attributes, and the offsets of the five chunks.
-HEADER = struct.Struct("<4sI4sI4xII5I")
-_KIND = b"FOMC"  # first-order Markov chain
+_HEADER = struct.Struct("<4sI4sI4xII5I")
+KIND = b"FOMC"  # first-order Markov chain
 _CHUNKS = (b"FEAT", b"CQDB", b"CQDB", b"LFRF", b"AFRF")
 _FEATURE = np.dtype([("on_edge", "<u4"), ("source", "<u4"), ("label", "<u4"), ("weight", "<f8")])
 _LIST_HEADER = struct.Struct("<4sII")  # of FEAT, LFRF and AFRF: the name, the size and the count
 _LARGEST_FILE = 2**32 - 1  # offsets have 32 bits
+_SPARE_LABELS = 2  # LFRF has unused offsets, once meant for the start and the end of a sequence
 _WEIGHTS_AT_ONCE = 1 << 16
 
 
@@ -41,10 +42,10 @@ def recognises(head: bytes) -> bool:
 
 
 def read(data: memoryview, threads: int | None = None) -> Parameters:
-    if len(data) < HEADER.size:
+    if len(data) < _HEADER.size:
         raise ModelError("it is cut short")
-    _, size, kind, version, label_count, attribute_count, *starts = HEADER.unpack_from(data)
-    if (kind, version) != (_KIND, VERSION):
+    _, size, kind, version, label_count, attribute_count, *starts = _HEADER.unpack_from(data)
+    if (kind, version) != (KIND, VERSION):
         raise ModelError(f"it is not a first-order chain in format version {VERSION}")
     if size != len(data):
         raise ModelError(f"it should have {size:,} bytes but has {len(data):,}")
@@ -156,12 +157,12 @@ class Contents:
             _LIST_HEADER.size + _FEATURE.itemsize * len(self.weights.values),
             _cqdb.size_of(self.labels),
             _cqdb.size_of(self.attributes),
-            _references_size(self.per_label),
-            _references_size(self.per_attribute),
+            _references_size(self.per_label, _SPARE_LABELS),
+            _references_size(self.per_attribute, 0),
         ]
         self.gap = -sum(sizes[:3]) % 4  # the references start at a multiple of four
         sizes[2] += self.gap
-        *self.starts, self.size = (HEADER.size + offsets_of(sizes)).tolist()
+        *self.starts, self.size = (_HEADER.size + offsets_of(sizes)).tolist()
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
@@ -169,13 +170,15 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     if contents.size > _LARGEST_FILE:
         raise _refusal(f"it would take {contents.size:,} bytes, and the limit is 4 GiB")
     counts = len(contents.labels), len(contents.attributes)
-    file.write(HEADER.pack(MAGIC, contents.size, _KIND, VERSION, *counts, *contents.starts))
+    file.write(_HEADER.pack(MAGIC, contents.size, KIND, VERSION, *counts, *contents.starts))
     _write_weights(contents, file)
     file.write(_cqdb.build(contents.labels).data)
     file.write(_cqdb.build(contents.attributes).data)
     file.write(bytes(contents.gap))
     first_transition = int(contents.per_attribute.sum())
-    _write_references(file, b"LFRF", contents.starts[3], contents.per_label, first_transition)
+    _write_references(
+        file, b"LFRF", contents.starts[3], contents.per_label, first_transition, _SPARE_LABELS
+    )
     _write_references(file, b"AFRF", contents.starts[4], contents.per_attribute, 0)
 
 
@@ -198,15 +201,20 @@ def _write_weights(contents: Contents, file: BinaryIO) -> None:
             file.write(records.view(np.uint8).data)
 
 
-def _references_size(counts: Longs) -> int:
-    return _LIST_HEADER.size + 4 * (2 * len(counts) + int(counts.sum()))
+def _references_size(counts: Longs, spare: int) -> int:
+    return _LIST_HEADER.size + 4 * (2 * len(counts) + spare + int(counts.sum()))
 
 
-def _write_references(file: BinaryIO, name: bytes, start: int, counts: Longs, first: int) -> None:
-    """Write the offset of each source's list, then the lists: a count and that many numbers."""
-    firsts = offsets_of(counts)
+def _write_references(
+    file: BinaryIO, name: bytes, start: int, counts: Longs, first: int, spare: int = 0
+) -> None:
+    """Write the offset of each source's list, then the lists: a count and that many numbers.
+
+    The chunk is at `start` in the file, and the weights' numbers begin with `first`.
+    """
+    firsts, slots = offsets_of(counts), len(counts) + spare
     numbers = np.arange(first, first + firsts[-1], dtype="<u4")
-    offsets = start + _LIST_HEADER.size + 4 * (len(counts) + firsts[:-1] + np.arange(len(counts)))
-    file.write(_LIST_HEADER.pack(name, _references_size(counts), len(counts)))
-    file.write(offsets.astype("<u4").data)
+    offsets = start + _LIST_HEADER.size + 4 * (slots + firsts[:-1] + np.arange(len(counts)))
+    file.write(_LIST_HEADER.pack(name, _references_size(counts, spare), slots))
+    file.writelines([offsets.astype("<u4").data, bytes(4 * spare)])
     file.write(np.insert(numbers, firsts[:-1], counts).data)

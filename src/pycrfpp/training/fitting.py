@@ -1,8 +1,9 @@
 """Run a solver: report progress, watch the dev set, save checkpoints, and finish the model."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
+from pycrfpp.solvers._lbfgs import penalty
 from pycrfpp.solvers.problem import Step
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
 from pycrfpp.training.constraints import constraints_for, tagset_of
-from pycrfpp.training.held_out import HeldOut, Score
+from pycrfpp.training.held_out import HeldOut, Score, Tagging
 from pycrfpp.training.options import Options
 from pycrfpp.training.solving import solve
 from pycrfpp.version import __version__
@@ -40,6 +42,8 @@ class Progress:
     active_weights: int  # under L1 those that are not zero, else all
     details: Mapping[str, float]  # MIRA's "visited", "capped" and "violation"
     dev_f1: float | None = None  # of spans or words, if the dev set's labels mark any
+    dev_tagging: Tagging | None = field(default=None, repr=False, compare=False)
+    weight_norm: float = 0.0  # the Euclidean norm of the weights
 
 
 class Interrupted(KeyboardInterrupt):
@@ -60,11 +64,12 @@ class Fit:
         dev: HeldOut | None = None,
         warn_at_limit: bool = True,
         warm_start: Parameters | None = None,
+        count_errors: bool = True,
     ) -> None:
         if options.patience and not dev:
             raise OptionError("patience needs a dev set")
         self.dataset, self.options, self.dev = dataset, options, dev
-        self.warn_at_limit = warn_at_limit
+        self.warn_at_limit, self.count_errors = warn_at_limit, count_errors
         self.tagset = tagset_of(dataset, options.scheme)
         self.permitted = constraints_for(dataset, self.tagset, options.scheme, warm_start)
         self.ending = "interrupted"  # until the solver is done
@@ -114,7 +119,8 @@ class Fit:
     ) -> str:
         options = self.options
         began = saved = time.monotonic()
-        for step in solve(self.dataset, start, options, workers, progress is not None):
+        count_errors = self.count_errors and progress is not None
+        for step in solve(self.dataset, start, options, workers, count_errors):
             self._record(step)
             if options.checkpoint and time.monotonic() - saved >= options.checkpoint_seconds:
                 self._save_checkpoint(options.checkpoint)
@@ -165,6 +171,8 @@ class Fit:
             sequence_error=step.evaluation.sequence_errors / dataset.sequences,
             dev_accuracy=self.dev_scores[-1].accuracy if self.dev else None,
             dev_f1=self.dev_scores[-1].f1 if self.dev else None,
+            dev_tagging=self.dev.last if self.dev else None,
+            weight_norm=self._norm(step.values),
             fraction=max(step.fraction, len(self.objectives) / self.options.iteration_limit),
             seconds=seconds,
             sequences=dataset.sequences,
@@ -173,6 +181,13 @@ class Fit:
             active_weights=active,
             details=step.details,
         )
+
+    def _norm(self, values: Floats) -> float:
+        """A group of n features shares its value equally, so the squares sum to value^2 / n."""
+        layout = self.dataset.layout
+        factors = np.float32(2) / self.dataset.vocabulary.per_row("sizes")
+        squares = penalty(values, layout.offsets, layout.labels, factors, 0, None, 0, layout.rows)
+        return math.sqrt(squares)
 
     def parameters(self, values: Floats) -> Parameters:
         """Return a model with every feature, even those whose weights are zero."""

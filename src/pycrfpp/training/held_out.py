@@ -1,7 +1,7 @@
 """Score a model on labelled data that it was not trained on: a dev set or a fold."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,16 @@ class Score:
         return 10 * self.predicted_spans < self.gold_spans
 
 
+@dataclass(frozen=True, eq=False)
+class Tagging:
+    """The right label and the predicted one for each token, as indices into `labels`."""
+
+    labels: list[str]  # the model's, then those that only the data has
+    gold: Ints  # negative for a partial label
+    predicted: Ints
+    sequences: Longs  # [sequences + 1] each sequence's first token
+
+
 class Answers:
     """The right labels of some sequences, in the form that `Corpus` has them.
 
@@ -101,6 +111,7 @@ class HeldOut:
         if not self._batches:
             raise DataError("the dev set is empty")
         self._encoded: tuple[Predictor, list[Corpus], Answers] | None = None
+        self.last: Tagging | None = None  # what the last model to be scored made of it
 
     def score(self, parameters: Parameters, tagset: Tagset | None) -> Score:
         """`tagset` is that of the training labels, if it is known."""
@@ -111,7 +122,10 @@ class HeldOut:
             self._batches.clear()
         predictor, corpora, answers = self._encoded
         predictor = predictor.with_weights(parameters.weights)
-        return answers.score(np.concatenate([predictor.decode(c).labels[0] for c in corpora]))
+        predicted = np.concatenate([predictor.decode(corpus).labels[0] for corpus in corpora])
+        assert self.last
+        self.last = replace(self.last, predicted=predicted)
+        return answers.score(predicted)
 
     def _answers(self, parameters: Parameters, tagset: Tagset | None) -> Answers:
         # Labels that the model lacks are numbered after its own, and so are never predicted.
@@ -138,6 +152,7 @@ class HeldOut:
         if not (np.any((gold >= 0) & (gold < len(own))) or any({*s} & {*own} for s in sets if s)):
             warn("the model has none of the dev set's labels. Are they in the last column?")
         sequences = offsets_of(np.concatenate([np.diff(b.sequences) for b in self._batches]))
+        self.last = Tagging(names, gold, gold[:0], sequences)
         if sets:
             return Answers(gold, allowed, sequences, None)
         tagset = Tagset(names, tagset.scheme) if tagset else detect(names, gold, sequences)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycrfpp import formats
@@ -77,7 +77,8 @@ def train(
     unless `labels` has a list of labels for each sequence. `dev` and `dev_labels` are a dev set
     in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
     weights, and `progress` is called after each iteration. `fit_for` names file formats:
-    a model that one of them could not hold is refused before training starts.
+    a model that one of them could not hold is refused before training starts. With "wapiti", a
+    template's file is read by Wapiti's rules.
     `warn_at_limit=False` makes `max_iterations` a budget, which ends with no warning.
 
     With `client`, a Dask `distributed.Client`, the cluster's workers read and hold the data.
@@ -108,12 +109,19 @@ def train_model(
     fit_for: Iterable[str] = (),
     client: Any = None,
     warn_at_limit: bool = True,
+    count_errors: bool = True,
 ) -> Model:
-    """Train with options that are already checked. Every front end calls this."""
+    """Train with options that are already checked. Every front end calls this.
+
+    `count_errors=False` saves the time of finding the error rates that `progress` would get.
+    """
     if not isinstance(warm_start, Model | str | os.PathLike | None):
         raise OptionError(f"warm_start is a Model or a path, not {type(warm_start).__name__}")
     require_function("progress", progress)
-    writers = [formats.writer(name) for name in fit_for]
+    writers = {name: formats.writer(name) for name in fit_for}
+    if "wapiti" in writers and isinstance(inputs.template, str | os.PathLike):
+        template = Template.read(inputs.template, inputs.dialect.encoding, wapiti=True)
+        inputs = replace(inputs, template=template)
     if options.checkpoint:
         formats.check_target(options.checkpoint)
     if isinstance(warm_start, str | os.PathLike):
@@ -121,8 +129,8 @@ def train_model(
     old = warm_start.parameters if warm_start else None
     with Workers(options.threads) as workers:
         dataset, held_out = inputs.read(options, workers, client)
-        fit = Fit(dataset, options, held_out, warn_at_limit, old)
-        for writer in writers:
+        fit = Fit(dataset, options, held_out, warn_at_limit, old, count_errors=count_errors)
+        for writer in writers.values():
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         notice_many_labels(dataset)
         start = dataset.vocabulary.start_from(old, dataset.layout) if old else None

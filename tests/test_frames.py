@@ -56,6 +56,12 @@ def test_a_model_of_numbered_columns_takes_a_frame_by_position(form):
         model.tag_many(form(NUMBERS[["a"]]))
 
 
+def test_a_model_of_named_columns_refuses_a_bare_matrix():
+    model = train(None, Stacked(NUMBERS, LENGTHS), LABELS)
+    with pytest.raises(DataError, match="features have names, such as 'a'"):
+        model.tag(NUMBERS.to_numpy())
+
+
 def test_a_generator_that_refills_one_frame():
     frame = pd.DataFrame({"a": [0.0]})
 

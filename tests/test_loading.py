@@ -12,7 +12,7 @@ import pytest
 import CRFPP
 import pycrfpp
 from pycrfpp import ModelError, OptionError, Template
-from tests.helpers import TEMPLATE, make_corpus
+from tests.helpers import TEMPLATE, as_text, make_corpus, run
 
 CORPUS = make_corpus(20)
 
@@ -85,3 +85,10 @@ def test_sources_that_cannot_be_used(path):
         pycrfpp.load(path.read_bytes(), mmap=True)
     with pytest.raises(ModelError, match=r"the model data: .* cut short"):
         pycrfpp.load(path.read_bytes()[:-1])
+
+
+@pytest.mark.parametrize("command", [["crf_test"], ["pycrfpp", "tag"]])
+def test_the_commands_take_mmap(path, command):
+    path.with_name("data").write_text(as_text(CORPUS))
+    words = *command, "-m", path, path.with_name("data")
+    assert run(*words, "--mmap").stdout == run(*words).stdout != b""

@@ -10,7 +10,7 @@ from pycrfpp.features.items import Sizes, merge_sizes
 from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.arrays import Floats, Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
 
@@ -49,11 +49,19 @@ def merge(models: Iterable[Model]) -> Model:
     }
     if sizes:  # tagging holds to them
         record["vector_sizes"] = sizes
-    return Model(
-        Parameters(
-            first.labels, first.template, states, edges, weights, encoding, first.permitted, record
-        )
-    )
+    scales = _largest_scales(parts, state_numbers, len(states))
+    features = first.labels, first.template, states, edges, weights
+    return Model(Parameters(*features, encoding, first.permitted, record, scales))
+
+
+def _largest_scales(parts: list[Parameters], places: list[Longs], size: int) -> Floats | None:
+    """Return each node feature's largest scale in any model, unless one of them records none."""
+    scales = np.zeros(size, np.float32)
+    for part, own in zip(parts, places, strict=True):
+        if part.scales is None:
+            return None
+        scales[own] = np.maximum(scales[own], part.scales)
+    return scales
 
 
 def _shared_encoding(parts: list[Parameters]) -> str | None:

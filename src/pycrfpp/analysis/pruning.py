@@ -1,14 +1,20 @@
-"""Drop a model's smallest weights, and the features that are then left with none."""
+"""Drop the weights that have the least effect on scores, and the features left with none.
 
-import io
+A weight's effect is the most that it adds to the score of a token: its absolute value, times its
+feature's scale. The scale is the largest absolute value that the feature has in the training data.
+"""
+
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pycrfpp import formats, limits
-from pycrfpp.errors import OptionError
+from pycrfpp import limits
+from pycrfpp.errors import DataError, OptionError
+from pycrfpp.features.chunks import chunks_of
+from pycrfpp.formats import native
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import transition_rows
@@ -17,96 +23,152 @@ from pycrfpp.support.arrays import Floats
 from pycrfpp.support.settings import Settings, option, refuse_unknown
 
 DEFAULT_SHARE = 0.005
-_STEPS = 1000  # thresholds among which one is found for a file size
+_STEPS = 1000  # thresholds tried for a file size, so it is met to about 0.1%
+_DENSE_BYTES, _SPARSE_BYTES = 4, 6  # in a file, for each weight: a float32, and a uint16 label
 
 
 @dataclass(frozen=True)
 class Pruning(Settings):
     share: float | None = option(
         None,
-        "drop the smallest weights whose squares make up this share of the sum of all "
-        f"squares; {DEFAULT_SHARE} unless another target is given",
+        "drop the weights of least effect, until their squared effects make up this share of the "
+        f"total; {DEFAULT_SHARE} unless another target is given",
         least=0,
         most=1,
     )
     threshold: float | None = option(
         None,
-        "drop the weights that are smaller in size than this",
+        "drop the weights whose effect on a score is below this",
         least=0,
         most=limits.WEIGHT,
-        metavar="WEIGHT",
+        metavar="EFFECT",
     )
     megabytes: float | None = option(
         None,
-        "keep the largest weights that fit in a file of this many million bytes",
+        "keep the weights of most effect that fit in a file of this many million bytes",
         above=0,
         metavar="SIZE",
+    )
+    binary: bool = option(
+        False,
+        "for a model of feature dicts that records no scales: its features are all strings or "
+        "booleans, with no value but 0 and 1",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if sum(value is not None for value in vars(self).values()) > 1:
+        if sum(value is not None for value in (self.share, self.threshold, self.megabytes)) > 1:
             raise OptionError("give only one of share, threshold and megabytes")
 
 
-def prune(model: Model, **target: Any) -> Model:
+def prune(model: Model, data: Iterable[Any] | None = None, **options: Any) -> Model:
     """Return a smaller model. The target is `share`, `threshold` or `megabytes`.
 
-    `share` (by default 0.005) is the part of the weights' sum of squares that may go. Unlike a
-    threshold, it suits any C. The weights of plain transitions always stay.
+    `share` (by default 0.005) is the part of the sum of the weights' squared effects that may go.
+    Unlike a threshold, it suits any C. The weights of plain transitions always stay.
+
+    A model of feature dicts from CRFsuite or from release 0.1.0 does not record how large its
+    features' values are. Give it `data`, its training sequences without their labels, or else
+    `binary=True` if no feature has a value other than 0 and 1.
     """
     require_model(model)
-    pruning = Pruning.take(target)
-    refuse_unknown(target)
-    return prune_model(model, pruning)
+    pruning = Pruning.take(options)
+    refuse_unknown(options)
+    return prune_model(model, pruning, data)
 
 
-def prune_model(model: Model, pruning: Pruning) -> Model:
+def prune_model(model: Model, pruning: Pruning, data: Iterable[Any] | None = None) -> Model:
     """Do the work of `prune`, with options that are already checked."""
-    parameters, threshold = model.parameters, pruning.threshold
+    parameters = _with_scales(model, data, pruning.binary)
     if pruning.megabytes is not None:
         return Model(_fitted(parameters, pruning.megabytes))
+    threshold = pruning.threshold
     if threshold is None:
-        candidates = _candidates(parameters)
-        squares = np.cumsum(np.square(candidates[:-1], dtype=np.float64))
         share = DEFAULT_SHARE if pruning.share is None else pruning.share
-        threshold = candidates[np.searchsorted(squares, share * squares.max(initial=0), "right")]
+        threshold = _threshold_for(parameters, share)
     return Model(_cut(parameters, threshold))
 
 
-def _sizes(parameters: Parameters) -> Floats:
-    """Return each weight's size, or infinity if it must stay."""
+def _with_scales(model: Model, data: Iterable[Any] | None, binary: bool) -> Parameters:
+    parameters, scales = model.parameters, model.parameters.scales
+    if parameters.template:
+        return parameters
+    if data is not None:
+        found = _scales_in(model, data)
+        # A feature that the data lacks is rare, and rare features are nearly always strings.
+        scales = np.where(found > 0, found, 1) if scales is None else np.maximum(found, scales)
+    elif scales is None:
+        if not binary:
+            raise OptionError(
+                "this model does not record how large its features' values are, and a small weight "
+                "on a large value matters. Pass its training sequences, as in prune(model, data), "
+                "or use --binary (binary=True) if its features are all strings or booleans"
+            )
+        scales = np.ones(len(parameters.states), np.float32)
+    return replace(parameters, scales=scales)
+
+
+def _scales_in(model: Model, data: Iterable[Any]) -> Floats:
+    """Return the scale of each node feature in some sequences; 0 if they do not have it."""
+    parameters, predictor = model.parameters, model.predictor
+    scales = np.zeros(parameters.weights.rows, np.float32)
+    for chunk in chunks_of(data):
+        batch = predictor.featurizer.of_chunk(chunk, model.vector_sizes)
+        predictor.encode(batch).raise_scales(scales)
+    if len(parameters.states) and not scales.any():
+        raise DataError("the data has none of the model's features")
+    return scales[parameters.first_state_row :]
+
+
+def _effects(parameters: Parameters) -> Floats:
+    """Return each weight's effect, or infinity if it must stay."""
     weights = parameters.weights
-    sizes = np.abs(weights.values)
+    effects = np.abs(weights.values)
+    if parameters.scales is not None:
+        edges = np.ones(parameters.first_state_row, np.float32)
+        effects *= weights.per_entry(np.concatenate([edges, parameters.scales]))
     for row in transition_rows(parameters).tolist():
-        sizes[weights.start_of(row) : weights.start_of(row + 1)] = np.inf
-    return sizes
+        effects[weights.start_of(row) : weights.start_of(row + 1)] = np.inf
+    return effects
 
 
-def _candidates(parameters: Parameters) -> Floats:
+def _candidates(effects: Floats) -> Floats:
     """Return the thresholds worth trying, in rising order. The last drops all that may go."""
-    sizes = _sizes(parameters)
-    return np.append(np.sort(sizes[np.isfinite(sizes)]), np.finfo(np.float32).max)
+    return np.append(np.sort(effects[np.isfinite(effects)]), np.finfo(np.float32).max)
+
+
+def _threshold_for(parameters: Parameters, share: float) -> float:
+    """Return the highest threshold that drops at most this share of the squared effects."""
+    effects = _effects(parameters)
+    candidates = _candidates(effects)
+    dropped = np.cumsum(np.square(candidates[:-1], dtype=np.float64))
+    total = dropped.max(initial=0)
+    if parameters.scales is not None and share < 1:
+        # Huge effects may cancel, as those of a start and an end offset do, or come from one
+        # outlier. Counted in full, they would make every other weight look negligible.
+        capped = np.minimum(effects, np.maximum(np.abs(parameters.weights.values), 1))
+        total = np.square(capped[np.isfinite(effects)], dtype=np.float64).sum()
+    return float(candidates[np.searchsorted(dropped, share * total, "right")])
 
 
 def _cut(parameters: Parameters, threshold: float) -> Parameters:
-    values = np.where(_sizes(parameters) >= threshold, parameters.weights.values, np.float32(0))
+    """Drop the weights whose effect is below the threshold, and store the rest compactly."""
+    values = np.where(_effects(parameters) >= threshold, parameters.weights.values, np.float32(0))
     cut = replace(parameters, weights=parameters.weights.with_values(values)).without_zeros()
     weights = cut.weights
-    if 6 * len(weights.values) > 4 * weights.rows * weights.labels:  # bytes, sparse and dense
+    if _SPARSE_BYTES * len(weights.values) > _DENSE_BYTES * weights.rows * weights.labels:
         weights = Weights.of(weights.matrix())
     return replace(cut, weights=weights, training={**cut.training, "pruned": True})
 
 
 def _fitted(parameters: Parameters, megabytes: float) -> Parameters:
-    # A weight takes four bytes or more, so the search need only carry the largest few.
-    candidates = _candidates(parameters)[-int(min(megabytes, 1e9) * 1e6 / 4) - 1 :]
-    largest = _cut(parameters, candidates[0])
+    """Find by bisection the lowest threshold whose model fits in a file of this size."""
+    most_weights = int(min(megabytes * 1e6 / _DENSE_BYTES, len(parameters.weights.values)))
+    candidates = _candidates(_effects(parameters))[-most_weights - 1 :]
+    largest = _cut(parameters, candidates[0])  # each step cuts this, which is quicker
 
     def file_size(threshold: float) -> float:
-        file = io.BytesIO()
-        formats.writer("pycrfpp").write(_cut(largest, threshold), file)
-        return file.tell() / 1e6
+        return len(native.to_bytes(_cut(largest, threshold))) / 1e6
 
     steps = np.unique(candidates[np.linspace(0, len(candidates) - 1, _STEPS).astype(int)])
     found = bisect_left(steps, True, key=lambda threshold: file_size(threshold) <= megabytes)

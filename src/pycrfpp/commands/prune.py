@@ -1,4 +1,4 @@
-"""Write a model without its smallest weights, in our own format.
+"""Write a model without the weights that matter least, in our own format.
 
 example: pycrfpp prune --dev dev.txt chunker.crf small.crf
 """
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="in any format")
     parser.add_argument("output", metavar="OUTPUT", help="the file to write")
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score both models on")
-    add_settings(parser.add_argument_group("target (one at most)"), Pruning)
+    add_settings(parser.add_argument_group("pruning (one target at most)"), Pruning)
     add_settings(parser.add_argument_group("input"), Dialect)
 
 

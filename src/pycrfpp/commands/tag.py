@@ -28,6 +28,11 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("-m", "--model", required=True, help="a model in any format")
     parser.add_argument("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    parser.add_argument(
+        "--mmap",
+        action="store_true",
+        help="map the model's file, so that processes share it; never overwrite it in place then",
+    )
     add_threads(parser)
     add_settings(parser, Report)
     add_settings(parser.add_argument_group("input"), Dialect)
@@ -45,6 +50,8 @@ def act(arguments: Arguments) -> None:
         refuse_overwriting(target, [arguments.model, *arguments.files])
         if formats.format_of(target):
             raise FileError(f"cannot write {target}: it is a model. Remove it first")
-    model = load(arguments.model, encoding=dialect.encoding, threads=arguments.threads)
+    model = load(
+        arguments.model, encoding=dialect.encoding, threads=arguments.threads, mmap=arguments.mmap
+    )
     tagger = TableTagger(model, report, choice)
     write_pieces(tagger.files(arguments.files, dialect, arguments.threads), arguments.output)

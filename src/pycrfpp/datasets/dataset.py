@@ -112,6 +112,8 @@ def read_dataset(
     del draft
     layout = layout_of(vocabulary, lambda: seen_pairs(corpus, len(vocabulary.labels)), options)
     drop_zeros(corpus.states)
+    if not template:
+        vocabulary.scales = corpus.raise_scales(np.zeros(layout.rows, np.float32))
     loss = LocalLoss(corpus, layout, workers)
     sizes = len(corpus.sequences) - 1, corpus.tokens
     moments = value_moments(corpus, layout.rows)

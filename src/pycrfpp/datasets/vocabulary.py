@@ -85,6 +85,9 @@ class Vocabulary:
     labelling: Labelling
     states: Selection
     edges: Selection
+    # [rows] the largest absolute value of each row's features. With a template all are 1, and
+    # this is None.
+    scales: Floats | None = None
 
     @classmethod
     def of(
@@ -154,7 +157,9 @@ class Vocabulary:
         else:
             np.divide(shared.values, shared.per_entry(sizes), out=shared.values)
         names = self.states.names, self.edges.names
-        return Parameters(self.labels, self.template, *names, shared, self.encoding, permitted)
+        scales = None if self.scales is None else self.scales[rows[len(rows) - len(names[0]) :]]
+        features = self.labels, self.template, *names, shared
+        return Parameters(*features, self.encoding, permitted, scales=scales)
 
     def outline(self, permitted: Bools | None) -> Outline:
         names = self.states.names, self.edges.names

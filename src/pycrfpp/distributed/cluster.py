@@ -4,23 +4,32 @@ Nothing is scattered, since Dask cannot rebuild scattered data. Every input trav
 which the scheduler keeps, so whatever a lost worker held can be computed again.
 """
 
+import threading
+import uuid
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, cast
 
-from pycrfpp.errors import Error, OptionError
+from pycrfpp.errors import DataError, Error, OptionError, warn
 
 try:
+    import dask
     import distributed
+    from dask.bag import Bag
     from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
     from distributed.comm.core import CommClosedError
 except ImportError as error:
     raise OptionError(f"a cluster needs the extra 'dask' of pycrfpp: {error}") from None
 
 Future = Any  # Dask's has no annotations
+
+_KEY_PREFIX = "pycrfpp"  # tells our tasks from others on a shared cluster
+_WATCH_SECONDS = 1.0  # between looks at the scheduler, while a result is slow to come
+_QUIET_SECONDS = 30.0  # without any worker before the user is told; a restart takes less
 
 
 @contextmanager
@@ -35,9 +44,43 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-def partitions_of(data: Any) -> list[object] | None:
-    """Return the pieces of `data` if the cluster computes them, or None if it is here."""
-    items = data.to_delayed() if hasattr(data, "to_delayed") else data
+def partitions_of(data: Any, labels: Any) -> list[tuple[object, object]] | None:
+    """Pair the partitions of the data with those of its labels. Return None for local data."""
+    if isinstance(data, Bag) and isinstance(labels, Bag):
+        data, labels = _in_one_graph(data, labels)
+    pieces = _pieces_of(data, optimize=labels is None)
+    if pieces is None:
+        return None
+    label_pieces = [None] * len(pieces) if labels is None else _pieces_of(labels, optimize=False)
+    if label_pieces is None or len(label_pieces) != len(pieces):
+        raise DataError(f"the data has {len(pieces)} partitions, so the labels must have too")
+    return list(zip(pieces, label_pieces, strict=True))
+
+
+def _in_one_graph(data: Any, labels: Any) -> list[list[Any]]:
+    """Return the partitions of two bags, such that the tasks they share run only once.
+
+    Optimised apart, each bag would get its own copy of those tasks, and a shuffle among them would
+    part the sequences from their labels.
+    """
+    core: Any = dask.core
+    first, second = dict(data.dask), dict(labels.dask)
+    shared = {k: (_listed, task) for k, task in first.items() if k in second and core.istask(task)}
+    keys = data.__dask_keys__(), labels.__dask_keys__()
+    graph = data.__dask_optimize__(first | second | shared, [*keys[0], *keys[1]])
+    # As one named layer, the graph is not copied for each partition.
+    layer, delayed = f"{_KEY_PREFIX}-{uuid.uuid4().hex}", cast(Any, Delayed)
+    graph = cast(Any, HighLevelGraph).from_collections(layer, graph)
+    return [[delayed(key, graph, layer=layer) for key in some] for some in keys]
+
+
+def _listed(partition: object) -> object:
+    """Two tasks cannot both read one generator."""
+    return list(partition) if isinstance(partition, Iterator) else partition
+
+
+def _pieces_of(data: Any, optimize: bool) -> list[Any] | None:
+    items = data.to_delayed(optimize_graph=optimize) if hasattr(data, "to_delayed") else data
     if not (isinstance(items, list | tuple) and items):
         return None
     return list(items) if all(isinstance(i, distributed.Future | Delayed) for i in items) else None
@@ -93,19 +136,39 @@ class Cluster:
                 *arguments,
                 workers=[self._homes[shard]],
                 allow_other_workers=True,
-                pure=False,
+                key=f"{_KEY_PREFIX}-{function.__name__.strip('_')}-{uuid.uuid4().hex}",
             )
 
     def hold(self, shard: int, value: object) -> Future:
         """Send once what many tasks will use."""
         return self.submit(shard, _held, value)
 
-    def computed(self, partition: object) -> Future:
-        return self._client.compute(partition)
+    def compute_each(
+        self, function: Callable[..., object], arguments: list[tuple[object, ...]]
+    ) -> list[Future]:
+        """Call a function on each tuple of partitions, as one graph, so shared tasks run once."""
+        delayed: Any = dask.delayed
+        with self._watched():
+            return list(self._client.compute([delayed(function)(*each) for each in arguments]))
 
     def results(self, futures: list[Future]) -> list[Any]:
-        with self._watched():
-            return list(self._client.gather(futures))
+        done = threading.Event()
+        threading.Thread(target=self._watch_tasks, args=[done], daemon=True).start()
+        try:
+            with self._watched():
+                return list(self._client.gather(futures))
+        finally:
+            done.set()
+
+    def _watch_tasks(self, done: threading.Event) -> None:
+        """Keep the tasks going until `done`, even if the cluster loses all its workers."""
+        idle_seconds = 0.0
+        while not done.wait(_WATCH_SECONDS) and self._client.status == "running":
+            with suppress(OSError, CancelledError):  # `results` reports a lost scheduler
+                has_workers = self._client.run_on_scheduler(_resume_stranded_tasks)
+                idle_seconds = 0.0 if has_workers else idle_seconds + _WATCH_SECONDS
+            if idle_seconds == _QUIET_SECONDS:
+                warn("the cluster has no running worker, so training waits for one")
 
     def result(self, future: Future) -> Any:
         return self.results([future])[0]
@@ -113,3 +176,16 @@ class Cluster:
 
 def _held(value: object) -> object:
     return value
+
+
+def _resume_stranded_tasks(dask_scheduler: Any) -> bool:
+    """Run on the scheduler. Return whether it has a worker that is running.
+
+    While there is none, tasks are set aside. When a worker joins, Dask gives it only the tasks
+    that prefer it by address, although ours allow any worker, and so the rest would never run.
+    """
+    if dask_scheduler.running:
+        ours = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+        ours = [key for key in ours if str(key).startswith(_KEY_PREFIX)]
+        dask_scheduler.transitions(dict.fromkeys(ours, "processing"), uuid.uuid4().hex)
+    return bool(dask_scheduler.running)

@@ -12,13 +12,12 @@ from pycrfpp.datasets.dataset import Dataset, layout_of, notice_header, refuse_e
 from pycrfpp.datasets.layout import Pairs, summed
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.distributed import shard as tasks
-from pycrfpp.distributed.cluster import Cluster, Future, partitions_of
+from pycrfpp.distributed.cluster import Cluster, partitions_of
 from pycrfpp.distributed.guess import mean_of_shards
 from pycrfpp.distributed.loss import ClusterLoss, Shards
 from pycrfpp.distributed.shard import Reader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
-from pycrfpp.errors import DataError
 from pycrfpp.features.chunks import chunks_of, paths_in
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.solvers.problem import value_moments
@@ -66,6 +65,8 @@ def cluster_dataset(
     )
     sizes = survey.sequences, survey.tokens
     guess = partial(mean_of_shards, loss, shards)
+    if not template:
+        vocabulary.scales = _scales(cluster, shards, layout.rows)
     return Dataset(
         vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes, guess, dialect
     )
@@ -79,20 +80,11 @@ def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[li
             0, split_files, files, reader.dialect, reader.encoding, cluster.shards
         )
         return _with_lines(cluster, cluster.result(plan))
-    if not (partitions := partitions_of(data)):
+    if not (partitions := partitions_of(data, labels)):
         runs = dealt(list(chunks_of(data, labels)), cluster.shards)
         return [[cluster.hold(shard, Sequences(run))] for shard, run in enumerate(runs)]
-    label_partitions = partitions_of(labels) or []
-    if labels is not None and len(label_partitions) != len(partitions):
-        raise DataError(f"the data has {len(partitions)} partitions, so the labels must have too")
-
-    def source(shard: int, number: int) -> Future:
-        own_labels = cluster.computed(label_partitions[number]) if label_partitions else None
-        own = cluster.computed(partitions[number]), own_labels
-        return cluster.submit(shard, Sequences.of_partition, number, *own)
-
-    runs = dealt(list(range(len(partitions))), cluster.shards)
-    return [[source(shard, number) for number in run] for shard, run in enumerate(runs)]
+    numbered = [(number, *pair) for number, pair in enumerate(partitions)]
+    return dealt(cluster.compute_each(Sequences.of_partition, numbered), cluster.shards)
 
 
 def _with_lines(cluster: Cluster, shards: list[list[Span]]) -> list[list[Span]]:
@@ -118,6 +110,17 @@ def _seen(cluster: Cluster, shards: Shards, labels: int) -> Pairs:
         cells, sums = cluster.result(futures.pop(0))
         total = [summed([*total, (rows[cells // labels] * labels + cells % labels, sums)])]
     return total[0]
+
+
+def _scales(cluster: Cluster, shards: Shards, rows: int) -> Floats:
+    futures = [
+        cluster.submit(number, tasks.scales_of, shard, len(own))
+        for number, (shard, own) in shards.items()
+    ]
+    scales = np.zeros(rows, np.float32)
+    for _, own in shards.values():
+        scales[own] = np.maximum(scales[own], cluster.result(futures.pop(0)))
+    return scales
 
 
 def _moments(cluster: Cluster, shards: Shards, rows: int) -> tuple[Floats, Floats]:

@@ -152,6 +152,10 @@ def pairs_of(shard: Shard) -> Pairs | None:
     return shard.pairs
 
 
+def scales_of(shard: Shard, rows: int) -> Floats:
+    return shard.corpus.raise_scales(np.zeros(rows, np.float32))
+
+
 def sum_values(shard: Shard, rows: int) -> Doubles:
     """Return [3, rows]: the sums of each row's feature values to the powers 0, 1 and 2."""
     corpus = shard.corpus

@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from pycrfpp.features import _table
 from pycrfpp.support.arrays import Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
+
+_STRIDE = 1 << 16  # values at a time, where a temporary copy of them all would be large
 
 
 @dataclass(slots=True, eq=False)
@@ -69,3 +73,16 @@ class Corpus:
     @property
     def tokens(self) -> int:
         return len(self.states.offsets) - 1
+
+    def raise_scales(self, scales: Floats) -> Floats:
+        """Raise each row's scale, in place, to the largest absolute value of its node feature."""
+        states = self.states
+        for start in range(0, len(states.rows), _STRIDE):
+            part = slice(start, start + _STRIDE)
+            values = np.float32(1) if states.values is None else np.abs(states.values[part])
+            np.maximum.at(scales, states.rows[part], values)
+        if self.vectors is not None and self.vector_rows is not None:
+            largest = np.maximum(self.vectors.max(0, initial=0), -self.vectors.min(0, initial=0))
+            known = self.vector_rows >= 0
+            np.maximum.at(scales, self.vector_rows[known], largest[known])
+        return scales

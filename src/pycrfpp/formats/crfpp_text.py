@@ -1,6 +1,6 @@
 """CRF++'s text model: a header, labels, template lines, `ID NAME` lines and the weights.
 
-An empty line stands between the five blocks.
+An empty line stands between the five sections.
 """
 
 import codecs
@@ -12,6 +12,7 @@ import numpy as np
 from pycrfpp.errors import ModelError
 from pycrfpp.formats import _lines, _trie, crfpp, padding
 from pycrfpp.parameters import Outline, Parameters
+from pycrfpp.support.arrays import offsets_of, spans
 from pycrfpp.text.strings import Strings
 
 _START = b"version:"
@@ -19,7 +20,7 @@ _HEAD = re.compile(
     rb"version:[ \t]*%d\ncost-factor:.*\nmaxid:[ \t]*(?P<weights>\d{1,10})\nxsize:.*\n\n"
     rb"(?P<labels>(?:.+\n)++)\n(?P<lines>(?:.+\n)++)\n" % crfpp.VERSION
 )
-_WEIGHTS_AT_ONCE = 1 << 15
+_WEIGHTS_AT_ONCE = 1 << 15  # under a megabyte of text
 
 
 def recognises(head: bytes) -> bool:
@@ -34,18 +35,24 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 def write(parameters: Parameters, file: BinaryIO) -> None:
     parameters = padding.converted(parameters, wapiti=False)
     assert parameters.template
-    weights = parameters.weights.matrix().reshape(-1)
-    if not len(weights):  # CRF++ takes a count of 0, here and for the columns, to be missing
-        weights = np.zeros(len(parameters.labels), np.float32)
+    matrix, labels = parameters.weights.matrix(), len(parameters.labels)
+    names, places = crfpp.Features.joined(crfpp.features_of(parameters))
+    # Features are numbered in the order of their names. CRF++ does that after a cut-off, and some
+    # readers, such as HanLP's, rely on it and ignore the ids.
+    order = _trie.sorted_order(names)
+    row_counts = np.where(order < len(parameters.edges), labels, 1)
+    rows, ids = spans(places[order] // labels, row_counts), np.empty_like(places)
+    ids[order] = offsets_of(row_counts)[:-1] * labels
+    if not len(rows):  # CRF++ takes a count of 0, here and for the columns, to be missing
+        matrix, rows = np.zeros((1, labels), np.float32), np.zeros(1, np.int64)
     header = b"version: %d\ncost-factor: 1\nmaxid: %d\nxsize: %d"
-    header %= crfpp.VERSION, len(weights), max(parameters.template.columns, 1)
-    for block in (header, b"\n".join(parameters.labels), bytes(parameters.template)):
-        file.write(block + b"\n\n")
-    names, ids = crfpp.Features.joined(crfpp.features_of(parameters))
-    file.write(_lines.format_features(names, ids, _trie.sorted_order(names)).data)
-    file.write(b"\n")
-    for start in range(0, len(weights), _WEIGHTS_AT_ONCE):
-        file.write(_lines.format_weights(weights[start : start + _WEIGHTS_AT_ONCE]).data)
+    header %= crfpp.VERSION, matrix.size, max(parameters.template.columns, 1)
+    for section in (header, b"\n".join(parameters.labels), bytes(parameters.template)):
+        file.write(section + b"\n\n")
+    file.writelines([_lines.format_features(names, ids, order).data, b"\n"])
+    for start in range(0, len(rows), step := 1 + _WEIGHTS_AT_ONCE // labels):
+        weights = matrix.take(rows[start : start + step], axis=0)
+        file.write(_lines.format_weights(weights.reshape(-1)).data)
 
 
 def read(data: memoryview, threads: int | None = None) -> Parameters:
@@ -61,7 +68,7 @@ def read(data: memoryview, threads: int | None = None) -> Parameters:
         )
     if 2 * int(head["weights"]) > len(data):
         raise ModelError("it is cut short")
-    labels, lines = (bytes(head[block]).split(b"\n")[:-1] for block in ("labels", "lines"))
+    labels, lines = (bytes(head[name]).split(b"\n")[:-1] for name in ("labels", "lines"))
     text = np.frombuffer(data, np.uint8)
     ids, starts, stops, end = _lines.parse_features(text, head.end())
     weights = _lines.parse_weights(text, end, int(head["weights"]))

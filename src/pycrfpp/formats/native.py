@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import zlib
+from itertools import chain, takewhile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -29,6 +30,8 @@ _TYPES = {
     "weights.lengths": _LENGTH_TYPES,
     "weights.columns": ("<u2",),
     "permitted": ("|u1",),
+    "scales.features": ("<u4",),
+    "scales.values": ("<f4",),
 }
 
 
@@ -41,15 +44,17 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
-    arrays = _arrays(parameters)
+    arrays, extras = _arrays(parameters), _extra_arrays(parameters)
     header = {
         "encoding": parameters.encoding,
         "training": dict(parameters.training),
-        "arrays": [[name, array.dtype.str, len(array)] for name, array in arrays.items()],
+        "arrays": _listed(arrays),
     }
+    if extras:
+        header["extra_arrays"] = _listed(extras)
     parts: list[Any] = [json.dumps(header, sort_keys=True).encode()]
     size = _START.size + len(parts[0])
-    for array in arrays.values():
+    for array in (arrays | extras).values():
         parts += [bytes(-size % _ALIGNMENT), array.data]
         size += len(parts[-2]) + array.nbytes
     checksum = 0
@@ -84,6 +89,18 @@ def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
     return arrays
 
 
+def _extra_arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
+    """Return the arrays that tagging does not need. They come last, so a reader may skip them."""
+    if parameters.scales is None:
+        return {}
+    features = np.flatnonzero(parameters.scales != 1).astype(np.uint32)
+    return {"scales.features": features, "scales.values": parameters.scales[features]}
+
+
+def _listed(arrays: dict[str, NDArray[Any]]) -> list[Any]:
+    return [[name, array.dtype.str, len(array)] for name, array in arrays.items()]
+
+
 def _lengths(offsets: Longs) -> NDArray[Any]:
     lengths = np.diff(offsets)
     return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
@@ -99,9 +116,10 @@ def read(data: memoryview, threads: int | None = None) -> Parameters:
         raise ModelError("its checksum is wrong, so it is damaged or cut short")
     end = _START.size + header_size
     try:
-        header = json.loads(bytes(data[_START.size : end]))
+        header = dict(json.loads(bytes(data[_START.size : end])))
         arrays = {}
-        for name, kind, count in header["arrays"]:
+        extras = takewhile(lambda entry: entry[0] in _TYPES, header.get("extra_arrays", ()))
+        for name, kind, count in chain(header["arrays"], extras):
             if kind not in _TYPES[name] or count < 0:
                 raise ValueError(name)
             end += -end % _ALIGNMENT
@@ -110,7 +128,7 @@ def read(data: memoryview, threads: int | None = None) -> Parameters:
         return parameters_of(header, arrays)
     except ModelError:
         raise
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ModelError(f"its contents are malformed ({error})") from None
 
 
@@ -125,14 +143,18 @@ def parameters_of(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Pa
 
     labels = tuple(strings("labels"))
     offsets = offsets_of(arrays["weights.lengths"]) if "weights.lengths" in arrays else None
-    permitted = arrays.get("permitted")
+    permitted, states, scales = arrays.get("permitted"), strings("states"), None
+    if "scales.features" in arrays:
+        scales = np.ones(len(states), np.float32)
+        scales[arrays["scales.features"]] = arrays["scales.values"]
     return Parameters(
         labels,
         Template.of_model(strings("template")) if "template.text" in arrays else None,
-        strings("states"),
+        states,
         strings("edges"),
         Weights(len(labels), arrays["weights.values"], offsets, arrays.get("weights.columns")),
         for_cells(header["encoding"]),
         None if permitted is None else permitted.reshape(-1, len(labels)) != 0,
         dict(header["training"]),
+        scales,
     )

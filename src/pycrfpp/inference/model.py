@@ -12,7 +12,7 @@ import numpy as np
 from pycrfpp import formats, migration
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of
-from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
@@ -26,7 +26,7 @@ from pycrfpp.support.settings import require_count
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
 from pycrfpp.text.blocks import Path
-from pycrfpp.text.encodings import for_cells
+from pycrfpp.text.encodings import for_cells, shown
 
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]
@@ -169,6 +169,8 @@ class Model:
     def _encode(self, chunk: Chunk, allowed: list[Any] | None) -> Corpus:
         batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
         corpus = self.predictor.encode(batch)
+        if corpus.vector_rows is not None and "" not in self._vector_sizes:
+            self._refuse_nameless_columns(batch, corpus)
         if allowed is not None:
             parts, lengths = [], np.diff(corpus.sequences).tolist()
             for number, (given, length) in enumerate(zip(allowed, lengths, strict=True)):
@@ -179,6 +181,17 @@ class Model:
                     raise DataError(f"{chunk.where(number)}: {error}") from None
             corpus.bonus = as_scores(np.concatenate(parts))
         return corpus
+
+    def _refuse_nameless_columns(self, batch: Batch, corpus: Corpus) -> None:
+        """A bare matrix matches nothing in a model of named features, such as a data frame's."""
+        assert batch.vector_names is not None
+        numbered = batch.vector_names[0] == b"0" and not len(corpus.states.rows)
+        if numbered and np.all(corpus.vector_rows == -1) and len(self._parameters.states):
+            example = shown(self._parameters.states[0])
+            raise DataError(
+                f"the model's features have names, such as {example}, but these columns have only "
+                "numbers. Pass a data frame or dicts, as in training"
+            )
 
     def _tag(self, chunk: Chunk, allowed: list[Any] | None, by: By) -> list[list[str]]:
         if by not in ("path", "marginal"):

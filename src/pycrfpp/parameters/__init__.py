@@ -11,7 +11,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bools, Longs
+from pycrfpp.support.arrays import Bools, Floats, Longs
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 
@@ -28,8 +28,10 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """With L labels and E edge features, edge feature e has weight rows e * L + previous label,
-    and node feature s has row E * L + s. Checked once here, and read-only from then on.
+    """A model's labels, features and weights. They are checked once, and then are read-only.
+
+    The weights are a matrix with a column for each of the L labels. With E edge features, edge
+    feature e has the rows e * L + previous label, and node feature s has the row E * L + s.
     """
 
     labels: tuple[bytes, ...]
@@ -40,6 +42,9 @@ class Parameters:
     encoding: str | None = None  # None if nobody said, and then UTF-8 is assumed
     permitted: Bools | None = None  # [L + 2, L] transitions, then first labels, then last labels
     training: Mapping[str, Any] = field(default_factory=dict)  # a record that JSON can hold
+    # [states] the largest absolute value that each node feature had in training. It is None if
+    # nobody recorded it, and with a template, whose features all have the value 1.
+    scales: Floats | None = None
 
     def __post_init__(self) -> None:
         count = len(self.labels)
@@ -53,7 +58,12 @@ class Parameters:
             raise ModelError("the number of weights does not fit the features and labels")
         if self.permitted is not None and self.permitted.shape != (count + 2, count):
             raise ModelError("the constraints do not fit the labels")
-        owned = [self.permitted, self.weights.values, self.weights.offsets, self.weights.columns]
+        if self.scales is not None:
+            usable = (self.scales >= 0) & (self.scales <= limits.VALUE)
+            if self.scales.shape != (len(self.states),) or not usable.all():
+                raise ModelError("the scales do not fit the features")
+        weights = self.weights
+        owned = [self.permitted, self.scales, weights.values, weights.offsets, weights.columns]
         for array in owned + [a for s in (self.states, self.edges) for a in (s.text, s.offsets)]:
             if array is not None:
                 array.flags.writeable = False
@@ -82,6 +92,7 @@ class Parameters:
             states=self.states.take(states),
             edges=self.edges.take(edges),
             weights=self.weights.take(rows),
+            scales=None if self.scales is None else self.scales[states],
         )
 
     def without_zeros(self) -> Self:

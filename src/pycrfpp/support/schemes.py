@@ -11,13 +11,15 @@ first token of each sequence and then the number of tokens.
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.errors import OptionError
-from pycrfpp.support.arrays import Bools, Ints, Longs
+from pycrfpp.support.arrays import Bools, Ints, Longs, offsets_of
+from pycrfpp.support.arrays import spans as ranges
 
 
 class Scheme(NamedTuple):
@@ -59,8 +61,8 @@ _PATTERNS = {
 _GROBID_OUTSIDE = ("<other>", "I-<other>")  # GROBID's own scores leave these out too
 _NUMBERED = re.compile(r"[BM]\d")  # finer schemes for words number their middles: B B2 B3 M E
 
-# Enough tokens to tell schemes apart. More would only slow the start of training.
-_SAMPLE_TOKENS = 100_000
+# Detection looks at about so many tokens, spread over the data. They hold hundreds of spans.
+_SAMPLE_TOKENS = 10_000
 
 
 def scheme_named(name: str) -> Scheme:
@@ -77,14 +79,16 @@ class Spans(NamedTuple):
     stops: Longs
 
     def take(self, chosen: Bools) -> "Spans":
-        return Spans(*(part[chosen] for part in self))
+        numbers = np.flatnonzero(chosen)
+        return Spans(*(part[numbers] for part in self))
 
     def placed_in(self, others: "Spans") -> tuple[Bools, Bools]:
         """Return which spans have both ends among `others`, and which have the type as well."""
-        at = np.searchsorted(others.starts, self.starts)
-        types, starts, stops = (np.append(part, -1)[at] for part in others)
-        placed = (starts == self.starts) & (stops == self.stops)
-        return placed, placed & (types == self.types)
+        size = max(self.stops.max(initial=0), others.stops.max(initial=0))
+        type_at, stop_at = np.zeros((2, size), np.int64)  # of the span that starts at each token
+        type_at[others.starts], stop_at[others.starts] = others.types, others.stops
+        placed = stop_at[self.starts] == self.stops
+        return placed, placed & (type_at[self.starts] == self.types)
 
 
 class Tagset:
@@ -106,6 +110,12 @@ class Tagset:
         self._types = np.array([numbers[kind] if mark else -1 for mark, kind in parts] + [-1])
         self._marks = np.array([mark for mark, _ in parts] + [""])
         self._opens, self._closes = self._having("BSU"), self._having("ELSU")
+        # What each label may do in a well-formed labelling.
+        _, single, first, middle, last, adjacent = scheme
+        self._may_begin = self._having((single, first)) | (self._types < 0)
+        self._may_end = self._having((single, last, adjacent)) | (self._types < 0)
+        self._may_continue = self._having((middle, last, adjacent))
+        self._may_be_continued = self._having((first, middle, adjacent))
 
     @classmethod
     def named(cls, labels: Sequence[str], name: str) -> "Tagset":
@@ -144,7 +154,8 @@ class Tagset:
         breaks[sequences] = True
         cuts = np.flatnonzero(breaks)
         found = Spans(types[cuts[:-1]], cuts[:-1], cuts[1:])
-        found = found.take(found.types >= 0)
+        if self.outside:
+            found = found.take(found.types >= 0)
         return self._well_formed(found, self._marks[labels], sequences) if strict else found
 
     def _well_formed(self, found: Spans, marks: NDArray[np.str_], sequences: Longs) -> Spans:
@@ -161,14 +172,9 @@ class Tagset:
         return found.take((found.starts < found.stops) & ~dropped)
 
     def _may_follow(self, before: Longs, after: Longs) -> Bools:
-        scheme, outside = self.scheme, self._types < 0
-        ends = outside | self._having((scheme.single, scheme.last, scheme.adjacent))
-        begins = outside | self._having((scheme.single, scheme.first))
-        goes_on = self._having((scheme.first, scheme.middle, scheme.adjacent))
-        continues = self._having((scheme.middle, scheme.last, scheme.adjacent))
-        same_type = self._types[before] == self._types[after]
-        within = goes_on[before] & continues[after] & same_type
-        result: Bools = within | (ends[before] & begins[after])
+        in_one_span = self._may_be_continued[before] & self._may_continue[after]
+        in_one_span &= self._types[before] == self._types[after]
+        result: Bools = in_one_span | (self._may_end[before] & self._may_begin[after])
         return result
 
     def permitted(self) -> Bools:
@@ -179,7 +185,7 @@ class Tagset:
 
     def violations(self, labels: Ints, sequences: Longs) -> int:
         """Count the ill-formed transitions. A negative label is unknown, and fits anywhere."""
-        chain = np.insert(labels, sequences, len(self.labels)).astype(np.int64)
+        chain = np.insert(labels.astype(np.int64), sequences, len(self.labels))
         known = (chain[:-1] >= 0) & (chain[1:] >= 0)
         return int(np.count_nonzero(~self._may_follow(chain[:-1][known], chain[1:][known])))
 
@@ -248,7 +254,8 @@ def _marks_for(spans: Spans, sequences: Longs, scheme: Scheme) -> NDArray[np.str
     return marks
 
 
-def candidates(labels: Sequence[str]) -> list[Tagset]:
+@lru_cache(maxsize=256)
+def candidates(labels: tuple[str, ...]) -> list[Tagset]:
     """Return the readings that the names of the labels allow, the likeliest first."""
     fields = [found for label in labels if (found := _PATTERNS[GROBID].fullmatch(label))]
     begun = [bool(found["mark"]) for found in fields]
@@ -278,13 +285,14 @@ def candidates(labels: Sequence[str]) -> list[Tagset]:
 
 def detect(labels: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None:
     """Return the scheme in which labelled data is best formed, or None if it marks no spans."""
-    if not (tagsets := candidates(labels)):
+    if not (tagsets := candidates(tuple(labels))):
         return None
-    if len(gold) > _SAMPLE_TOKENS:
-        gold = gold[:_SAMPLE_TOKENS]
-        sequences = np.append(sequences[sequences < _SAMPLE_TOKENS], _SAMPLE_TOKENS)
-    violations = [tagset.violations(gold, sequences) for tagset in tagsets]
-    best = tagsets[int(np.argmin(violations))]
+    if (stride := len(gold) // _SAMPLE_TOKENS) > 1:
+        starts, lengths = sequences[:-1:stride], np.diff(sequences)[::stride]
+        gold, sequences = gold[ranges(starts, lengths)], offsets_of(lengths)
+    best = tagsets[0]
+    if len(tagsets) > 1:
+        best = min(tagsets, key=lambda tagset: tagset.violations(gold, sequences))
     if best.spelling == TYPE_ONLY:
         # Some sets of part-of-speech tags have an O too. There it is not the commonest label, and
         # it is rare or stands among other single letters.
@@ -294,9 +302,9 @@ def detect(labels: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None
     if not any(best.types) and not {"B", "I"} <= best.marks:
         # A few letters, such as B and S for buy and sell, fit a scheme by chance. A segmentation
         # that begins words also ends them, and is well-formed almost everywhere.
-        unpaired = len(best.marks & {best.scheme.first, best.scheme.last}) == 1
-        if 4 * min(violations) > len(gold) or (len(best.marks) > 1 and unpaired):
-            return None
-        if "M" in best.marks and "B" not in best.marks:
+        ends = best.marks & {best.scheme.first, best.scheme.last}
+        unpaired = len(ends) == 1 and len(best.marks) > 1
+        unbegun = "M" in best.marks and "B" not in best.marks
+        if unpaired or unbegun or 4 * best.violations(gold, sequences) > len(gold):
             return None
     return best

@@ -56,3 +56,14 @@ def test_a_path_stands_for_a_model(name, rest):
 def test_one_format_is_not_in_a_list():
     with pytest.raises(pycrfpp.ModelError, match="cannot hold this model"):
         pycrfpp.train("words", PLACES, fit_for="crfpp")
+
+
+@pytest.mark.parametrize(
+    "form", [lambda m: [m], lambda m: pycrfpp.Stacked(m, [2]), lambda m: [[{"v": r} for r in m]]]
+)
+def test_a_masked_value_is_not_used(form):
+    rows = np.ma.array([[1, 2], [3, 4]], mask=False)
+    assert pycrfpp.train(None, form(rows), ["AB"]).labels == ("A", "B")
+    rows[1, 0] = np.ma.masked
+    with pytest.raises(DataError, match=r"token 1, .*column 0: nan is not a number"):
+        pycrfpp.train(None, form(rows), ["AB"])

@@ -50,11 +50,11 @@ def batch_of(
 
     batch = Batch(starts, Mentions(tokens, keys, values, spell), has_text=has_text)
     if walker.vectors:
-        sizes, blocks = {} if sizes is None else sizes, {}
+        sizes, matrices = {} if sizes is None else sizes, {}
         for stem, (places, arrays) in walker.vectors.items():
             width = sizes.setdefault(to_text(stem, encoding), arrays[0].size)
-            blocks[stem] = _stack(stem, places, arrays, width, batch, start)
-        add_vectors(batch, blocks, start)
+            matrices[stem] = _stack(stem, places, arrays, width, batch, start)
+        add_vectors(batch, matrices, start)
     return batch
 
 
@@ -68,18 +68,27 @@ def merge_sizes(known: Sizes, found: Sizes) -> None:
             )
 
 
-def add_vectors(batch: Batch, blocks: dict[bytes, Floats], start: int) -> None:
+def add_vectors(batch: Batch, matrices: dict[bytes, Floats], start: int) -> None:
     """Give a batch some arrays [tokens, dimensions], whose column i is the feature stem + i."""
-    for stem, block in blocks.items():
-        if (entry := first_unusable(block)) is not None:
-            token, column = divmod(entry, block.shape[1])
+    for stem, matrix in matrices.items():
+        if (entry := first_unusable(matrix)) is not None:
+            token, column = divmod(entry, matrix.shape[1])
             where = _where(batch, token, start, stem)
-            raise unusable_value(f"{where}, column {column}", block[token, column])
-    parts = list(blocks.values())
-    names = [Strings(*numerals(stem, np.arange(blocks[stem].shape[1]))) for stem in blocks]
+            raise unusable_value(f"{where}, column {column}", matrix[token, column])
+    parts = list(matrices.values())
+    names = [Strings(*numerals(stem, np.arange(matrices[stem].shape[1]))) for stem in matrices]
     if any(names):
         batch.vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
         batch.vector_names = Strings.joined(names)
+
+
+def unmasked(values: Any) -> NDArray[Any]:
+    """Return a plain array. A masked number becomes NaN, which is later refused with its place."""
+    array = np.asarray(values)
+    is_subclass = isinstance(values, np.ndarray) and array is not values  # np.ma is slow to import
+    if is_subclass and array.dtype.kind in "fiub" and np.ma.is_masked(values):
+        return np.where(np.ma.getmask(values), np.nan, array)
+    return array
 
 
 def first_unusable(values: Floats) -> int | None:
@@ -105,12 +114,14 @@ def _stack(
                 f"not {array.dtype} of shape {array.shape}"
             )
     with np.errstate(over="ignore"):
+        if set(map(type, arrays)) != {np.ndarray}:
+            arrays = list(map(unmasked, arrays))
         rows = np.concatenate(arrays, dtype=np.float32).reshape(len(arrays), width)
     if len(rows) == batch.tokens:
         return rows
-    block = np.zeros((batch.tokens, width), np.float32)
-    block[tokens] = rows
-    return block
+    matrix = np.zeros((batch.tokens, width), np.float32)
+    matrix[tokens] = rows
+    return matrix
 
 
 def _where(batch: Batch, token: int, start: int, stem: bytes) -> str:

@@ -12,7 +12,7 @@ from pycrfpp.features._items import numerals
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.corpus import Batch, Mentions
 from pycrfpp.features.frames import Frame, is_frame
-from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unusable_value
+from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unmasked, unusable_value
 from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place
@@ -35,7 +35,7 @@ class Stacked(Sequence[Any]):
         if is_frame(rows):
             self.rows = Frame.of(rows)
         elif hasattr(rows, "__array__"):
-            self.rows = np.asarray(rows)
+            self.rows = unmasked(rows)
         count = rows.shape[0] if is_sparse(rows) else len(rows)
         if sizes.ndim != 1 or (len(sizes) and (sizes.dtype.kind not in "iu" or sizes.min() < 0)):
             raise DataError("the lengths must be a list of whole numbers that are not negative")
@@ -97,17 +97,17 @@ def matrix_batch(sequences: Sequence[Any], start: int, sizes: Sizes) -> Batch | 
     with np.errstate(over="ignore"):
         if is_sparse(rows):
             return Batch(starts, _mentions(rows, starts, start))
-        block = np.require(rows, np.float32, ["C", "A", "E"])
-    if names and first_unusable(block) is not None:
+        matrix = np.require(rows, np.float32, ["C", "A", "E"])
+    if names and first_unusable(matrix) is not None:
         return None  # read as dicts, the error names the column
     no_keys, no_names = np.empty(0, np.uint64), Strings.of([])
     batch = Batch(
-        starts, Mentions(np.zeros(len(block) + 1, np.int64), no_keys, None, no_names.take)
+        starts, Mentions(np.zeros(len(matrix) + 1, np.int64), no_keys, None, no_names.take)
     )
     if names:
-        batch.vectors, batch.vector_names = block, names
+        batch.vectors, batch.vector_names = matrix, names
     else:
-        add_vectors(batch, {b"": block}, start)
+        add_vectors(batch, {b"": matrix}, start)
     return batch
 
 

@@ -328,3 +328,10 @@ def test_refusals(client, path, tmp_path):
     ]:
         with pytest.raises(error, match=message):
             train(data, **{"client": client} | options)
+
+
+def test_the_scheme_of_the_labels_is_checked_and_recorded(client):
+    data = [[["to", "O"], ["Ann", "I-x"], ["Bob", "B-x"]]] * 8
+    with pytest.raises(OptionError, match="in the IOB1 scheme"):
+        train(data, template="words", scheme="BIO", client=client)
+    assert train(data, template="words", client=client).training["label_scheme"] == "IOB1"

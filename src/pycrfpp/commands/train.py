@@ -31,7 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("model", metavar="MODEL", help="the file to write")
     parser.add_argument(
-        "--format", choices=formats.WRITERS, default="pycrfpp", help="of MODEL (default: pycrfpp)"
+        "--format",
+        choices=formats.WRITERS,
+        default="pycrfpp",
+        help="the format of MODEL (default: pycrfpp)",
     )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score as training goes")
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this model's weights")

@@ -20,7 +20,7 @@ from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.problem import Loss, Problem, value_moments
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, Ints, Longs
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
@@ -40,6 +40,7 @@ class Dataset:
     vector_sizes: Sizes
     guess: Callable[[Problem], Floats] | None = None  # gives a better start than zeros
     dialect: Dialect = field(default_factory=Dialect)
+    label_sample: tuple[Ints, Longs] | None = None  # some labelled sequences, if there is no corpus
 
     @property
     def model_weights(self) -> int:

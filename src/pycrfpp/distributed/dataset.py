@@ -1,4 +1,4 @@
-"""Make a dataset whose corpus is on a cluster. The driver sees only counts and names."""
+"""Make a dataset whose corpus is on a cluster. The driver never holds the features."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -67,8 +67,19 @@ def cluster_dataset(
     guess = partial(mean_of_shards, loss, shards)
     if not template:
         vocabulary.scales = _scales(cluster, shards, layout.rows)
+    first = next(iter(shards))
+    sample = cluster.result(cluster.submit(first, tasks.label_sample, shards[first][0]))
     return Dataset(
-        vocabulary, layout, loss, None, *sizes, moments, featurizer.vector_sizes, guess, dialect
+        vocabulary,
+        layout,
+        loss,
+        None,
+        *sizes,
+        moments,
+        featurizer.vector_sizes,
+        guess,
+        dialect,
+        sample,
     )
 
 

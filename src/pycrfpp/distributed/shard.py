@@ -27,6 +27,7 @@ from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.problem import Evaluation, value_moments
 from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, Longs, realigned
+from pycrfpp.support.schemes import sample
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.blocks import Block
@@ -150,6 +151,11 @@ def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources
 
 def pairs_of(shard: Shard) -> Pairs | None:
     return shard.pairs
+
+
+def label_sample(shard: Shard) -> tuple[Ints, Longs]:
+    assert shard.corpus.labels is not None
+    return sample(shard.corpus.labels, shard.corpus.sequences)
 
 
 def scales_of(shard: Shard, rows: int) -> Floats:

@@ -283,13 +283,19 @@ def candidates(labels: tuple[str, ...]) -> list[Tagset]:
     return [Tagset(labels, scheme) for scheme in schemes if len(marks - scheme.marks) == fewest]
 
 
+def sample(labels: Ints, sequences: Longs) -> tuple[Ints, Longs]:
+    """Return enough whole sequences to detect a scheme from."""
+    if (stride := len(labels) // _SAMPLE_TOKENS) <= 1:
+        return labels, sequences
+    starts, lengths = sequences[:-1:stride], np.diff(sequences)[::stride]
+    return labels[ranges(starts, lengths)], offsets_of(lengths)
+
+
 def detect(labels: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None:
     """Return the scheme in which labelled data is best formed, or None if it marks no spans."""
     if not (tagsets := candidates(tuple(labels))):
         return None
-    if (stride := len(gold) // _SAMPLE_TOKENS) > 1:
-        starts, lengths = sequences[:-1:stride], np.diff(sequences)[::stride]
-        gold, sequences = gold[ranges(starts, lengths)], offsets_of(lengths)
+    gold, sequences = sample(gold, sequences)
     best = tagsets[0]
     if len(tagsets) > 1:
         best = min(tagsets, key=lambda tagset: tagset.violations(gold, sequences))

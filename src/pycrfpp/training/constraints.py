@@ -19,15 +19,18 @@ def tagset_of(dataset: Dataset, scheme: str | None) -> Tagset | None:
     """Return the scheme that the training labels are in. Refuse a `scheme` that they are not in."""
     labels, corpus = label_names(dataset), dataset.corpus
     named = Tagset.named(labels, scheme) if scheme and scheme != NO_SCHEME else None
-    if corpus is None:  # a cluster holds the labels
-        return named
-    assert corpus.labels is not None
-    found = detect(labels, corpus.labels, corpus.sequences)
-    if named and (count := named.violations(corpus.labels, corpus.sequences)):
-        if found and found.violations(corpus.labels, corpus.sequences) < count:
+    if corpus is None:  # a cluster holds it
+        assert dataset.label_sample
+        gold, among = dataset.label_sample, "a sample of the training labels"
+    else:
+        assert corpus.labels is not None
+        gold, among = (corpus.labels, corpus.sequences), "the training labels"
+    found = detect(labels, *gold)
+    if named and (count := named.violations(*gold)):
+        if found and found.violations(*gold) < count:
             named.require_compatible(found)
         warn(
-            f"{count:,} of the training labels break the {scheme} scheme, "
+            f"{count:,} of {among} break the {scheme} scheme, "
             "and the model will never give such labellings"
         )
     return named or found

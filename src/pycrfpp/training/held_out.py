@@ -88,7 +88,7 @@ class Answers:
         if weights is not None:
             self._weights *= np.repeat(weights, np.diff(sequences))
         if sets is not None:  # a token that may have any label is not scored
-            self._weights[self._partial] *= ~sets.all(axis=1)[-1 - gold[self._partial]]
+            self._weights[self._partial] *= (~sets).sum(axis=1)[-1 - gold[self._partial]] > 0
         self._spans = tagset.spans(gold, sequences) if tagset else None
 
     def score(self, predicted: Ints) -> Score:

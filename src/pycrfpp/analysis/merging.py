@@ -47,7 +47,7 @@ def merge(models: Iterable[Model]) -> Model:
     record |= {
         name: part.training[name] for part in parts for name in _INHERITED if name in part.training
     }
-    if sizes:  # tagging holds to them
+    if sizes:  # tagging checks its input against them
         record["vector_sizes"] = sizes
     scales = _largest_scales(parts, state_numbers, len(states))
     features = first.labels, first.template, states, edges, weights
@@ -66,7 +66,8 @@ def _largest_scales(parts: list[Parameters], places: list[Longs], size: int) -> 
 
 def _shared_encoding(parts: list[Parameters]) -> str | None:
     encodings = {part.encoding for part in parts} - {None}
-    if len(encodings) == 1:  # those that record none are taken to share it, if their macros can
+    if len(encodings) == 1:
+        # A model that records no encoding is taken to share this one, if its template allows that.
         (named,) = encodings
         encodings = {
             with_encoding(part, named, f"model {number}").encoding
@@ -88,7 +89,7 @@ def _shared_sizes(models: list[Model]) -> Sizes:
 
 
 def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs:
-    """Return the first model's number for each label of another, which must be of its kind."""
+    """Check that two models can be merged. Return the first model's number for each label."""
 
     def refusal(cause: str) -> ModelError:
         return ModelError(f"cannot merge model {number} with model 1: {cause}")

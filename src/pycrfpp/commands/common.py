@@ -23,7 +23,10 @@ def add_settings(
     only: Iterable[str] | None = None,
     renamed: dict[str, str] | None = None,
 ) -> None:
-    """Add an option for each field, or for those in `only`. `renamed` gives other long names."""
+    """Add a command-line option for each field of `settings`, or for those named in `only`.
+
+    `renamed` maps a field's name to the long option that is to stand for it.
+    """
     fields = {field.name: field for field in dataclasses.fields(settings)}
     for field in (fields[name] for name in only or fields):
         details, kind = field.metadata, kind_of(field)

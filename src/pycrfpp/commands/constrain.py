@@ -1,6 +1,6 @@
 """Write a model that never gives certain transitions, first labels or last labels.
 
-Its earlier constraints stay. Only our own format can hold constraints.
+The constraints that MODEL already has are kept. Only our own format can hold constraints.
 
 example: pycrfpp constrain --scheme BIO --forbid B-PER B-PER names.crf strict.crf
 """

@@ -39,7 +39,7 @@ class Trial:
 class Tuning:
     """What `tune` returns."""
 
-    c: float  # the best by F1, or by accuracy if there is no F1; of equals the smallest
+    c: float  # the best by F1, or by accuracy if there is no F1; the smallest in a tie
     accuracies: dict[float, float]  # the share of held-out tokens that each C tags right
     model: Model  # trained on all the training data with the best C
     f1s: dict[float, float] | None = None  # of each C, if the labels mark spans or words
@@ -117,7 +117,8 @@ def _fits(
         fit = Fit(dataset, options, dev if options.patience else None)
         values = fit.iterate(start, workers)
         yield fit, values
-        # Only a run to a convex problem's minimum ends the same wherever it starts.
+        # The next fit may start here only if its result does not depend on the start, that is, if
+        # it runs to the minimum of a convex objective.
         convex = options.algorithm == "crf" and not (options.unknown or options.either)
         start = values if convex and not (options.patience or options.max_iterations) else None
 

@@ -59,6 +59,7 @@ def test_the_command_names_the_scheme_and_takes_another():
         ("B-x I-x O B-y", "BIO"),
         ("B-x OTHER", "BIO"),
         ("B I O X", "BIO"),
+        ("B-x I-x O B-y B-x O E-y", "BIO"),
         ("I-x B-x O I-y I-y", "IOB1"),
         ("I-x O I-y", "IO"),
         ("I-<x> O I-<y>", "IO"),

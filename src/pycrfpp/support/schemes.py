@@ -297,6 +297,8 @@ def detect(labels: Sequence[str], gold: Ints, sequences: Longs) -> Tagset | None
         return None
     gold, sequences = sample(gold, sequences)
     best = tagsets[0]
+    if any(best.types) and best.marks > {"B", "I"} and best.violations(gold, sequences):
+        tagsets = [*tagsets, Tagset(labels, SCHEMES["BIO"])]  # the other marks may be a few typos
     if len(tagsets) > 1:
         best = min(tagsets, key=lambda tagset: tagset.violations(gold, sequences))
     if best.spelling == TYPE_ONLY:

@@ -8,7 +8,7 @@ import threading
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any, cast
@@ -144,10 +144,10 @@ class Cluster:
         return self.submit(shard, _held, value)
 
     def compute_each(
-        self, function: Callable[..., object], arguments: list[tuple[object, ...]]
+        self, function: Callable[..., object], arguments: Iterable[tuple[object, ...]]
     ) -> list[Future]:
         """Call a function on each tuple of partitions, as one graph, so shared tasks run once."""
-        delayed: Any = dask.delayed
+        delayed = cast(Any, dask).delayed
         with self._watched():
             return list(self._client.compute([delayed(function)(*each) for each in arguments]))
 

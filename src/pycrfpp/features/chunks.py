@@ -140,7 +140,7 @@ def paired_labels(gold: Iterable[Any], predicted: Iterable[Any]) -> tuple[list[A
     A gold labelling may be a string of one-letter labels. A predicted one may not, or else two
     flat lists of labels would be scored letter by letter.
     """
-    truths, guesses, missing = [], [], object()
+    truths, guesses, missing = list[Any](), list[Any](), object()
     for truth, guess in zip_longest(settled(gold), settled(predicted), fillvalue=missing):
         if truth is not missing:
             truths.append(truth)

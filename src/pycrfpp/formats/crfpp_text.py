@@ -41,7 +41,8 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     # readers, such as HanLP's, rely on it and ignore the ids.
     order = _trie.sorted_order(names)
     row_counts = np.where(order < len(parameters.edges), labels, 1)
-    rows, ids = spans(places[order] // labels, row_counts), np.empty_like(places)
+    rows = spans(places[order].astype(np.int64) // labels, row_counts)
+    ids = np.empty_like(places)
     ids[order] = offsets_of(row_counts)[:-1] * labels
     if not len(rows):  # CRF++ takes a count of 0, here and for the columns, to be missing
         matrix, rows = np.zeros((1, labels), np.float32), np.zeros(1, np.int64)

@@ -115,3 +115,14 @@ def test_a_list_that_holds_itself():
     loop += [loop, loop]
     with pytest.raises(DataError, match="nested more than"):
         train(None, iter([loop]), [["A", "B"]])
+
+
+def test_a_generator_that_reaches_its_tokens_only_through_their_list():
+    def sequences():
+        tokens = [{"a": {}} for _ in range(LENGTH)]
+        for bits in BITS:
+            for place, bit in enumerate(bits):
+                tokens[place]["a"]["w"] = str(bit)
+            yield tokens
+
+    assert train(None, sequences(), LABELS).tag_many(sequences()) == LABELS

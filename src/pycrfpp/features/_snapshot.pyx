@@ -6,6 +6,7 @@ iterators that `itertools.groupby` yields.
 """
 
 from cpython.dict cimport PyDict_Copy, PyDict_Next
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
 
 from collections.abc import Mapping
@@ -15,6 +16,9 @@ import numpy as np
 from pycrfpp.errors import DataError
 from pycrfpp.features.frames import Frame, is_frame
 
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject* item)
+
 cdef object NDARRAY = np.ndarray, SCALAR = np.generic
 cdef enum:
     DEEPEST = 64  # more than any token may have; it stops at a list that holds itself
@@ -23,6 +27,30 @@ cdef enum:
 def snapshot(item):
     """Return a copy that means the same as input, and shares nothing that can change."""
     return copied(item, 0)
+
+
+def snapshots(items):
+    """Yield a snapshot of each item, before the next is asked for."""
+    for item in items:
+        yield detached(<PyObject*>item, 0)
+
+
+cdef object detached(PyObject* address, int depth):
+    """Return a snapshot of an object to which the caller holds one reference.
+
+    If that is the only reference, nobody else can change the object. A list or a dict that was
+    made afresh, as most are, is then kept, and only what it shares with others is copied.
+    """
+    cdef bint is_ours = Py_REFCNT(address) == 1 and depth < DEEPEST
+    cdef Py_ssize_t i
+    item = <object>address
+    if is_ours and type(item) is dict:
+        return detach_values(item, depth + 1)
+    if is_ours and type(item) is list:
+        for i in range(len(<list>item)):
+            item[i] = detached(PyList_GET_ITEM(item, i), depth + 1)
+        return item
+    return copied(item, depth)
 
 
 cdef inline bint is_constant(item) noexcept:
@@ -37,7 +65,7 @@ cdef object copy_of(item, int depth):
     if depth > DEEPEST:
         raise DataError(f"the data is nested more than {DEEPEST} deep")
     if isinstance(item, dict):
-        return copy_of_dict(item, depth)
+        return detach_values(PyDict_Copy(item), depth)
     if isinstance(item, (list, tuple)):
         return [copied(each, depth) for each in item]
     if isinstance(item, NDARRAY):
@@ -50,7 +78,7 @@ cdef object copy_of(item, int depth):
     if isinstance(item, set) or hasattr(item, "tocsr"):
         return item.copy()
     if isinstance(item, Mapping):
-        return copy_of_dict(dict(item), depth)
+        return detach_values(dict(item), depth)
     if hasattr(item, "keys") and hasattr(item, "copy"):  # a pandas Series
         return item.copy()
     if np.iterable(item):
@@ -58,15 +86,15 @@ cdef object copy_of(item, int depth):
     return float(item) if getattr(item, "shape", None) == () else item  # a tensor's element
 
 
-cdef object copy_of_dict(item, int depth):
+cdef object detach_values(entries, int depth):
+    """Replace each value of a dict that is ours by its snapshot."""
     cdef Py_ssize_t position = 0
     cdef PyObject* key
     cdef PyObject* value
-    copy = PyDict_Copy(item)
-    while PyDict_Next(copy, &position, &key, &value):  # values may be replaced meanwhile
+    while PyDict_Next(entries, &position, &key, &value):  # it allows values to be replaced
         if not is_constant(<object>value):
-            copy[<object>key] = copy_of(<object>value, depth + 1)
-    return copy
+            entries[<object>key] = detached(value, depth)
+    return entries
 
 
 cdef object copy_of_array(array, int depth):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.errors import DataError
-from pycrfpp.features._snapshot import snapshot
+from pycrfpp.features._snapshot import snapshots
 from pycrfpp.features.frames import is_frame
 from pycrfpp.features.matrices import Stacked, is_matrix, is_sparse
 from pycrfpp.support.arrays import split_evenly
@@ -77,12 +77,12 @@ def settled(items: Iterable[Any]) -> Iterable[Any]:
 
     A list holds all its items at once, so they need no copy, unless they are generators.
     """
-    if isinstance(items, list | tuple):
+    if isinstance(items, list | tuple | np.ndarray) or hasattr(items, "iloc"):  # or a pandas Series
         if not any(issubclass(kind, Iterator) for kind in set(map(type, items))):
             return items
     elif isinstance(items, Stacked):
         return items
-    return map(snapshot, items)
+    return snapshots(items)
 
 
 def _parts_of(

@@ -1,6 +1,5 @@
 """Our own format: a JSON header and aligned arrays, under a checksum. See docs/model-format.md."""
 
-import io
 import json
 import struct
 import zlib
@@ -44,6 +43,15 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
+    file.writelines(_parts(parameters))
+
+
+def to_bytes(parameters: Parameters) -> bytes:
+    return b"".join(_parts(parameters))
+
+
+def _parts(parameters: Parameters) -> list[Any]:
+    """Return the pieces of the file, without copying the large arrays."""
     arrays, extras = _arrays(parameters), _extra_arrays(parameters)
     header = {
         "encoding": parameters.encoding,
@@ -60,13 +68,7 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
-    file.writelines([_START.pack(MAGIC, VERSION, checksum, len(parts[0])), *parts])
-
-
-def to_bytes(parameters: Parameters) -> bytes:
-    file = io.BytesIO()
-    write(parameters, file)
-    return file.getvalue()
+    return [_START.pack(MAGIC, VERSION, checksum, len(parts[0])), *parts]
 
 
 def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:

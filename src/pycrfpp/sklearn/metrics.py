@@ -61,7 +61,8 @@ def _over_tokens(
         options["labels"] = _as_text(list(options["labels"]))
     if "pos_label" in options:
         (options["pos_label"],) = _as_text([options["pos_label"]])
-    sides = _as_text(flatten(truths)), _as_text(flatten(guesses))
+    # Given lists, scikit-learn would convert them to arrays several times.
+    sides = [np.array(_as_text(flatten(side))) for side in (truths, guesses)]
     return metric(*sides, sample_weight=sample_weight, **options)
 
 

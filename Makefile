@@ -12,8 +12,8 @@ ACTIVATED := PATH="$(abspath $(BIN)):$$PATH"
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 CYTHON := $(shell find src -name '*.pyx' -o -name '*.px[di]')
 HEADERS := $(shell find src -name '*.h')
-EXTENSIONS := $(subst /,.,$(patsubst src/%.pyx,%,$(wildcard src/pycrfpp/*/*.pyx)))
-EXTENSIONS := $(EXTENSIONS:%._engine=%._baseline)
+EXTENSIONS := $(subst /,.,$(patsubst src/%.pyx,%,$(filter %.pyx,$(CYTHON))))
+EXTENSIONS := $(EXTENSIONS:%._float32=%._baseline)
 RECIPES := examples/recipes
 
 .PHONY: help demo test lint dist bench oracle sanitize fuzz clean

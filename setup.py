@@ -9,7 +9,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 PACKAGE = Path("src/pycrfpp")
-ENGINE = PACKAGE / "kernels/_engine.pyx"
+KERNELS = PACKAGE / "kernels/_float32.pyx"  # compiled once for each instruction set
 HEADERS = sorted(PACKAGE.rglob("*.h"))
 MSVC = sys.platform == "win32"
 
@@ -49,11 +49,11 @@ def compiled(name, source, flags=()):
 
 
 extensions = [
-    compiled(f"pycrfpp.kernels._{name}", ENGINE, flags) for name, flags in INSTRUCTION_SETS.items()
+    compiled(f"pycrfpp.kernels._{name}", KERNELS, flags) for name, flags in INSTRUCTION_SETS.items()
 ] + [
     compiled(".".join(source.relative_to("src").with_suffix("").parts), source)
-    for source in sorted(PACKAGE.glob("*/*.pyx"))
-    if source != ENGINE
+    for source in sorted(PACKAGE.rglob("*.pyx"))
+    if source != KERNELS
 ]
 
 setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

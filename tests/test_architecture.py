@@ -20,7 +20,10 @@ LAYERS = [
     "parameters",
     "features",
     "text",
-    "_lattice kernels",
+    "_scorer",
+    "_decoder",
+    "_lattice _agenda",
+    "kernels",
     "support errors limits migration version",
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
@@ -38,13 +41,13 @@ def depth_of(module):
 
 def imports():
     """Return what each module imports, even inside functions."""
-    paths = {name_of(p): p for p in SOURCE.rglob("*") if p.suffix in (".py", ".pyx", ".pxi")}
-    graph = {module: set() for module in paths}
-    for module, path in paths.items():
+    paths = [path for path in SOURCE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd", ".pxi")]
+    graph = {name_of(path): set() for path in paths}
+    for path in paths:
         for home, names in IMPORT.findall(path.read_text(encoding="utf-8")):
             for name in re.findall(r"\w+", re.sub(r" as \w+|#.*", "", names)):
                 found = [each.removeprefix("pycrfpp.") for each in (f"{home}.{name}", home)]
-                graph[module].add(next((each for each in found if each in paths), "__init__"))
+                graph[name_of(path)].add(next((e for e in found if e in graph), "__init__"))
     return graph
 
 

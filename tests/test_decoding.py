@@ -59,7 +59,7 @@ def assert_matches(decoded, scores, magnitude=1.0):
 
 def test_the_variant_under_test_is_the_one_in_use(kernel):
     decoder = model_with([[0, 0]], np.zeros((2, 2))).predictor.decoder()
-    assert type(decoder).__module__ == f"pycrfpp.kernels._{kernel}"
+    assert decoder.lattice.variant.__name__ == f"pycrfpp.kernels._{kernel}"
 
 
 @either_path
@@ -253,4 +253,4 @@ def test_a_million_tokens_against_the_leading_eigenvector():
 def test_a_variant_that_the_cpu_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("PYCRFPP_KERNEL", "sve")
     with pytest.raises(ValueError, match="this CPU runs baseline"):
-        kernels.for_labels(3)
+        kernels.variant_for(3)

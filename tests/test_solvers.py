@@ -142,20 +142,6 @@ def test_l1_leaves_exact_zeros_that_are_not_stored(solver):
     assert 0 < len(weights.values) < len(dense.values) / 2
 
 
-@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"l1_ratio": 1}])
-def test_threads_give_the_same_bytes_each_time_and_the_same_minimum(tmp_path, options):
-    corpus = make_corpus(4000, labels=20, longest=20, words=3000)
-    files, objectives = [], []
-    for number, threads in enumerate((3, 3, 1)):
-        model = train(TEMPLATE, corpus, threads=threads, **options)
-        model.save(tmp_path / str(number))
-        files.append((tmp_path / str(number)).read_bytes())
-        objectives.append(model.training["objective"])
-    assert files[0] == files[1]
-    assert files[0] != files[2], "the corpus is too small to be shared among threads"
-    assert objectives[0] == pytest.approx(objectives[2], rel=1e-3)
-
-
 @pytest.mark.parametrize("damage", [1e3, np.nan])
 def test_stochastic_passes_that_go_wrong_are_finished_by_lbfgs(monkeypatch, damage):
     def broken_cycles(problem, state, cycles=dual._cycles):

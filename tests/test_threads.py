@@ -1,19 +1,132 @@
+"""How many threads there are, and that nothing depends on it."""
+
+import math
 import os
+import threading
+import time
 
 import pytest
 
+import pycrfpp
 from pycrfpp import OptionError
-from pycrfpp.support import threads
+from pycrfpp.solvers import _dual, team
+from pycrfpp.support import cgroups, threads
+from tests.dicts import make_dicts
+from tests.helpers import TEMPLATE, make_corpus
+
+linux_only = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="cgroups are Linux's")
+V1 = {"cpu.cfs_quota_us": "250000\n", "cpu.cfs_period_us": "100000\n"}
+V1_UNLIMITED = V1 | {"cpu.cfs_quota_us": "-1\n"}
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="quotas are Linux's")
-@pytest.mark.parametrize(("quota", "expected"), [("150000 100000", 2), ("max 100000", 64)])
-def test_the_default_keeps_to_a_containers_quota(tmp_path, monkeypatch, quota, expected):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(threads, "_CPU_QUOTA", tmp_path / "cpu.max")
+def fake_groups(folder, monkeypatch, version, files, root="/"):
+    """Put the process in the group /a/b, under a hierarchy whose `root` is mounted."""
+    kind, controllers = ("cgroup", "cpu,cpuacct,memory") if version == 1 else ("cgroup2", "")
+    (folder / "cgroup").write_text(f"5:cpuset:/other\n1:{controllers}:/a/b\n")
+    (folder / "mountinfo").write_text(
+        "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+        f"37 36 0:33 {root} {folder}/top rw shared:9 - {kind} cgroup rw,{controllers}\n"
+    )
+    for group, contents in files.items():
+        (folder / "top" / group).mkdir(parents=True, exist_ok=True)
+        for name, text in contents.items():
+            (folder / "top" / group / name).write_text(text)
+    monkeypatch.setattr(cgroups, "PROCESS", folder)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("version", "files", "root", "expected"),
+    [
+        (2, {"a/b": {"cpu.max": "150000 100000\n"}}, "/", 2),
+        (2, {"a/b": {"cpu.max": "max 100000\n"}}, "/", 64),
+        (2, {"a": {"cpu.max": "50000 100000"}, "a/b": {"cpu.max": "400000 100000"}}, "/", 1),
+        (2, {"": {"cpu.max": "400000 100000"}}, "/a/b", 4),
+        (2, {"other": {"cpu.max": "50000 100000"}}, "/", 64),
+        (1, {"a/b": V1}, "/", 3),
+        (1, {"a": V1, "a/b": V1_UNLIMITED}, "/", 3),
+        (1, {"": V1}, "/a/b", 3),
+        (1, {"": V1_UNLIMITED}, "/", 64),
+    ],
+)
+def test_the_default_keeps_to_any_groups_quota(
+    tmp_path, monkeypatch, version, files, root, expected
+):
+    fake_groups(tmp_path, monkeypatch, version, files, root)
+    monkeypatch.setattr(threads, "_cpu_quota", cgroups.cpu_quota)  # without the cache
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads.thread_count(None) == expected
+
+
+@linux_only
+@pytest.mark.parametrize(("version", "name"), [(1, "memory.limit_in_bytes"), (2, "memory.max")])
+def test_a_parent_groups_memory_limit_holds(tmp_path, monkeypatch, version, name):
+    fake_groups(tmp_path, monkeypatch, version, {"a": {name: "1000\n"}, "a/b": {name: "max\n"}})
+    assert cgroups.memory_limit() == 1000
+
+
+def test_without_control_groups_there_is_no_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroups, "PROCESS", tmp_path)
+    assert cgroups.cpu_quota() == cgroups.memory_limit() == math.inf
+
+
+def saved(path, template, *data, **options):
+    pycrfpp.train(template and pycrfpp.Template(template), *data, **options).save(path / "model")
+    return (path / "model").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return make_corpus(5000, labels=20, longest=20, words=3000)  # large enough for two parts
+
+
+@pytest.mark.parametrize(
+    ("template", "options"),
+    [
+        (TEMPLATE, {}),
+        (TEMPLATE, {"l1_ratio": 1}),
+        (TEMPLATE, {"solver": "lbfgs", "max_iterations": 8}),
+        (TEMPLATE, {"unknown": "L3", "sparse": True, "max_iterations": 8}),
+        (TEMPLATE + "B1:%x[0,1]", {"max_iterations": 2}),
+        (TEMPLATE + "B1:%x[0,1]", {"solver": "lbfgs", "max_iterations": 2}),
+    ],
+)
+def test_the_model_is_the_same_on_any_number_of_threads(tmp_path, corpus, template, options):
+    options |= {"warn_at_limit": False}
+    assert len({saved(tmp_path, template, corpus, threads=n, **options) for n in (1, 2, 3)}) == 1
+
+
+def test_so_is_a_model_of_real_values_in_batches_of_many_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "_USUAL_PART", 1)
+    data = make_dicts(3000, labels=20, longest=20)
+    options = {"max_iterations": 3, "warn_at_limit": False}
+    assert len({saved(tmp_path, None, *data, threads=n, **options) for n in (1, 2, 4)}) == 1
+
+
+def test_one_thread_goes_on_alone_when_another_is_late(tmp_path, monkeypatch, corpus):
+    run, cut_short = _dual.run, []
+
+    def late(parts, thread, barrier, order, bounds):
+        time.sleep(0.05 * thread)
+        done = run(parts, thread, barrier, order, bounds)
+        cut_short.append(done < len(bounds) - 1)
+        return done
+
+    alone = saved(tmp_path, TEMPLATE, corpus, threads=1)
+    monkeypatch.setattr(_dual, "run", late)
+    assert saved(tmp_path, TEMPLATE, corpus, threads=2) == alone
+    assert any(cut_short)
+
+
+def test_a_map_does_not_wait_for_threads_that_have_not_started():
+    release = threading.Event()
+    with threads.Workers(2) as workers:
+        for _ in range(2):
+            workers.submit(release.wait, 60)
+        ran_on = workers.map(lambda _: threading.current_thread(), range(5))
+        release.set()
+    assert ran_on == [threading.current_thread()] * 5
 
 
 def test_a_request_beats_the_variable_which_beats_the_machine(monkeypatch):

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp import kernels, limits
+from pycrfpp import limits
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
 from pycrfpp.features.index import Index
 from pycrfpp.features.sources import Featurizer
+from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.parameters import Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Doubles, Floats, Ints
@@ -46,7 +47,6 @@ class Predictor:
         shared = self.edges.find_names(shared_edges(parameters.template))
         self._shared_edges = shared[shared >= 0] * np.int32(self._labels)
         self._bounds = None if parameters.permitted is None else as_scores(parameters.permitted)
-        self._kernels = kernels.for_labels(self._labels)
         self._local = threading.local()
         weights = parameters.weights  # dense rows are added several times as fast
         small = 4 * weights.rows * weights.labels <= 8 * weights.nbytes
@@ -104,7 +104,7 @@ class Predictor:
             if not 0 < factor <= limits.COST_FACTOR:
                 limit = f"{limits.COST_FACTOR:g}"
                 raise OptionError(f"the cost factor must be in (0, {limit}], not {factor}")
-            decoder = self._kernels.Decoder(self._weights, factor, self._bounds)
+            decoder = CorpusDecoder(self._weights, factor, self._bounds)
             self._local.decoder = decoder
         return decoder
 
@@ -142,7 +142,7 @@ class Predictor:
         nothing = np.empty(0, np.int32)
         featureless = Firings(np.zeros(corpus.tokens + 1, np.int64), nothing, None)
         bare = Corpus(corpus.sequences, featureless, None, nothing, bonus=bonus)
-        decoder = self._kernels.Decoder(self._weights, 1.0, self._bounds)
+        decoder = CorpusDecoder(self._weights, 1.0, self._bounds)
         return Decoded(*decoder.decode(bare, 1, False, False)).labels.reshape(-1)
 
 

@@ -1,21 +1,22 @@
-"""The numeric kernels, compiled for each instruction set, and the choice among them."""
+"""The vector kernels, compiled for each instruction set, and the choice among the variants."""
 
 import importlib
 import os
-from typing import Any
+from types import ModuleType
 
 from pycrfpp.errors import OptionError
 from pycrfpp.kernels._cpu import instruction_sets
 
 AVAILABLE = instruction_sets()
 
+_AVX2_LANES = 8  # up to this many labels, a wider vector would only carry padding
 
-def for_labels(labels: int) -> Any:
-    """Return the fastest kernel module for this many labels, or the one in PYCRFPP_KERNEL."""
+
+def variant_for(labels: int, float64: bool = False) -> ModuleType:
+    """Return the fastest variant for this many labels, or the one that PYCRFPP_KERNEL names."""
     name = os.environ.get("PYCRFPP_KERNEL")
     if not name:
-        # Up to 8 labels fit one AVX2 vector, and a wider one would only carry padding.
-        name = AVAILABLE[:2][-1] if labels <= 8 else AVAILABLE[-1]
+        name = AVAILABLE[:2][-1] if labels <= _AVX2_LANES else AVAILABLE[-1]
     elif name not in AVAILABLE:
         raise OptionError(f"PYCRFPP_KERNEL is {name!r}, but this CPU runs {', '.join(AVAILABLE)}")
-    return importlib.import_module(f"pycrfpp.kernels._{name}")
+    return importlib.import_module(f"{__name__}._{'float64' if float64 else name}")

@@ -4,7 +4,6 @@
  * compiler unrolls the loops over it; Cython cannot express that.
  */
 #pragma once
-#include <math.h>
 #include "vectors.h"
 
 #define PANEL (LANES == 16 ? 4 : 3) /* 4 rows of this many vectors fit the register file */
@@ -19,12 +18,12 @@
         else { const int vectors = (most); call; }                            \
     }
 
-INLINE void product_tile(const int rows, const int vectors, float *out, const float *left,
-                         const float *right, const int64_t *at, int64_t first, int64_t inner,
+INLINE void product_tile(const int rows, const int vectors, real *out, const real *left,
+                         const real *right, const int64_t *at, int64_t first, int64_t inner,
                          int64_t width, int64_t row_step, int64_t inner_step, int add) {
     vec sum[4][4];
-    const float *source[4];
-    float *target[4];
+    const real *source[4];
+    real *target[4];
     for (int r = 0; r < rows; r++) {
         const int64_t row = at ? at[first + r] : first + r;
         source[r] = left + row * row_step;
@@ -42,13 +41,15 @@ INLINE void product_tile(const int rows, const int vectors, float *out, const fl
         for (int v = 0; v < vectors; v++) v_store(target[r] + v * LANES, sum[r][v]);
 }
 
-/* out[r, :] (+)= sum over k < inner of left[r * row_step + k * inner_step] * right[k, :],
- * for r in at[:rows], or r < rows if `at` is NULL. `width` is a multiple of LANES. */
-static void product(float *out, const float *left, const float *right, const int64_t *at,
+/* out[r, :] = sum over k < inner of left[r * row_step + k * inner_step] * right[k, :], or with
+ * `add` +=. That is for r in at[:rows], or for r < rows if `at` is NULL. The rows of `out` and
+ * `right` are padded to `width`. A row's result does not depend on which others come with it. */
+static void product(void *out, const void *left, const void *right, const int64_t *at,
                     int64_t rows, int64_t inner, int64_t width, int64_t row_step,
                     int64_t inner_step, int add) {
-#define TILE(n) product_tile(n, vectors, out + column, left, right + column, at, r, inner, \
-                             width, row_step, inner_step, add)
+#define TILE(n) product_tile(n, vectors, (real *)out + column, (const real *)left,       \
+                             (const real *)right + column, at, r, inner, width, row_step, \
+                             inner_step, add)
     FOR_PANELS(width, LANES, PANEL, {
         int64_t r = 0;
         for (; r + 4 <= rows; r += 4) TILE(4);
@@ -58,15 +59,16 @@ static void product(float *out, const float *left, const float *right, const int
 #undef TILE
 }
 
-INLINE void sum_rows_panel(const int vectors, float *out, const float *matrix, int64_t width,
-                           int64_t rest, const int32_t *rows, const float *values, int64_t count) {
+INLINE void sum_rows_panel(const int vectors, real *out, const real *initial, const real *matrix,
+                           int64_t labels, int64_t rest, const int32_t *rows, const real *values,
+                           int64_t count) {
     /* The last vector overlaps the one before it, where there is one: see v_load_first. */
     const int64_t size = rest < vectors * LANES ? rest : vectors * LANES;
 #define AT(v) (v + 1 < vectors || !v ? v * LANES : size - LANES)
     vec sum[4];
-    for (int v = 0; v < vectors; v++) sum[v] = v_load(out + AT(v));
+    for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + AT(v));
     for (int64_t k = 0; k < count; k++) {
-        const float *row = matrix + rows[k] * width;
+        const real *row = matrix + rows[k] * labels;
         for (int v = 0; v < vectors; v++) {
             const vec term = vectors > 1 || size == LANES ? v_load(row + AT(v))
                                                           : v_load_first(row, (int)size);
@@ -77,33 +79,40 @@ INLINE void sum_rows_panel(const int vectors, float *out, const float *matrix, i
 #undef AT
 }
 
-/* out[:width] += sum over k of values[k] * matrix[rows[k], :width], in that order.
- * `out` is padded to whole vectors and `matrix` is not. NULL values are ones. */
-INLINE void sum_rows(float *out, const float *matrix, int64_t width, const int32_t *rows,
-                     const float *values, int64_t count) {
-    FOR_PANELS(width, LANES, 4, sum_rows_panel(vectors, out + column, matrix + column, width,
-                                               rest, rows, values, count))
+/* out[:labels] = initial + sum over k of values[k] * matrix[rows[k]], added in that order.
+ * `out` and `initial` are padded to whole vectors and `matrix` is not. NULL values are ones. */
+INLINE void sum_rows(real *out, const real *initial, const real *matrix, int64_t labels,
+                     const int32_t *rows, const real *values, int64_t count) {
+    FOR_PANELS(labels, LANES, 4, sum_rows_panel(vectors, out + column, initial + column,
+                                                matrix + column, labels, rest, rows, values, count))
 }
 
-INLINE void max_plus_panel(const int vectors, double *out, const double *left, const float *right,
-                           const float *bias, const int32_t *rows, int64_t count, int64_t width) {
+INLINE void max_plus_panel(const int vectors, double *out, const double *before, const real *path,
+                           const real *node, const int32_t *sources, int64_t count, int64_t width) {
     wide best[4];
     for (int v = 0; v < vectors; v++) best[v] = w_splat(-INFINITY);
     for (int64_t n = 0; n < count; n++) {
-        const int64_t k = rows ? rows[n] : n;
+        const int64_t i = sources ? sources[n] : n;
         for (int v = 0; v < vectors; v++) {
-            const wide step = w_load_floats(right + k * width + v * WIDE_LANES);
-            best[v] = w_max(w_add(w_splat(left[k]), step), best[v]);
+            const wide step = w_load_reals(path + i * width + v * WIDE_LANES);
+            best[v] = w_max(w_add(w_splat(before[i]), step), best[v]);
         }
     }
     for (int v = 0; v < vectors; v++)
-        w_store(out + v * WIDE_LANES, w_add(best[v], w_load_floats(bias + v * WIDE_LANES)));
+        w_store(out + v * WIDE_LANES, w_add(best[v], w_load_reals(node + v * WIDE_LANES)));
 }
 
-/* out[j] = bias[j] + max over k of (left[k] + right[k, j]) in float64, for j < labels and k in
- * rows[:count], or k < count if `rows` is NULL. All rows are padded to `width`. */
-INLINE void max_plus(double *out, const double *left, const float *right, const float *bias,
-                     const int32_t *rows, int64_t count, int64_t labels, int64_t width) {
-    FOR_PANELS(labels, WIDE_LANES, 4, max_plus_panel(vectors, out + column, left, right + column,
-                                                     bias + column, rows, count, width))
+/* Viterbi's recurrence in float64, for t < steps and j < labels:
+ *
+ *     best[t, j] = node[t, j] + max over i of (best[t - 1, i] + path[t * path_step + i * width + j])
+ *
+ * i is in sources[:count], or i < count if `sources` is NULL. All rows are padded to `width`. */
+static void max_plus(double *best, const void *node, const void *path, int64_t path_step,
+                     int64_t steps, const int32_t *sources, int64_t count, int64_t labels,
+                     int64_t width) {
+    for (int64_t t = 0; t < steps; t++, best += width)
+        FOR_PANELS(labels, WIDE_LANES, 4,
+                   max_plus_panel(vectors, best + column, best - width,
+                                  (const real *)path + t * path_step + column,
+                                  (const real *)node + t * width + column, sources, count, width))
 }

@@ -1,13 +1,14 @@
 /* One vocabulary of vector operations for SSE2, AVX2, AVX-512, NEON and plain C.
  *
- * `vec` holds LANES floats and `wide` holds WIDE_LANES doubles. No address needs alignment.
- * v_load_first and v_store_first touch only the first n floats, 1 <= n <= LANES. On x86 they may
+ * A `real` is a float or, if FLOAT64 is defined, a double; doubles always take the plain C form.
+ * `vec` holds LANES reals and `wide` holds WIDE_LANES doubles. No address needs alignment.
+ * v_load_first and v_store_first touch only the first n reals, 1 <= n <= LANES. On x86 they may
  * still wait for the cache line that holds the rest, so scattered rows use whole vectors if they can.
  * v_max(a, b) gives b where a is NaN.
  */
 #pragma once
+#include <math.h>
 #include <stdint.h>
-#include <string.h>
 
 #ifdef _MSC_VER
 #define INLINE static __forceinline
@@ -15,7 +16,13 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
-#if defined(__x86_64__) || defined(_M_X64)
+#ifdef FLOAT64
+typedef double real;
+#else
+typedef float real;
+#endif
+
+#if !defined(FLOAT64) && (defined(__x86_64__) || defined(_M_X64))
 #include <immintrin.h>
 
 INLINE __m128 load_up_to_4(const float *p, int n) {
@@ -39,7 +46,7 @@ typedef __m512d wide;
 #define v_shift_23(a) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23))
 #define v_sum _mm512_reduce_add_ps
 #define v_largest _mm512_reduce_max_ps
-#define w_load_floats(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
+#define w_load_reals(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
 
 #elif defined(__AVX2__)
 #define LANES 8
@@ -47,18 +54,20 @@ typedef __m512d wide;
 typedef __m256 vec;
 typedef __m256d wide;
 INLINE vec v_load_first(const float *p, int n) {
+    if (n == 8) return _mm256_loadu_ps(p);
     if (n == 4) return _mm256_zextps128_ps256(_mm_loadu_ps(p));
     const __m256i lane = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
     return _mm256_maskload_ps(p, _mm256_cmpgt_epi32(_mm256_set1_epi32(n), lane));
 }
 INLINE void v_store_first(float *p, vec a, int n) { /* masked stores are slow on AMD Zen 1-3 */
+    if (n == 8) { _mm256_storeu_ps(p, a); return; }
     store_up_to_4(p, _mm256_castps256_ps128(a), n < 4 ? n : 4);
     if (n > 4) store_up_to_4(p + 4, _mm256_extractf128_ps(a, 1), n - 4);
 }
 #define v_fma _mm256_fmadd_ps
 #define v_shift_23(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
 #define HALVE(op, a) op(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1))
-#define w_load_floats(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define w_load_reals(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
 
 #else
 #define LANES 4
@@ -70,7 +79,7 @@ typedef __m128d wide;
 #define v_fma(a, b, c) _mm_add_ps(_mm_mul_ps(a, b), c)
 #define v_shift_23(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
 #define HALVE(op, a) (a)
-#define w_load_floats(p) _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(p))))
+#define w_load_reals(p) _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(p))))
 #endif
 
 #if LANES < 16
@@ -99,7 +108,7 @@ REDUCTION(v_largest, _mm_max_ps)
 #define w_add X86(add_pd)
 #define w_max X86(max_pd)
 
-#elif defined(__aarch64__) || defined(_M_ARM64)
+#elif !defined(FLOAT64) && (defined(__aarch64__) || defined(_M_ARM64))
 #include <arm_neon.h>
 #define LANES 4
 #define WIDE_LANES 2
@@ -118,7 +127,7 @@ typedef float64x2_t wide;
 #define v_shift_23(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))
 #define v_sum vaddvq_f32
 #define v_largest vmaxnmvq_f32
-#define w_load_floats(p) vcvt_f64_f32(vld1_f32(p))
+#define w_load_reals(p) vcvt_f64_f32(vld1_f32(p))
 #define w_store vst1q_f64
 #define w_splat vdupq_n_f64
 #define w_add vaddq_f64
@@ -139,13 +148,13 @@ INLINE void v_store_first(float *p, vec a, int n) {
 #else
 #define LANES 1
 #define WIDE_LANES 1
-typedef float vec;
+typedef real vec;
 typedef double wide;
 #define v_load(p) (*(p))
 #define v_store(p, a) (*(p) = (a))
 #define v_load_first(p, n) v_load(p)
 #define v_store_first(p, a, n) v_store(p, a)
-#define v_splat(x) ((float)(x))
+#define v_splat(x) ((real)(x))
 #define v_add(a, b) ((a) + (b))
 #define v_sub(a, b) ((a) - (b))
 #define v_mul(a, b) ((a) * (b))
@@ -153,24 +162,21 @@ typedef double wide;
 #define v_fma(a, b, c) ((a) * (b) + (c))
 #define v_sum(a) (a)
 #define v_largest(a) (a)
-#define w_load_floats(p) ((double)*(p))
+#define w_load_reals(p) ((double)*(p))
 #define w_store v_store
 #define w_splat(x) ((double)(x))
 #define w_add v_add
 INLINE vec v_max(vec a, vec b) { return a > b ? a : b; }
 INLINE vec v_min(vec a, vec b) { return a < b ? a : b; }
 INLINE wide w_max(wide a, wide b) { return a > b ? a : b; }
-INLINE vec v_shift_23(vec a) {
-    uint32_t bits;
-    memcpy(&bits, &a, 4);
-    bits <<= 23;
-    memcpy(&a, &bits, 4);
-    return a;
-}
+INLINE vec v_exp(vec x) { return x == x ? (real)exp(x) : 0; }
 #endif
 
+#if LANES > 1
 /* exp(x) for x < 88, to two units in the last place; exactly 0 below -87.7 and for NaN.
- * x = n log 2 + r. Adding ROUNDER leaves n + 127 in the low bits, which shift into an exponent. */
+ * Write x = n log 2 + r, with log 2 in two parts so that r is exact (Cody and Waite, 1980). Then
+ * exp(r) is a Taylor series. ROUNDER is 1.5 * 2^23 + 127: adding it rounds to a whole number and
+ * leaves n + 127 in the low bits, which shift into the exponent of 2^n. */
 INLINE vec v_exp(vec x) {
     const vec ROUNDER = v_splat(12582912.0f + 127.0f);
     x = v_max(x, v_splat(-88.0f));
@@ -186,3 +192,4 @@ INLINE vec v_exp(vec x) {
     series = v_fma(r, series, v_splat(1.0f));
     return v_mul(series, v_shift_23(biased));
 }
+#endif

@@ -2,32 +2,37 @@
 
 import math
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from pycrfpp import kernels
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers._likelihood import Likelihood
 from pycrfpp.solvers.problem import Evaluation, token_cost
 from pycrfpp.support.arrays import Floats, split_evenly
 from pycrfpp.support.threads import Workers
 
+_SMALLEST_SLICE = 4e6  # multiply-adds: a thread must have more to do than to wake up
+_LARGEST_SLICE = 1e9  # multiply-adds, so that Ctrl-C is prompt
+_SLICE_RESIDUALS = 1 << 19  # floats, so that they are still in a cache when they are scattered
+
 
 class LocalLoss:
-    """Each thread takes fixed slices and has its own gradient, so every sum has a fixed order."""
+    """The corpus is cut into slices, whatever the number of threads.
+
+    In each round, every thread evaluates one slice, and then adds all of that round's residuals to
+    its own rows of the gradient. So each sum has one order, and there is one copy of the gradient.
+    """
 
     def __init__(self, corpus: Corpus, layout: Weights, workers: Workers) -> None:
         labels, self._workers = layout.labels, workers
         work = token_cost(corpus, labels) * corpus.tokens
-        # A thread must have more to do than to wake up, and to clear and add its gradient.
-        threads = int(max(1, min(workers.count, work / (4e6 + len(layout.values)))))
-        rounds = math.ceil(work / threads / 1e9)  # a slice ends soon enough for Ctrl-C
-        slices = split_evenly(corpus.sequences, corpus.tokens // (threads * rounds) + 1)
-        self._shares = [slices[thread::threads] for thread in range(min(threads, len(slices)))]
-        likelihood = kernels.for_labels(labels).Likelihood
-        self._workspaces = [likelihood(corpus, labels) for _ in self._shares]
-        self._private: list[Floats] = []
+        residuals = corpus.tokens * max(labels, 8) * (1 + labels * bool(corpus.edges))
+        count = max(work / _LARGEST_SLICE, residuals / _SLICE_RESIDUALS)
+        count = 8 * math.ceil(count / 8)  # whole rounds on two, four or eight threads
+        # Each slice also has to prepare the L x L path scores.
+        count = int(max(1, min(count, work / _SMALLEST_SLICE, corpus.tokens / (4 * labels))))
+        self._slices = split_evenly(corpus.sequences, corpus.tokens // count + 1)
+        threads = min(workers.count, len(self._slices))
+        self._workspaces = [Likelihood(corpus, labels) for _ in range(threads)]
 
     def evaluate(
         self,
@@ -36,25 +41,22 @@ class LocalLoss:
         curvature: bool = False,
         count_errors: bool = False,
     ) -> Evaluation:
-        if target is not None and not self._private:
-            self._private = [np.empty_like(target) for _ in self._shares[1:]]
+        threads, found = len(self._workspaces), []
 
-        def run(thread: int) -> Any:
-            totals, own = np.zeros(3), None
+        def evaluate(job: tuple[Likelihood, tuple[int, int]]) -> tuple[float, int, int]:
+            return job[0].evaluate(weights, *job[1], target is not None, curvature, count_errors)
+
+        def scatter(workspaces: list[Likelihood], gradient: Weights, part: int) -> None:
+            for workspace in workspaces:
+                workspace.scatter(gradient, part, threads)
+
+        if target is not None:
+            self._workers.over_slices(lambda start, stop: target[start:stop].fill(0), len(target))
+        for first in range(0, len(self._slices), threads):
+            slices = self._slices[first : first + threads]
+            workspaces = self._workspaces[: len(slices)]
+            found += self._workers.map(evaluate, zip(workspaces, slices, strict=True))
             if target is not None:
-                own = weights.with_values([target, *self._private][thread])
-                own.values.fill(0)
-            for first, last in self._shares[thread]:
-                if not self._workers.stopping.is_set():
-                    workspace = self._workspaces[thread]
-                    totals += workspace.evaluate(weights, first, last, own, curvature, count_errors)
-            return totals
-
-        def add_up(total: Floats, start: int, stop: int) -> None:
-            for private in self._private:
-                total[start:stop] += private[start:stop]
-
-        loss, tokens, sequences = np.sum(self._workers.map(run, range(len(self._shares))), axis=0)
-        if target is not None and self._private:
-            self._workers.over_slices(partial(add_up, target), len(target))
-        return Evaluation(float(loss), int(tokens), int(sequences))
+                gradient = weights.with_values(target)
+                self._workers.map(partial(scatter, workspaces, gradient), range(threads))
+        return Evaluation(*map(sum, zip(*found, strict=True)))

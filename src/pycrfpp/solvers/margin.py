@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp import kernels
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._lbfgs import inner
+from pycrfpp.solvers._margin import MistakePass
 from pycrfpp.solvers.problem import Evaluation, Step, Steps, token_cost
 from pycrfpp.support.arrays import Floats, Longs, offsets_of, split_evenly
 
@@ -22,8 +22,7 @@ class _Passes:
         firings = self._lengths * (dimensions + len(corpus.shared_edges))
         for kind in filter(None, (corpus.states, corpus.edges)):
             firings += np.diff(kind.offsets[corpus.sequences])
-        mistake_pass = kernels.for_labels(weights.labels).MistakePass
-        self.kernel = mistake_pass(corpus, weights, history, firings.max())
+        self.kernel = MistakePass(corpus, weights, history, firings.max())
         self._slice = int(1e9 / token_cost(corpus, weights.labels)) + 1  # short enough for Ctrl-C
         self.errors = np.zeros(len(self._lengths), np.int64)
 

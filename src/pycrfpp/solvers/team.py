@@ -1,69 +1,101 @@
-"""The threads that run the stochastic solver's passes. dual.py explains the method."""
+"""Run the stochastic solver's passes on as many threads as pay. dual.py explains the method.
+
+How the blocks are grouped depends only on the corpus. So the weights do not depend on the number of
+threads, which may therefore follow the machine's load.
+"""
 
 import math
-from typing import Any
+import time
+from functools import partial
 
 import numpy as np
 
+from pycrfpp.solvers import _dual
+from pycrfpp.solvers._barrier import Barrier
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import Problem, token_cost
 from pycrfpp.support.arrays import Longs, offsets_of
 
-_LARGEST_TEAM = 8  # each batch is further behind the weights, the more threads share it
+# A batch has about this many tokens for each root of the corpus's: with more tokens in all, the
+# common rows move more slowly, and can bear a longer wait between their updates.
+_BATCH_FACTOR = 0.8
+_SMALLEST_PART, _LARGEST_PART = 128, 1024  # tokens: enough for the products, and within the cache
+_USUAL_PART = 512  # smaller parts repeat enough work on common rows to slow a single thread
+_SHARED_PASS = 2e7  # multiply-adds: a shorter pass is over too soon to share among threads
+_SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
+_CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
+_FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after a stall
 
 
 class Team:
-    """Runs the kernels over blocks, with a result that depends only on the number of threads."""
-
     def __init__(self, problem: Problem, state: DualState) -> None:
-        self._problem, self._state = problem, state
-        cost = token_cost(state.corpus, state.weights.labels)
-        worthwhile = int(cost * state.corpus.tokens / 1e7)
-        size = max(1, min(problem.workers.count, _LARGEST_TEAM, worthwhile))
-        self._members = [problem.kernels.DualWorker(state) for _ in range(size)]
-        # Tokens for each thread between updates. More tokens in all make the common rows slower to
-        # move, so a larger corpus bears a longer wait.
-        share = int(0.8 * math.sqrt(state.corpus.tokens) / max(size, 2))
-        self._batch = max(128, state.weights.labels, min(share, 1024))
-        self._slice_tokens = 1e9 * size / cost  # a slice ends soon enough for Ctrl-C
+        self._workers, self._state = problem.workers, state
+        corpus, labels = state.corpus, state.weights.labels
+        cost, batch = token_cost(corpus, labels), _BATCH_FACTOR * math.sqrt(corpus.tokens)
+        parts = 2  # a power of two, so that the usual numbers of threads divide it
+        while parts < _dual.LARGEST_TEAM and batch >= 2 * parts * _USUAL_PART:
+            parts *= 2
+        self._part_tokens = max(_SMALLEST_PART, labels, min(int(batch / parts), _LARGEST_PART))
+        parts = parts if cost * corpus.tokens >= _SHARED_PASS else 1
+        self._parts = [_dual.Part(state, index, parts) for index in range(parts)]
+        self._threads = min(parts, 1 << int(math.log2(self._workers.count)))
+        self._alone_until, self._rest = 0.0, _FIRST_REST
+        self._slice_tokens = _SLICE / cost
         self._lengths = np.diff(state.blocks.starts)
-        self._firings = np.diff(state.corpus.states.offsets[state.blocks.starts])
-        if edges := state.corpus.edges:
-            self._firings += state.weights.labels * np.diff(edges.offsets[state.blocks.starts])
+        self._firings = np.diff(corpus.states.offsets[state.blocks.starts])
+        if corpus.edges:
+            self._firings += labels * np.diff(corpus.edges.offsets[state.blocks.starts])
 
-    def sweep(self, order: Longs, drift: float) -> None:
-        """Visit these blocks, while the frequent rows' anchors go `drift` of the way."""
+    def sweep(self, order: Longs, rate: float) -> None:
+        """Visit these blocks, while the frequent rows' centres go `rate` of the way."""
         state, tokens = self._state, self._lengths[order].sum()
-        slices = min(len(order), max(1, round(4 * drift), math.ceil(tokens / self._slice_tokens)))
-        for part in np.array_split(order, slices):
-            if drift:
-                self.drift(range(state.frequent_rows), drift / slices)
-            self._visit(part)
+        wanted = max(1, round(_CENTRE_MOVES * rate), math.ceil(tokens / self._slice_tokens))
+        slices = np.array_split(order, min(len(order), wanted))
+        for blocks in slices:
+            if rate:
+                self.drift(range(state.frequent_rows), rate / len(slices))
+            self._visit(blocks)
             state.messages[:] = state.new_messages
 
     def drift(self, rows: range, rate: float, growth: float = 1) -> float:
-        """Move some rows' anchors, scale their inertia, and return their part of the gap."""
+        """Move some rows' centres, scale their proximal weights, and return their gap."""
 
-        def move(start: int, stop: int) -> Any:
-            kernel = self._problem.kernels.drift
-            return kernel(self._state, rate, growth, rows.start + start, rows.start + stop)
+        def move(start: int, stop: int) -> float:
+            first, last = rows.start + start, rows.start + stop
+            return _dual.move_centres(self._state, rate, growth, first, last)
 
-        return float(
-            sum(self._problem.workers.over_slices(move, len(rows), self._state.weights.labels))
-        )
+        return float(sum(self._workers.over_slices(move, len(rows), self._state.weights.labels)))
 
     def _visit(self, order: Longs) -> None:
-        members, offsets = self._members, offsets_of(self._lengths[order])
-        parts = np.flatnonzero(np.diff(offsets[:-1] // self._batch, prepend=-1))
-        parts = np.append(parts, [len(order)] * (1 + -len(parts) % len(members)))
-        blocks = np.diff(parts).max()
-        firings = np.diff(offsets_of(self._firings[order])[parts]).max()
-        for member in members:
-            member.prepare(members, np.diff(offsets[parts]).max() + blocks, blocks, firings)
-        barrier = self._problem.kernels.Barrier(len(members))
+        offsets = offsets_of(self._lengths[order])
+        bounds = np.flatnonzero(np.diff(offsets[:-1] // self._part_tokens, prepend=-1))
+        bounds = np.append(bounds, [len(order)] * (1 + -len(bounds) % len(self._parts)))
+        blocks, tokens = np.diff(bounds).max(), np.diff(offsets[bounds]).max()
+        firings = np.diff(offsets_of(self._firings[order])[bounds]).max()
+        for part in self._parts:
+            part.prepare(tokens + blocks, blocks, firings)  # a block may hold one token more
+        if self._threads > 1 and time.monotonic() >= self._alone_until:
+            bounds = bounds[self._run_together(order, bounds) :]
+        _dual.run(self._parts, 0, Barrier(1), order, bounds)
+
+    def _run_together(self, order: Longs, bounds: Longs) -> int:
+        """Return how many parts were done. After a stall, rest the other threads.
+
+        A stall costs a few time slices. The rests grow while stalls recur, so that on a busy
+        machine they cost little in all, and shrink again as the threads succeed.
+        """
+        barrier = Barrier(self._threads)
+        run = partial(_dual.run, self._parts, barrier=barrier, order=order, bounds=bounds)
         try:
-            self._problem.workers.map(
-                lambda rank: members[rank].run(rank, barrier, order, parts), range(len(members))
-            )
+            others = [self._workers.submit(run, thread) for thread in range(1, self._threads)]
+            done = run(0)
+            for other in others:
+                other.result()
         finally:
             barrier.cancel()  # after Ctrl-C, nobody may be left waiting
+        if done < len(bounds) - 1:
+            self._alone_until = time.monotonic() + self._rest
+            self._rest = min(3 * self._rest, _LONGEST_REST)
+        else:
+            self._rest = max(self._rest / 2, _FIRST_REST)
+        return done

@@ -1,12 +1,13 @@
 """Python threads over kernels that release the GIL. A pool lasts for one call, so fork is safe."""
 
-import contextlib
+import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from pycrfpp.support import cgroups
 from pycrfpp.support.settings import require_count
 
 if TYPE_CHECKING:
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
+_SMALLEST_SLICE = 1 << 18  # elements of an array: fewer take less time than a thread does to wake
+_MOST_SLICES = 16
 
 
 def thread_count(requested: int | None) -> int:
@@ -31,12 +33,13 @@ def thread_count(requested: int | None) -> int:
 def usable_cpus() -> int:
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
-    cpus = len(os.sched_getaffinity(0))
-    # A container may see all of its host's CPUs, and have time on only a few.
-    with contextlib.suppress(OSError, ValueError), open(_CPU_QUOTA) as file:
-        quota, period = map(int, file.read().split())
-        cpus = min(cpus, -(-quota // period))
-    return cpus
+    return math.ceil(min(len(os.sched_getaffinity(0)), _cpu_quota()))
+
+
+@cache
+def _cpu_quota() -> float:
+    """A container may see all of its host's CPUs, and have time on only a few."""
+    return cgroups.cpu_quota()
 
 
 class Workers:
@@ -44,14 +47,12 @@ class Workers:
 
     def __init__(self, threads: int | None) -> None:
         self.count = thread_count(threads)
-        self.stopping = threading.Event()  # long tasks poll this, so that Ctrl-C is prompt
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stopping.set()
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
@@ -63,12 +64,30 @@ class Workers:
         return self._pool.submit(function, *arguments)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply `function` to a few items at once. The calling thread takes the first."""
-        items = list(items)
-        if self.count == 1:
-            return [function(item) for item in items]
-        others = [self.submit(function, item) for item in items[1:]]
-        return [function(item) for item in items[:1]] + [other.result() for other in others]
+        """Apply `function` to a few items at once.
+
+        Each thread, the calling one too, takes the next item when it is free. So on a busy
+        machine nothing waits for a thread that has not been given a CPU yet.
+        """
+        waiting, results = deque(enumerate(items)), {}
+
+        def work() -> None:
+            while True:
+                try:
+                    number, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = function(item)
+
+        others = [self.submit(work) for _ in range(1, min(self.count, len(waiting)))]
+        try:
+            work()
+        finally:
+            waiting.clear()  # after Ctrl-C or an error, the others take no more
+        for other in others:
+            if not other.cancel():
+                other.result()
+        return [results[number] for number in range(len(results))]
 
     def stream(
         self, function: Callable[[Item], Result], items: Iterable[Item | None]
@@ -109,9 +128,18 @@ class Workers:
         yield from drain()
 
     def over_slices(
-        self, function: Callable[[int, int], Result], size: int, width: int = 1
+        self,
+        function: Callable[[int, int], Result],
+        size: int,
+        width: int = 1,
+        most: int = _MOST_SLICES,
     ) -> list[Result]:
-        """Call function(start, stop) on equal slices of a long array with rows of this width."""
-        parts = max(1, min(self.count, size * width >> 17))
+        """Call function(start, stop) on equal slices of a long array with rows of this width.
+
+        The slices do not depend on the number of threads, and so neither does a sum over them.
+        """
+        parts = 1
+        while parts < most and size * width >= parts * _SMALLEST_SLICE:
+            parts *= 2
         bounds = [size * part // parts for part in range(parts + 1)]
         return self.map(lambda part: function(bounds[part], bounds[part + 1]), range(parts))

@@ -91,7 +91,6 @@ class Fit:
             self.iterate(start, workers, progress)
             return self.model()
         except KeyboardInterrupt:
-            workers.stopping.set()
             if self.kept is None:
                 raise
             raise Interrupted(self.model()) from None

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycrfpp import kernels
 from pycrfpp.datasets.dataset import Dataset, layout_of
 from pycrfpp.datasets.layout import seen_pairs
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
+from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
@@ -70,7 +70,7 @@ def _runs(total: int, count: int) -> Longs:
 def tagged(corpus: Corpus, weights: Weights, permitted: Bools | None) -> Ints:
     """Return the labels that these weights give to a corpus."""
     bounds = None if permitted is None else as_scores(permitted)
-    decoder = kernels.for_labels(weights.labels).Decoder(weights, 1.0, bounds)
+    decoder = CorpusDecoder(weights, 1.0, bounds)
     labels: Ints = Decoded(*decoder.decode(corpus, 1, False, False)).labels[0]
     return labels
 

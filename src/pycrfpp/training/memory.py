@@ -1,6 +1,5 @@
 """Refuse a job that cannot fit in memory, before anything large is allocated."""
 
-import contextlib
 import math
 import os
 import sys
@@ -10,9 +9,8 @@ import numpy as np
 
 from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import LimitError
+from pycrfpp.support import cgroups
 from pycrfpp.training.options import Options
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_limit() -> float:
@@ -23,10 +21,7 @@ def memory_limit() -> float:
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError), open(path) as file:
-            limits.append(int(file.read()))
-    return min(limits)
+    return min(*limits, cgroups.memory_limit())
 
 
 def require_memory(needed: float, vocabulary: Vocabulary, options: Options) -> None:

@@ -1,5 +1,18 @@
-# The mistake-driven trainers, MIRA and the averaged perceptron. Both decode one sequence and move
-# the weights along d, the feature counts of the gold path minus those of the Viterbi path.
+"""The loop of the mistake-driven trainers, MIRA and the averaged perceptron.
+
+Both decode one sequence and move the weights along d, the feature counts of the right labelling
+less those of Viterbi's.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from pycrfpp._decoder cimport longest
+from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp._scorer cimport CorpusView, Scorer, matrix_of, weight_of
+from pycrfpp.kernels cimport Matrix
+from pycrfpp.support.memory cimport allocate, allocate_floats
+
 
 @cython.final
 cdef class MistakePass:
@@ -10,11 +23,12 @@ cdef class MistakePass:
     """
 
     cdef object owners
-    cdef Tokens tokens
+    cdef dict arrays
+    cdef Scorer scorer
+    cdef const CorpusView* corpus
     cdef Matrix weights, history
     cdef Lattice lattice
-    cdef Buffers buffers
-    cdef int32_t* guess
+    cdef int32_t* predicted
     cdef float* difference  # d, laid out as the weights; all zeros between updates
     cdef int64_t* touched  # the entries of d that were set, some more than once
     cdef float* amounts
@@ -25,17 +39,18 @@ cdef class MistakePass:
         """`most_firings` is the largest number of feature occurrences in one sequence."""
         cdef int64_t length
         self.owners = corpus, weights, history
-        self.tokens = tokens_of(corpus)
-        self.weights = matrix_of(weights)
-        self.history = Matrix(NULL, NULL, NULL, 0) if history is None else matrix_of(history)
-        length = longest(self.tokens.sequences, 0, len(corpus.sequences) - 1)
-        self.lattice = Lattice(weights.labels)
-        self.lattice.reserve(&self.tokens, length)
-        self.buffers = Buffers()
-        self.guess = <int32_t*>self.buffers.get("guess", length * sizeof(int32_t))
-        self.difference = self.buffers.floats("difference", len(weights.values))
-        self.touched = <int64_t*>self.buffers.get("touched", 2 * most_firings * sizeof(int64_t))
-        self.amounts = self.buffers.floats("amounts", 2 * most_firings)
+        self.arrays, self.scorer = {}, Scorer(weights.labels)
+        self.scorer.use_corpus(corpus)
+        self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
+        self.weights = self.scorer.weights = matrix_of(weights)
+        self.history = matrix_of(history)
+        length = longest(self.corpus.sequences, 0, len(corpus.sequences) - 1)
+        self.lattice.reserve(length, corpus.edges is not None)
+        self.predicted = <int32_t*>allocate(self.arrays, "predicted", length * sizeof(int32_t))
+        self.difference = allocate_floats(self.arrays, "difference", len(weights.values))
+        self.touched = <int64_t*>allocate(self.arrays, "touched",
+                                          2 * most_firings * sizeof(int64_t))
+        self.amounts = allocate_floats(self.arrays, "amounts", 2 * most_firings)
 
     def run(self, const int64_t[::1] order, double[::1] budgets, int64_t[::1] errors):
         """Visit the sequences in `order`, and write each one's count of wrong tokens.
@@ -48,28 +63,29 @@ cdef class MistakePass:
         cdef double step, norm, violation, worst = 0
         cdef bint mira = budgets is not None, stale = True
         cdef const int32_t* gold
+        cdef const Chain* chain
         with nogil:
             for k in range(order.shape[0]):
                 s = order[k]
-                first, last = self.tokens.sequences[s], self.tokens.sequences[s + 1]
+                first, last = self.corpus.sequences[s], self.corpus.sequences[s + 1]
                 if stale:
-                    self.lattice.load_shared_path(&self.weights, &self.tokens)
-                    self.lattice.load_vector_weights(&self.weights, &self.tokens)
+                    self.scorer.load_shared_path()
+                    self.scorer.load_vector_weights()
                 self.lattice.clear()
-                self.lattice.add_chain(&self.weights, &self.tokens, first, last)
-                violation = -self.lattice.viterbi(self.lattice.chains, self.guess)
-                gold, wrong = self.tokens.labels + first, 0
+                chain = self.scorer.buildLattice(first, last)
+                violation = -self.lattice.viterbi(chain, self.predicted)
+                gold, wrong = self.corpus.labels + first, 0
                 for t in range(last - first):
-                    wrong += self.guess[t] != gold[t]
+                    wrong += self.predicted[t] != gold[t]
                 errors[s] = wrong
                 stale = wrong > 0
                 if wrong:
                     self.find_difference(first, last)
                     norm = self.collect()
-                    step = weight_of(&self.tokens, s)
+                    step = weight_of(self.corpus, s)
                     if mira:
                         # CRF++ adds the margin w.d where the textbook subtracts it.
-                        violation += wrong + self.lattice.score(self.lattice.chains, gold)
+                        violation += wrong + self.lattice.score(chain, gold)
                         step = violation / norm if violation > 0 else 0
                         if step > budgets[s]:
                             step = budgets[s]
@@ -82,37 +98,37 @@ cdef class MistakePass:
         return cut, worst
 
     cdef void find_difference(self, int64_t first, int64_t last) noexcept nogil:
-        cdef const Tokens* tokens = &self.tokens
-        cdef const int32_t* gold = tokens.labels + first
-        cdef const int32_t* guess = self.guess
+        cdef const CorpusView* corpus = self.corpus
+        cdef const int32_t* gold = corpus.labels + first
+        cdef const int32_t* predicted = self.predicted
         cdef int64_t t, k, token
         self.touched_count = 0
         for t in range(last - first):
             token = first + t
-            if guess[t] != gold[t]:
-                for k in range(tokens.states.offsets[token], tokens.states.offsets[token + 1]):
-                    self.count_state(tokens.states.rows[k], gold[t], guess[t],
-                                     tokens.states.values[k] if tokens.states.values else 1)
-                for k in range(tokens.dimensions):
-                    if tokens.vector_rows[k] >= 0:
-                        self.count_state(tokens.vector_rows[k], gold[t], guess[t],
-                                         tokens.vectors[token * tokens.dimensions + k])
-            if t and (guess[t] != gold[t] or guess[t - 1] != gold[t - 1]):
-                for k in range(tokens.shared_edge_count):
-                    self.count_edge(tokens.shared_edges[k], gold + t - 1, guess + t - 1)
-                if tokens.edges.offsets:
-                    for k in range(tokens.edges.offsets[token], tokens.edges.offsets[token + 1]):
-                        self.count_edge(tokens.edges.rows[k], gold + t - 1, guess + t - 1)
+            if predicted[t] != gold[t]:
+                for k in range(corpus.states.offsets[token], corpus.states.offsets[token + 1]):
+                    self.count_state(corpus.states.rows[k], gold[t], predicted[t],
+                                     corpus.states.values[k] if corpus.states.values else 1)
+                for k in range(corpus.dimensions):
+                    if corpus.vector_rows[k] >= 0:
+                        self.count_state(corpus.vector_rows[k], gold[t], predicted[t],
+                                         corpus.vectors[token * corpus.dimensions + k])
+            if t and (predicted[t] != gold[t] or predicted[t - 1] != gold[t - 1]):
+                for k in range(corpus.shared_edge_count):
+                    self.count_edge(corpus.shared_edges[k], gold + t - 1, predicted + t - 1)
+                if corpus.edges.offsets:
+                    for k in range(corpus.edges.offsets[token], corpus.edges.offsets[token + 1]):
+                        self.count_edge(corpus.edges.rows[k], gold + t - 1, predicted + t - 1)
 
-    cdef inline void count_state(self, int64_t row, int64_t gold, int64_t guess,
+    cdef inline void count_state(self, int64_t row, int64_t gold, int64_t predicted,
                                  float value) noexcept nogil:
         self.count(row, gold, value)
-        self.count(row, guess, -value)
+        self.count(row, predicted, -value)
 
     cdef inline void count_edge(self, int64_t row, const int32_t* gold,
-                                const int32_t* guess) noexcept nogil:
+                                const int32_t* predicted) noexcept nogil:
         self.count(row + gold[0], gold[1], 1)
-        self.count(row + guess[0], guess[1], -1)
+        self.count(row + predicted[0], predicted[1], -1)
 
     cdef inline void count(self, int64_t row, int64_t label, float value) noexcept nogil:
         cdef int64_t entry = row * self.weights.labels + label

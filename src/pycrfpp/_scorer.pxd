@@ -1,0 +1,83 @@
+# The scorer stands between features and the lattice. One way, it adds up the weights of each
+# token's features into scores. The other way, it adds each token's residual to those weights.
+#
+# A *residual* is a row of L numbers: a token's marginals less its right label, or a change in that.
+# Python has checked all the arrays here, and the caller keeps them alive.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint16_t
+
+from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp.kernels cimport Firings, Matrix, WeightKernels
+from pycrfpp.support.memory cimport address, floats_of, int64s_of
+
+
+cdef struct CorpusView:  # a `Corpus`, which documents each field; None is NULL
+    const int64_t* sequences
+    Firings states
+    Firings edges
+    const int32_t* shared_edges
+    int64_t shared_edge_count
+    const float* vectors
+    const int32_t* vector_rows
+    int64_t dimensions
+    const float* bonus
+    const int32_t* labels
+    const float* label_sets
+    const float* sequence_weights
+
+# A residual with the features that it belongs to:
+# for k < count, matrix[rows[k] + shift] += values[k] * row.
+cdef struct Residual:
+    float* row  # [W]
+    const int32_t* rows
+    const float* values  # NULL if all are 1
+    int32_t count
+    int32_t shift  # for edge features, the previous label
+
+
+@cython.final
+cdef class Scorer:
+    cdef Lattice lattice
+    cdef WeightKernels kernels
+    cdef Matrix weights
+    cdef CorpusView corpus
+    cdef dict arrays
+    cdef float* vector_weights  # [D, W] those of the D dense features
+
+    cdef int use_corpus(self, corpus) except -1
+    cdef void load_shared_path(self) noexcept nogil
+    cdef void load_vector_weights(self) noexcept nogil
+    cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil
+    cdef int64_t list_shared(self, Residual* out, float* pairs, float* vectors) noexcept nogil
+    cdef void scatter(self, const Matrix* target, const Residual* residuals, int64_t count,
+                      bint squared, int64_t part, int64_t parts) noexcept nogil
+
+
+cdef inline Matrix matrix_of(weights) except *:
+    """Return the view of a `Weights`, or one whose values are NULL for None."""
+    if weights is None:
+        return Matrix(NULL, NULL, NULL, 0)
+    return Matrix(floats_of(weights.values), int64s_of(weights.offsets),
+                  <const uint16_t*>address(weights.columns, sizeof(uint16_t)), weights.labels)
+
+
+cdef inline float weight_of(const CorpusView* corpus, int64_t sequence) noexcept nogil:
+    return corpus.sequence_weights[sequence] if corpus.sequence_weights else 1
+
+
+cdef inline Residual residual_at(const Firings* firings, int64_t token, int64_t shift,
+                                 float* row) noexcept nogil:
+    cdef int64_t start = firings.offsets[token]
+    cdef const float* values = firings.values + start if firings.values else NULL
+    return Residual(row, firings.rows + start, values,
+                    <int32_t>(firings.offsets[token + 1] - start), <int32_t>shift)
+
+
+cdef inline int64_t owner(int64_t row, int64_t parts) noexcept nogil:
+    """Deal the rows of a matrix among some parts, so that threads can write to it at once.
+
+    Sixteen rows stay together, and so two threads seldom share a cache line. 40503 is 2^16 over
+    the golden ratio, which spreads neighbours evenly (Knuth's multiplicative hash).
+    """
+    return (((row >> 4) * 40503) & 0xFFFF) * parts >> 16

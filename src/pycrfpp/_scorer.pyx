@@ -1,0 +1,127 @@
+"""From features to scores, and from residuals back to features. _scorer.pxd defines the terms."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp.kernels cimport Firings, Matrix, Update, weight_kernels
+from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64s_of
+
+cdef enum:
+    UPDATES = 1024  # listed at a time, which takes 16 KB of the stack
+
+
+@cython.final
+cdef class Scorer:
+    """One thread's lattice, with the weights and the corpus that give its scores."""
+
+    def __cinit__(self, int64_t labels):
+        self.lattice, self.arrays = Lattice(labels), {}
+        self.kernels = weight_kernels(self.lattice.variant)[0]
+
+    cdef int use_corpus(self, corpus) except -1:
+        self.corpus = CorpusView(
+            int64s_of(corpus.sequences), firings_of(corpus.states), firings_of(corpus.edges),
+            int32s_of(corpus.shared_edges), len(corpus.shared_edges),
+            floats_of(corpus.vectors), int32s_of(corpus.vector_rows),
+            0 if corpus.vectors is None else len(corpus.vector_rows),
+            floats_of(corpus.bonus), int32s_of(corpus.labels), floats_of(corpus.label_sets),
+            floats_of(corpus.sequence_weights),
+        )
+        if self.corpus.dimensions:
+            self.vector_weights = allocate_floats(self.arrays, "vector_weights",
+                                                  self.corpus.dimensions * self.lattice.width)
+        return 0
+
+    # Some weights serve every token, and are copied ahead. Load them whenever the weights change.
+
+    cdef void load_shared_path(self) noexcept nogil:
+        """Sum the tables of the edge features that fire everywhere."""
+        self.kernels.sum_tables(
+            <float*>self.lattice.shared_path, <float*>self.lattice.blank, 0, &self.weights,
+            self.corpus.shared_edges, self.corpus.shared_edge_count, self.lattice.width)
+        self.lattice.set_shared_path(NULL)
+
+    cdef void load_vector_weights(self) noexcept nogil:
+        cdef int64_t d, width = self.lattice.width
+        cdef int64_t[2] offsets
+        cdef float* row
+        cdef Firings feature
+        for d in range(self.corpus.dimensions):
+            offsets[0], offsets[1] = 0, self.corpus.vector_rows[d] >= 0
+            feature = Firings(&offsets[0], self.corpus.vector_rows + d, NULL)
+            row = self.vector_weights + d * width
+            self.lattice.kernels.fill(row, 0, width)
+            self.kernels.sum_features(row, row, &self.weights, &feature, 0, 1, width)
+
+    cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil:
+        """Append to the lattice the chain of tokens [first, last), which is not empty.
+
+            node[t, j]    = sum over the node features f at t of value * weights[f, j]
+            path[t, i, j] = sum over the edge features e at t of weights[e + i, j]
+
+        As in CRF++, the sums are in float32 and in the template's order.
+        """
+        cdef Chain* chain = self.lattice.add_chain(last - first)
+        cdef int64_t t, width = self.lattice.width, dimensions = self.corpus.dimensions
+        cdef const Firings* edges = &self.corpus.edges
+        cdef float* node = <float*>self.lattice.node + chain.start * width
+        self.kernels.sum_features(node, <float*>self.lattice.blank, &self.weights,
+                                  &self.corpus.states, first, last, width)
+        if dimensions:
+            self.lattice.kernels.product(
+                node, self.corpus.vectors + first * dimensions, self.vector_weights, NULL,
+                last - first, dimensions, width, dimensions, 1, True)
+        for t in range(first + 1, last if edges.offsets else 0):
+            self.kernels.sum_tables(
+                <float*>self.lattice.table(self.lattice.path, chain.start + t - first),
+                <float*>self.lattice.shared_path, width, &self.weights,
+                edges.rows + edges.offsets[t], edges.offsets[t + 1] - edges.offsets[t], width)
+        return chain
+
+    cdef int64_t list_shared(self, Residual* out, float* pairs, float* vectors) noexcept nogil:
+        """List at most L + D residuals for the features of every token, and return how many.
+
+        pairs[L, W] is the sum for the shared edge features, and vectors[D, W] for the dense ones.
+        """
+        cdef int64_t k, count = 0, width = self.lattice.width
+        for k in range(self.corpus.dimensions):
+            if self.corpus.vector_rows[k] >= 0:
+                out[count] = Residual(vectors + k * width, self.corpus.vector_rows + k, NULL, 1, 0)
+                count += 1
+        for k in range(self.lattice.labels if self.corpus.shared_edge_count else 0):
+            out[count] = Residual(pairs + k * width, self.corpus.shared_edges, NULL,
+                                  <int32_t>self.corpus.shared_edge_count, <int32_t>k)
+            count += 1
+        return count
+
+    cdef void scatter(self, const Matrix* target, const Residual* residuals, int64_t count,
+                      bint squared, int64_t part, int64_t parts) noexcept nogil:
+        """Add residuals to those rows of their features that this part owns.
+
+        Each row gets its terms in the order of the list, however many parts there are. With
+        `squared`, the features' values are squared.
+        """
+        cdef Update[UPDATES] updates
+        cdef int64_t n, k, listed = 0
+        cdef Residual residual
+        cdef Update update
+        for n in range(count):
+            residual = residuals[n]
+            update = Update(0, 1, residual.row)
+            for k in range(residual.count):
+                update.row = residual.rows[k] + residual.shift
+                if residual.values:
+                    update.value = residual.values[k] * (residual.values[k] if squared else 1)
+                updates[listed] = update
+                listed += parts == 1 or owner(update.row, parts) == part
+                if listed == UPDATES:
+                    self.kernels.apply_updates(target, updates, listed, 1, NULL)
+                    listed = 0
+        self.kernels.apply_updates(target, updates, listed, 1, NULL)
+
+
+cdef Firings firings_of(firings) except *:
+    if firings is None:
+        return Firings(NULL, NULL, NULL)
+    return Firings(int64s_of(firings.offsets), int32s_of(firings.rows), floats_of(firings.values))

@@ -1,0 +1,119 @@
+"""Decode an encoded corpus with a model's weights."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from pycrfpp._decoder cimport Decoder, Request
+from pycrfpp._lattice cimport Chain
+from pycrfpp._scorer cimport Scorer, matrix_of
+from pycrfpp.support.memory cimport address, floats_of, int32s_of
+
+import numpy as np
+
+
+@cython.final
+cdef class CorpusDecoder(Decoder):
+    """One thread's decoder for one model.
+
+    Scores are multiplied by `factor`. `bounds` is None, or scores [L + 2, L] to add to the path
+    scores, to each first token and to each last token. All corpora have the same shared edges.
+    """
+
+    cdef object owners
+    cdef Scorer scorer
+    cdef const float* bounds
+    cdef readonly double factor
+    cdef bint path_loaded
+
+    def __cinit__(self, weights, double factor, bounds):
+        self.owners = weights, bounds
+        self.scorer = Scorer(weights.labels)
+        self.scorer.weights, self.lattice = matrix_of(weights), self.scorer.lattice
+        self.bounds, self.factor = floats_of(bounds), factor
+
+    cdef int prepare(self, corpus, int64_t ranks) except -1:
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef void* path = self.lattice.shared_path
+        self.scorer.use_corpus(corpus)
+        self.reserve(self.scorer.corpus.sequences, 0, len(corpus.sequences) - 1,
+                     corpus.edges is not None, ranks)
+        self.scorer.load_vector_weights()
+        if not self.path_loaded:
+            self.scorer.load_shared_path()
+            if self.bounds:
+                self.lattice.kernels.add_rows(path, width, self.bounds, labels, 1, labels, labels)
+            if not self.lattice.path_step:
+                self.lattice.kernels.scale(path, path, self.factor, labels * width)
+            self.path_loaded = True
+        return 0
+
+    cdef void buildLattice(self, int64_t sequence) noexcept nogil:
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t first = self.scorer.corpus.sequences[sequence]
+        cdef int64_t length = self.scorer.corpus.sequences[sequence + 1] - first
+        cdef const Chain* chain = self.scorer.buildLattice(first, first + length)
+        cdef void* node = self.lattice.row(self.lattice.node, chain.start)
+        cdef void* path = self.lattice.table(self.lattice.path, chain.start)
+        if self.factor != 1:
+            self.lattice.kernels.scale(node, node, self.factor, length * width)
+            self.lattice.kernels.scale(path, path, self.factor, length * self.lattice.path_step)
+        if self.scorer.corpus.bonus:
+            self.lattice.kernels.add_rows(node, width, self.scorer.corpus.bonus + first * labels,
+                                          labels, 1, length, labels)
+        if self.bounds:  # two rows, for the first token and the last
+            self.lattice.kernels.add_rows(node, (length - 1) * width, self.bounds + labels * labels,
+                                          labels, 1, 2, labels)
+
+    def decode(self, corpus, int64_t ranks, bint normalise, bint with_marginals):
+        """Return labels [ranks, T], their scores [S, ranks], log Z [S] and marginals [T, L].
+
+        The last two are None unless asked for. With no ranks, score the corpus's own labels.
+        """
+        self.prepare(corpus, ranks)
+        cdef const int64_t* sequences = self.scorer.corpus.sequences
+        cdef int64_t count = len(corpus.sequences) - 1, tokens = sequences[count]
+        best = np.empty((ranks, tokens), np.int32)
+        scores = np.empty((count, max(ranks, 1)), np.float64)
+        log_z = np.empty(count, np.float64) if normalise else None
+        marginals = np.empty((tokens, self.lattice.labels), np.float32) if with_marginals else None
+        cdef Request request = Request(
+            ranks, int32s_of(best), tokens, self.scorer.corpus.labels, <double*>address(scores, 8),
+            <double*>address(log_z, 8), floats_of(marginals))
+        with nogil:
+            self.run(sequences, 0, count, &request)
+        return best, scores, log_z, marginals
+
+    def tables(self, corpus):
+        """Return node, path, log alpha, log beta and Viterbi's table for a single sequence.
+
+        `path` is [1, L, L] if it is shared and else [T, L, L]. Alpha includes the node's own
+        score and beta does not.
+        """
+        self.prepare(corpus, 1)
+        lattice = self.lattice
+        cdef int64_t length = corpus.tokens, labels = lattice.labels, width = lattice.width
+        cdef int64_t paths = length if lattice.path_step else 1
+        best = np.empty(length, np.int32)
+        cdef int32_t* best_out = int32s_of(best)
+        with nogil:
+            lattice.clear()
+            self.buildLattice(0)
+            lattice.log_alpha(lattice.chains)
+            lattice.log_beta(lattice.chains)
+            lattice.viterbi(lattice.chains, best_out)
+        alpha_offset = np.cumsum(copy_of(lattice.alpha_scale, np.float64, length, 1), axis=0)
+        beta_offset = np.cumsum(copy_of(lattice.beta_scale, np.float64, length, 1)[::-1], axis=0)
+        tables = (
+            copy_of(lattice.node, np.float32, length, width),
+            copy_of(lattice.path, np.float32, paths * labels, width).reshape(paths, labels, width),
+            copy_of(lattice.alpha, np.float32, length, width) + alpha_offset,
+            copy_of(lattice.beta, np.float32, length, width) + beta_offset[::-1],
+            copy_of(lattice.best, np.float64, length, width),
+        )
+        return tuple([table[..., :labels] for table in tables])
+
+
+cdef copy_of(const void* rows, kind, int64_t count, int64_t width):
+    """Return an array [count, width] of the lattice in float64."""
+    cdef Py_ssize_t size = count * width * np.dtype(kind).itemsize
+    return np.frombuffer((<const char*>rows)[:size], kind).reshape(count, width).astype(np.float64)

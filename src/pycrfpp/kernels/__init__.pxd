@@ -1,0 +1,104 @@
+# The kernels: small vector routines, and the only code that is compiled for each instruction set.
+#
+# Each compiled variant exports a table of them, and all other code calls through that table. A
+# call costs about as much as adding two short rows, so a kernel that every token needs takes many
+# rows at once.
+#
+# A *row* holds one number for each of L labels. In a workspace it is padded to W numbers, a whole
+# number of vectors. Kernels check nothing: the caller has checked all sizes and indices.
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t, int64_t, uint16_t
+
+
+# For the lattice, in float32 or float64. rows.pxi defines and documents them.
+cdef struct RowKernels:
+    int64_t lanes  # numbers in a vector
+    int64_t item_size  # bytes in a number
+    void (*fill)(void* out, double value, int64_t size) noexcept nogil
+    void (*scale)(void* out, const void* a, double factor, int64_t size) noexcept nogil
+    void (*add)(void* out, const void* a, const void* b, double shift, int64_t size) noexcept nogil
+    double (*multiply)(void* out, const void* a, const void* b, int64_t size) noexcept nogil
+    double (*largest)(const void* a, int64_t size) noexcept nogil
+    double (*exponentiate)(void* out, const void* a, double shift, int64_t size) noexcept nogil
+    double (*exponentiate_rows)(void* out, const void* rows, int64_t count,
+                                int64_t width) noexcept nogil
+    void (*add_rows)(void* out, int64_t out_width, const void* rows, int64_t width, double factor,
+                     int64_t count, int64_t labels) noexcept nogil
+    void (*product)(void* out, const void* left, const void* right, const int64_t* at,
+                    int64_t count, int64_t inner, int64_t width, int64_t row_step,
+                    int64_t inner_step, bint add) noexcept nogil
+    void (*dot_rows)(void* out, const void* rows, const void* vector, int64_t count,
+                     int64_t width) noexcept nogil
+    void (*outer_product)(void* out, const void* left, const void* table, const void* right,
+                          int64_t labels, int64_t width) noexcept nogil
+    void (*log_product)(void* out, const void* left, const void* table, int64_t labels,
+                        int64_t width) noexcept nogil
+    void (*max_plus)(double* best, const void* node, const void* path, int64_t path_step,
+                     int64_t steps, const int32_t* sources, int64_t count, int64_t labels,
+                     int64_t width) noexcept nogil
+    void (*normalise_alpha)(void* alpha, double* scales, const void* potential, const void* floors,
+                            const int64_t* at, int64_t count, int64_t width) noexcept nogil
+    void (*normalise_beta)(void* beta, void* potential, void* marginal, const void* alpha,
+                           const double* scales, bint correct, const int64_t* at, int64_t count,
+                           int64_t width) noexcept nogil
+
+
+cdef struct Matrix:  # a `Weights`: rows of L floats, without padding
+    float* values
+    const int64_t* offsets  # [rows + 1] where each row starts, or NULL if the matrix is dense
+    const uint16_t* columns  # the label of each value, if the matrix is sparse
+    int64_t labels
+
+cdef struct Firings:  # the features that fire at some tokens, as rows of a Matrix
+    const int64_t* offsets  # [tokens + 1] each token's first entry
+    const int32_t* rows
+    const float* values  # NULL if all are 1
+
+cdef struct Update:  # matrix[row] += value * change
+    int32_t row
+    float value
+    const float* change  # [W]
+
+cdef struct Proximal:  # the stochastic solver's arrays; solvers/dual.py explains them
+    Matrix weights
+    float* unshrunk  # laid out as the weights, as are the centres
+    float* centres
+    float* proximal_weights  # [rows]
+    float* steps  # [rows]
+    const float* l2  # [rows]
+    const float* gap_factors  # [rows]
+    float l1
+
+# For weights, in float32 only. weights.pxi defines and documents them.
+cdef struct WeightKernels:
+    void (*sum_features)(float* out, const float* initial, const Matrix* weights,
+                         const Firings* firings, int64_t first, int64_t last,
+                         int64_t width) noexcept nogil
+    void (*sum_tables)(float* out, const float* initial, int64_t initial_step,
+                       const Matrix* weights, const int32_t* rows, int64_t count,
+                       int64_t width) noexcept nogil
+    void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count, float factor,
+                          const float* steps) noexcept nogil
+    void (*sum_updates)(float* sums, const Update* updates, int64_t count,
+                        int64_t width) noexcept nogil
+    double (*weigh_updates)(const Update* updates, int64_t count, const float* steps,
+                            int64_t width) noexcept nogil
+    void (*clear_rows)(float* sums, const Update* updates, int64_t count,
+                       int64_t width) noexcept nogil
+    float (*accumulate)(float* total, const float* row, float factor, int64_t width) noexcept nogil
+    void (*residual_changes)(float* out, float* gains, const float* marginal, const int32_t* gold,
+                             const float* stored, float weight, int64_t count, int64_t labels,
+                             int64_t width) noexcept nogil
+    void (*shrink_rows)(const Proximal* state, const Update* updates, int64_t count) noexcept nogil
+    double (*move_centres)(const Proximal* state, float rate, float growth, int64_t first,
+                           int64_t last) noexcept nogil
+
+
+cdef inline const RowKernels* row_kernels(variant) except NULL:
+    """Return the table of a module that `pycrfpp.kernels.variant_for` chose."""
+    return <const RowKernels*>PyCapsule_GetPointer(variant.row_kernels, "RowKernels")
+
+
+cdef inline const WeightKernels* weight_kernels(variant) except NULL:
+    return <const WeightKernels*>PyCapsule_GetPointer(variant.weight_kernels, "WeightKernels")

@@ -1,0 +1,15 @@
+from typing import Self, final
+
+from pycrfpp.solvers._barrier import Barrier
+from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.support.arrays import Longs
+
+LARGEST_TEAM: int
+
+@final
+class Part:
+    def __new__(cls, state: DualState, index: int, parts: int) -> Self: ...
+    def prepare(self, size: int, blocks: int, firings: int) -> None: ...
+
+def move_centres(state: DualState, rate: float, growth: float, first: int, last: int) -> float: ...
+def run(team: list[Part], thread: int, barrier: Barrier, order: Longs, bounds: Longs) -> int: ...

@@ -1,0 +1,79 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp._scorer cimport CorpusView, Residual, Scorer
+from pycrfpp.kernels cimport RowKernels
+
+
+cdef struct Move:  # stored[:rows] += length * change[:rows], and the features' weights follow
+    Residual change
+    float* stored  # [rows, L]
+    int32_t rows  # 1, or L for a block's table of label pairs
+    float length
+
+
+@cython.final
+cdef class Proposal:
+    cdef dict arrays
+    cdef Scorer scorer
+    cdef Lattice lattice
+    cdef const CorpusView* corpus
+    cdef const RowKernels* kernels
+
+    # Views of `DualState` and of its `Blocks`, which document them
+    cdef const int64_t* starts
+    cdef const int64_t* block_sequences
+    cdef const int64_t* cuts
+    cdef const float* messages
+    cdef float* new_messages
+    cdef float* residuals
+    cdef float* pair_residuals
+    cdef float* gaps
+    cdef const float* steps
+    cdef const float* shares
+    cdef int64_t common_rows
+    cdef float threshold, vector_curvature, vector_overlap
+
+    # The result
+    cdef Move* moves
+    cdef int64_t count
+    cdef Residual* shared  # the changes for the features of every token, with their lengths in them
+    cdef int64_t shared_count
+    cdef double slope, curvature  # the latter without that of the common rows
+
+    # The workspace, for N positions
+    cdef float* changes  # [N, W], and after those the rows of label pairs
+    cdef float* free_row  # where the next row of label pairs goes
+    cdef float* gains  # [N] each token's part of the slope, or 0 if it makes no move
+    cdef float* runs  # [2 N]
+    cdef double* right_pairs  # [N]
+    cdef float* chain_weights
+    cdef int64_t* chain_tokens  # each chain's first token
+    cdef int64_t* block_chains  # each block's first chain
+    cdef float* total  # [W]
+    cdef float* table  # [L, W]
+    cdef float* table_gains  # [L]
+    cdef int32_t* table_gold  # [L]
+    cdef float* block_pairs  # [L, W] one block's change for the edge features that fire everywhere
+    cdef float* pairs  # [L, W] the sum of those
+    cdef float* vectors  # [D, W] the change for the dense features
+    cdef float* moving_vectors  # [moving_count, D] the dense features of the tokens that move
+    cdef float* moving_changes  # [moving_count, W]
+    cdef int64_t moving_count
+
+    cdef int prepare(self, state, int64_t size, int64_t blocks) except -1
+    cdef void propose(self, const int64_t* blocks, int64_t count) noexcept nogil
+
+    cdef void prefetch_blocks(self, const int64_t* blocks, int64_t count) noexcept nogil
+    cdef void prefetch_residuals(self, int64_t block) noexcept nogil
+    cdef void add_block(self, int64_t block) noexcept nogil
+    cdef void send(self, int64_t boundary, int64_t side, int64_t position) noexcept nogil
+    cdef void propose_block(self, int64_t block, int64_t first, int64_t last) noexcept nogil
+    cdef float compare_nodes(self, int64_t block, int64_t first, int64_t last) noexcept nogil
+    cdef void compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil
+    cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil
+    cdef void measure_runs(self, const Chain* chain, const int32_t* gold) noexcept nogil
+    cdef void add_curvature(self, const Residual* change, bint is_node, float* rare,
+                            float* common) noexcept nogil
+    cdef void add_moving_vector(self, const Move* move) noexcept nogil

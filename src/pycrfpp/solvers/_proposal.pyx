@@ -1,0 +1,342 @@
+"""The first stage of a stochastic step: decode some blocks, and find how far each should move.
+
+dual.py explains the method. Let d be a block's residuals as the model now gives them, less those
+stored. If the stored ones move by x d, the dual objective gains about slope x - curvature x^2 / 2:
+
+    slope     = sum over tokens and labels of d^2 / p, over the length of the token's run of errors
+    curvature = slope + sum over rows of step[row] * |d summed over the row's tokens|^2
+
+So the best length is x = slope / curvature. A *rare* row is taken to fire once in a batch, which
+makes its term exact. That of a *common* row is estimated here from how often it fires, and
+_dual.pyx finds it exactly for the whole batch.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabsf, logf, sqrtf
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from pycrfpp._lattice cimport Chain
+from pycrfpp._scorer cimport Residual, Scorer, matrix_of, residual_at, weight_of
+from pycrfpp.kernels cimport Firings
+from pycrfpp.support.memory cimport (
+    allocate, allocate_floats, floats_of, int64s_of, prefetch, prefetch_span)
+
+# A message's entries are within this of its largest. exp(-30) is above the lattice's floor, so a
+# message alone never sends a chain to log space.
+cdef float MESSAGE_RANGE = 30
+cdef float LEAST_ERROR = 1e-5  # added to a probability of error that is divided by
+
+
+@cython.final
+cdef class Proposal:
+    """The moves of one part of a batch."""
+
+    def __cinit__(self, state):
+        self.arrays, self.scorer = {}, Scorer(state.weights.labels)
+        self.scorer.use_corpus(state.corpus)
+        self.scorer.weights = matrix_of(state.weights)
+        self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
+        self.kernels = &self.lattice.kernels
+        self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
+        self.block_sequences = int64s_of(state.blocks.sequences)
+        self.messages, self.new_messages = floats_of(state.messages), floats_of(state.new_messages)
+        self.residuals = floats_of(state.residuals)
+        self.pair_residuals = floats_of(state.pair_residuals)
+        self.gaps, self.steps = floats_of(state.gaps), floats_of(state.steps)
+        self.shares, self.common_rows = floats_of(state.shares), len(state.shares) - 1
+        cdef int64_t i, labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t dimensions = self.corpus.dimensions
+        self.total = allocate_floats(self.arrays, "total", width)
+        self.table = allocate_floats(self.arrays, "table", labels * width)
+        self.table_gains = allocate_floats(self.arrays, "table_gains", labels)
+        self.table_gold = <int32_t*>allocate(self.arrays, "table_gold", labels * sizeof(int32_t))
+        self.pairs = allocate_floats(self.arrays, "pairs", labels * width)
+        self.block_pairs = allocate_floats(self.arrays, "block_pairs", labels * width)
+        self.vectors = allocate_floats(self.arrays, "vectors", dimensions * width)
+        self.shared = <Residual*>allocate(self.arrays, "shared",
+                                          (labels + dimensions) * sizeof(Residual))
+        self.shared_count = self.scorer.list_shared(self.shared, self.pairs, self.vectors)
+        for i in range(labels):
+            self.table_gold[i] = -1
+
+    cdef int prepare(self, state, int64_t size, int64_t blocks) except -1:
+        """Make room for `size` positions in this many blocks, and read the state's figures."""
+        cdef dict arrays = self.arrays
+        cdef bint paths_vary = self.corpus.edges.offsets != NULL
+        cdef int64_t width = self.lattice.width
+        cdef int64_t rows = size + self.lattice.labels * (size if paths_vary else blocks)
+        self.lattice.reserve(size, paths_vary)
+        self.moves = <Move*>allocate(arrays, "moves", (rows + 1) * sizeof(Move))
+        self.changes = allocate_floats(arrays, "changes", rows * width)
+        self.gains = allocate_floats(arrays, "gains", size)
+        self.runs = allocate_floats(arrays, "runs", 2 * size)
+        self.right_pairs = <double*>allocate(arrays, "right_pairs", size * sizeof(double))
+        self.chain_weights = allocate_floats(arrays, "chain_weights", size)
+        self.chain_tokens = <int64_t*>allocate(arrays, "chain_tokens", size * sizeof(int64_t))
+        self.block_chains = <int64_t*>allocate(arrays, "firsts", (blocks + 1) * sizeof(int64_t))
+        self.moving_vectors = allocate_floats(arrays, "moving", size * self.corpus.dimensions)
+        self.moving_changes = allocate_floats(arrays, "moving_changes", size * width)
+        self.threshold = state.threshold
+        self.vector_curvature, self.vector_overlap = state.vector_stiffness
+        return 0
+
+    cdef void propose(self, const int64_t* blocks, int64_t count) noexcept nogil:
+        cdef int64_t k, width = self.lattice.width, dimensions = self.corpus.dimensions
+        self.prefetch_blocks(blocks, count)
+        self.scorer.load_shared_path()
+        self.scorer.load_vector_weights()
+        self.lattice.clear()
+        for k in range(count):
+            self.block_chains[k] = self.lattice.count
+            self.add_block(blocks[k])
+        self.block_chains[count] = self.lattice.count
+        self.lattice.calcAlpha()
+        self.lattice.calcBeta()
+        self.count = self.moving_count = 0
+        self.slope = self.curvature = 0
+        self.free_row = self.changes + self.lattice.size * width
+        self.kernels.fill(self.pairs, 0, self.lattice.labels * width)
+        for k in range(count):
+            self.prefetch_residuals(blocks[min(k + 1, count - 1)])
+            self.propose_block(blocks[k], self.block_chains[k], self.block_chains[k + 1])
+        self.kernels.product(self.vectors, self.moving_vectors, self.moving_changes, NULL,
+                             dimensions, self.moving_count, width, 1, dimensions, False)
+
+    cdef void prefetch_blocks(self, const int64_t* blocks, int64_t count) noexcept nogil:
+        """Blocks come in random order, so ask for all their data before waiting for any."""
+        cdef const Firings* states = &self.corpus.states
+        cdef int64_t k, first, last
+        for k in range(count):
+            first, last = self.starts[blocks[k]], self.starts[blocks[k] + 1]
+            prefetch_span(states.offsets + first, (last + 1 - first) * sizeof(int64_t))
+            prefetch_span(self.corpus.labels + first, (last - first) * sizeof(int32_t))
+            prefetch(self.corpus.sequences + self.block_sequences[blocks[k]])
+            prefetch(self.cuts + blocks[k])
+        for k in range(count):
+            first = states.offsets[self.starts[blocks[k]]]
+            last = states.offsets[self.starts[blocks[k] + 1]]
+            prefetch_span(states.rows + first, (last - first) * sizeof(int32_t))
+        if count:
+            self.prefetch_residuals(blocks[0])
+
+    cdef void prefetch_residuals(self, int64_t block) noexcept nogil:
+        cdef int64_t first = self.starts[block], labels = self.lattice.labels
+        prefetch_span(self.residuals + first * labels,
+                      (self.starts[block + 1] - first) * labels * sizeof(float))
+
+    # A block that begins inside a sequence also holds the token before the cut. That token's log
+    # marginal is the sum of two messages, as in belief propagation: message 2 * cut comes from the
+    # left of the cut, and 2 * cut + 1 from the right.
+
+    cdef void add_block(self, int64_t block) noexcept nogil:
+        cdef int64_t sequence = self.block_sequences[block], labels = self.lattice.labels
+        cdef int64_t first = self.starts[block] - (self.cuts[block] >= 0), last
+        cdef int64_t stop = self.starts[block + 1]
+        cdef void* head = self.lattice.row(self.lattice.node, self.lattice.size)
+        while first < stop:
+            last = min(stop, self.corpus.sequences[sequence + 1])
+            self.chain_weights[self.lattice.count] = weight_of(self.corpus, sequence)
+            self.chain_tokens[self.lattice.count] = first
+            self.scorer.buildLattice(first, last)
+            first, sequence = last, sequence + 1
+        if self.cuts[block] >= 0:
+            memcpy(head, self.messages + 2 * self.cuts[block] * labels, labels * sizeof(float))
+        if self.cuts[block + 1] >= 0:
+            self.kernels.add_rows(self.lattice.row(self.lattice.node, self.lattice.size - 1), 0,
+                                  self.messages + (2 * self.cuts[block + 1] + 1) * labels, 0, 1, 1,
+                                  labels)
+
+    cdef void send(self, int64_t boundary, int64_t side, int64_t position) noexcept nogil:
+        """Renew one side's message: the log marginal, less the message from the other side."""
+        cdef int64_t j, labels = self.lattice.labels, message = 2 * self.cuts[boundary] + side
+        cdef const float* marginal = <float*>self.lattice.row(self.lattice.marginal, position)
+        cdef const float* other = self.messages + (message ^ 1) * labels
+        cdef float* out = self.new_messages + message * labels
+        cdef float peak = -INFINITY
+        for j in range(labels):
+            out[j] = logf(marginal[j]) - other[j] if marginal[j] > 0 else -INFINITY
+            peak = max(peak, out[j])
+        for j in range(labels):
+            out[j] = max(out[j] - peak, -MESSAGE_RANGE)
+
+    cdef void propose_block(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+        """List the moves of the block in chains [first, last), and find their length.
+
+        One length serves the whole block, since lengths that differ along a chain can diverge.
+        """
+        cdef int64_t n, k, nodes, before = self.count
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef float length, rare = 0, common = 0, slope = self.compare_nodes(block, first, last)
+        cdef const float* pairs = self.block_pairs
+        if self.cuts[block] >= 0:
+            self.send(block, 1, self.lattice.chains[first].start)
+        if self.cuts[block + 1] >= 0:
+            self.send(block + 1, 0, self.lattice.chains[last - 1].stop - 1)
+        if self.count == before:
+            return
+        nodes = self.count
+        for n in range(before, nodes):
+            for k in range(self.moves[n].change.count):
+                prefetch(self.steps + self.moves[n].change.rows[k])
+        if self.corpus.edges.offsets:
+            self.compare_edges(first, last)
+        elif self.corpus.shared_edge_count:
+            pairs = self.free_row
+            self.compare_pairs(block, first, last)
+        self.kernels.fill(self.total, 0, width)
+        for n in range(before, self.count):
+            self.add_curvature(&self.moves[n].change, n < nodes, &rare, &common)
+        common += <float>self.kernels.multiply(self.total, self.total, self.total, width)
+        for k in range(labels if self.corpus.shared_edge_count else 0):
+            common += self.steps[self.corpus.shared_edges[0] + k] * <float>self.kernels.multiply(
+                self.total, pairs + k * width, pairs + k * width, width)
+        length = slope / (slope + rare + common)
+        self.slope += length * slope
+        self.curvature += length * length * (slope + rare)
+        for n in range(before, self.count):
+            self.moves[n].length = length
+        if self.corpus.shared_edge_count:
+            self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, labels * width)
+        for n in range(before, nodes if self.corpus.dimensions else 0):
+            self.add_moving_vector(self.moves + n)
+
+    cdef float compare_nodes(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+        """Set the block's gap, list a move for each token that matters, and return the slope."""
+        cdef int64_t c, t, start, token, count = self.count
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef const Chain* chain
+        cdef float gain, gap = 0, slope = 0
+        for c in range(first, last):
+            chain = self.lattice.chains + c
+            token = self.chain_tokens[c] - chain.start  # position t holds token + t
+            start = chain.start + (c == first and self.cuts[block] >= 0)
+            self.measure_runs(chain, self.corpus.labels + token)
+            self.gains[chain.start] = 1  # the token before a cut may be moving in its own block
+            self.scorer.kernels.residual_changes(
+                self.changes + start * width, self.gains + start,
+                <float*>self.lattice.marginal + start * width, self.corpus.labels + token + start,
+                self.residuals + (token + start) * labels, self.chain_weights[c],
+                chain.stop - start, labels, width)
+            for t in range(start, chain.stop):  # with no branch, which would often be mispredicted
+                gain = self.gains[t] / self.runs[t]
+                gap += gain
+                self.gains[t] = gain * <float>(gain > self.threshold)
+                slope += self.gains[t]
+                self.moves[count] = Move(
+                    residual_at(&self.corpus.states, token + t, 0, self.changes + t * width),
+                    self.residuals + (token + t) * labels, 1, 0)
+                count += gain > self.threshold
+        self.gaps[block], self.count = gap / 2, count
+        return slope
+
+    cdef void compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+        """List the move of a block's one table of label pairs."""
+        cdef int64_t c, t, labels = self.lattice.labels, width = self.lattice.width
+        cdef float* stored = self.pair_residuals + block * labels * labels
+        cdef float* out = self.free_row
+        cdef const int32_t* gold
+        prefetch_span(stored, labels * labels * sizeof(float))
+        self.lattice.calcExpectation(out, first, last, self.chain_weights)
+        for c in range(first, last):
+            gold = self.corpus.labels + self.chain_tokens[c]
+            for t in range(1, self.lattice.chains[c].stop - self.lattice.chains[c].start):
+                out[gold[t - 1] * width + gold[t]] -= self.chain_weights[c]
+        self.kernels.add_rows(out, width, stored, labels, -1, labels, labels)
+        self.moves[self.count] = Move(Residual(out, NULL, NULL, 0, 0), stored, <int32_t>labels, 0)
+        self.count += 1
+        self.free_row += labels * width
+
+    cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil:
+        """With B macros each token has a table of label pairs. List the rows that matter.
+
+        A table between two tokens that make no move has barely changed, and is not worth fetching.
+        """
+        cdef int64_t c, t, i, token, labels = self.lattice.labels, width = self.lattice.width
+        cdef const int32_t* gold = self.corpus.labels
+        cdef const Chain* chain
+        cdef float* stored
+        self.kernels.fill(self.block_pairs, 0, labels * width)
+        for c in range(first, last):
+            chain = self.lattice.chains + c
+            for t in range(chain.start + 1, chain.stop):
+                if not (self.gains[t - 1] or self.gains[t]):
+                    continue
+                token = self.chain_tokens[c] + t - chain.start
+                stored = self.pair_residuals + token * labels * labels
+                prefetch_span(stored + labels * labels, labels * labels * sizeof(float))
+                self.lattice.pair_marginals(self.table, chain, t)
+                self.table_gold[gold[token - 1]] = gold[token]
+                self.scorer.kernels.residual_changes(
+                    self.table, self.table_gains, self.table, self.table_gold, stored,
+                    self.chain_weights[c], labels, labels, width)
+                self.table_gold[gold[token - 1]] = -1
+                for i in range(labels):
+                    if self.table_gains[i] > self.threshold / labels:
+                        self.kernels.scale(self.free_row, self.table + i * width, 1, width)
+                        self.kernels.add(self.block_pairs + i * width, self.block_pairs + i * width,
+                                         self.free_row, 0, width)
+                        self.moves[self.count] = Move(
+                            residual_at(&self.corpus.edges, token, i, self.free_row),
+                            stored + i * labels, 1, 0)
+                        self.count += 1
+                        self.free_row += width
+
+    cdef void measure_runs(self, const Chain* chain, const int32_t* gold) noexcept nogil:
+        """runs[t] = the expected length of the run of wrong labels through t, if t is wrong.
+
+        Tokens that go wrong together have the entropy of one. Errors are taken to be a Markov
+        chain, so the run to the left is 1 + P(t - 1 is wrong | t is wrong) * the run at t - 1.
+        """
+        cdef int64_t t, width = self.lattice.width
+        cdef float* runs = self.runs
+        cdef float* onward = self.runs + self.lattice.size  # P(t + 1 is wrong | t is wrong)
+        cdef const float* marginal = <float*>self.lattice.marginal
+        cdef float wrong, both, inverse, right = 0, left = 1
+        cdef float wrong_before = <float>1 - marginal[chain.start * width + gold[chain.start]]
+        cdef float inverse_before = <float>1 / (fabsf(wrong_before) + LEAST_ERROR)
+        self.lattice.marginals_of_pairs(self.right_pairs + chain.start, chain, gold + chain.start)
+        runs[chain.start] = 1
+        for t in range(chain.start + 1, chain.stop):
+            wrong = <float>1 - marginal[t * width + gold[t]]
+            inverse = <float>1 / (fabsf(wrong) + LEAST_ERROR)
+            both = wrong + wrong_before - <float>1 + <float>self.right_pairs[t - 1]
+            both = min(both, min(wrong, wrong_before))
+            both = (both + fabsf(both)) * <float>0.5  # not below 0, and with no branch
+            runs[t] = left = <float>1 + left * (both * inverse)
+            onward[t - 1] = both * inverse_before
+            wrong_before, inverse_before = wrong, inverse
+        for t in range(chain.stop - 2, chain.start - 1, -1):
+            right = onward[t] * (<float>1 + right)
+            runs[t] += right
+
+    cdef void add_curvature(self, const Residual* change, bint is_node, float* rare,
+                            float* common) noexcept nogil:
+        """Add a move's own curvature. What it is expected to share with others goes to `total`."""
+        cdef int64_t k, row
+        cdef float step, share, norm, of_all = 0, of_common = 0, shared = 0
+        if not change.count and not is_node:
+            return
+        for k in range(change.count):
+            row = change.rows[k] + change.shift
+            step = self.steps[row]
+            if change.values:
+                step *= change.values[k] * change.values[k]
+            share = self.shares[min(row, self.common_rows)]  # 0 if the row is rare
+            of_all += step
+            of_common += step * min(share * <float>1e30, <float>1)  # a comparison would branch
+            shared += step * share
+        norm = self.scorer.kernels.accumulate(
+            self.total, change.row, sqrtf(shared + self.vector_overlap) if is_node else 0,
+            self.lattice.width)
+        rare[0] += norm * fabsf(of_all - of_common)
+        common[0] += norm * (of_common - shared + self.vector_curvature if is_node else of_common)
+
+    cdef void add_moving_vector(self, const Move* move) noexcept nogil:
+        cdef int64_t width = self.lattice.width, dimensions = self.corpus.dimensions
+        cdef int64_t token = (move.stored - self.residuals) // self.lattice.labels
+        memcpy(self.moving_vectors + self.moving_count * dimensions,
+               self.corpus.vectors + token * dimensions, dimensions * sizeof(float))
+        self.kernels.scale(self.moving_changes + self.moving_count * width, move.change.row,
+                           move.length, width)
+        self.moving_count += 1

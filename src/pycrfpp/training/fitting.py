@@ -22,7 +22,8 @@ from pycrfpp.training.options import Options
 from pycrfpp.training.solving import solve
 from pycrfpp.version import __version__
 
-_NOT_RECORDED = ("checkpoint", "checkpoint_seconds", "scratch", "threads")  # about the machine
+# A model records the options that it was trained with, except those that only concern the machine.
+_NOT_RECORDED = ("checkpoint", "checkpoint_seconds", "scratch", "threads")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Fit:
         self.objectives: list[float] = []
         self.dev_scores: list[Score] = []
         self.waited = 0  # the iterations that count against `patience`
-        self.kept: tuple[Floats, int] | None = None  # the values to return, and their iteration
+        self.kept: tuple[Floats, int] | None = None  # the weights to return, and their iteration
 
     def run(
         self,
@@ -84,9 +85,9 @@ class Fit:
         workers: Workers,
         progress: Callable[[Progress], object] | None = None,
     ) -> Model:
+        """Train from the weights `start`, or from zero, and return the model."""
         if start is not None and not start.any():
-            message = "the warm start is of no use: it has none of these features and labels"
-            warn(message)
+            warn("the warm start is of no use: it has none of these features and labels")
         try:
             self.iterate(start, workers, progress)
             return self.model()
@@ -101,7 +102,7 @@ class Fit:
         workers: Workers,
         progress: Callable[[Progress], object] | None = None,
     ) -> Floats:
-        """Run the solver, which uses up `start`, and return the values to keep."""
+        """Run the solver, which may overwrite `start`, and return the weights to keep."""
         self.ending = self._iterate(start, workers, progress)
         if self.ending == "stalled" or (self.ending == "limit" and self.warn_at_limit):
             count = len(self.objectives)
@@ -137,7 +138,7 @@ class Fit:
     def _save_checkpoint(self, path: str) -> None:
         try:
             formats.write(self._finished("checkpoint"), path, "pycrfpp")
-        except FileError as error:  # to stop would lose the very work that it is meant to keep
+        except FileError as error:  # stopping would lose the work that checkpoints are to protect
             warn(f"training goes on without a checkpoint: {error}")
 
     def _record(self, step: Step) -> None:
@@ -202,7 +203,7 @@ class Fit:
         options = {
             key: value for key, value in asdict(self.options).items() if key not in _NOT_RECORDED
         }
-        record = {
+        record: dict[str, object] = {
             "version": __version__,
             "options": options,
             "sequences": self.dataset.sequences,
@@ -219,6 +220,6 @@ class Fit:
             record["dev_f1s"] = [score.f1 for score in self.dev_scores]
         if self.tagset:  # `Model.constrained` checks a scheme against it
             record["label_scheme"] = self.tagset.scheme.name
-        if self.dataset.vector_sizes:  # tagging holds to them
+        if self.dataset.vector_sizes:  # tagging checks its input against them
             record["vector_sizes"] = dict(self.dataset.vector_sizes)
         return replace(parameters, training=record)

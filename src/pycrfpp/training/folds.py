@@ -76,7 +76,10 @@ def tagged(corpus: Corpus, weights: Weights, permitted: Bools | None) -> Ints:
 
 
 def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Workers) -> Dataset:
-    """A sparse layout is made anew, as the whole's would give away the held-out labels."""
+    """Return the dataset of a part of the corpus.
+
+    Sparse weights are chosen anew, as those of the whole corpus would reveal held-out labels.
+    """
     layout = layout_of(whole.vocabulary, lambda: seen_pairs(corpus, whole.layout.labels), options)
     return replace(
         whole,
@@ -104,7 +107,7 @@ def _take(corpus: Corpus, sequences: Longs) -> Corpus:
 
 
 def _take_firings(firings: Firings, tokens: Longs) -> Firings:
-    """`tokens` are rising."""
+    """Return the features of some tokens, which must be in rising order."""
     lengths = np.diff(firings.offsets)
     taken = np.zeros(len(lengths), bool)
     taken[tokens] = True

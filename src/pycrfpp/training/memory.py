@@ -16,7 +16,9 @@ from pycrfpp.training.options import Options
 def memory_limit() -> float:
     """Return the bytes that this process may use: the machine's, a container's or a ulimit's."""
     if sys.platform == "win32":
-        return math.inf  # Windows refuses an allocation that it cannot back
+        return (
+            math.inf
+        )  # Windows does not overcommit, so a job that is too large gets a MemoryError
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
@@ -39,7 +41,7 @@ def require_memory(needed: float, vocabulary: Vocabulary, options: Options) -> N
 
 
 def _costliest_line(vocabulary: Vocabulary) -> list[str]:
-    """Name the line that owns the most weights, going by the prefixes of a sample of names."""
+    """Name the template line with the most weights, as estimated from a sample of features."""
     if not vocabulary.template:
         return []
     lines = sorted(vocabulary.template.lines, key=lambda line: -len(line.literals[0]))

@@ -33,7 +33,7 @@ def unpack(data):
     """Read a file by its documentation alone."""
     end = 20 + int.from_bytes(data[16:20], "little")
     header, arrays = json.loads(data[20:end]), {}
-    for name, kind, count in header["arrays"]:
+    for name, kind, count in header["arrays"] + header.get("extra_arrays", []):
         end += -end % 64
         arrays[name] = np.frombuffer(data, kind, count, end).copy()
         end += arrays[name].nbytes
@@ -43,6 +43,7 @@ def unpack(data):
 
 def pack(header, arrays):
     listed = [[name, array.dtype.str, len(array)] for name, array in arrays.items()]
+    listed = listed[: len(listed) - len(header.get("extra_arrays", []))]
     text = json.dumps({"arrays": listed, **header}).encode()
     body = text
     for array in arrays.values():
@@ -222,3 +223,23 @@ def test_a_model_passes_through_a_pipe(tmp_path):
     assert pycrfpp.load(tmp_path / "pipe").training == model.training
     writer.join()
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_a_reader_skips_extra_arrays_that_it_does_not_know():
+    header, arrays = unpack((FIXTURES / "version1-dicts-scales.crf").read_bytes())
+    header["extra_arrays"].append(["later", "<f8", 1])
+    parameters = pycrfpp.load(pack(header, arrays | {"later": np.zeros(1)})).parameters
+    assert dict(zip(parameters.states, parameters.scales, strict=True))[b"length"] == np.float32(
+        2.2
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("scales.features", 10**6), ("scales.values", np.nan), ("scales.values", -1)],
+)
+def test_scales_that_make_no_sense(name, value):
+    header, arrays = unpack((FIXTURES / "version1-dicts-scales.crf").read_bytes())
+    arrays[name][0] = value
+    with pytest.raises(ModelError, match=r"malformed|scales do not fit"):
+        pycrfpp.load(pack(header, arrays))

@@ -30,7 +30,10 @@ _KINDS: dict[str, Callable[[str], Any]] = {
 
 
 def open_model(options: str) -> tuple[Model, Report]:
-    """Many programs open a model for each sentence, so an unchanged file is not read again."""
+    """Load the model, unless its file is unchanged since it was last opened.
+
+    Many programs make a new Tagger for each sentence.
+    """
     try:
         path, encoding, mmap, report = _parse(options)
         with file_errors("read the model", path):
@@ -57,7 +60,7 @@ def open_model(options: str) -> tuple[Model, Report]:
 
 @lru_cache(maxsize=8)
 def _versions_of(path: str, encoding: str | None, mmap: bool) -> dict[tuple[int, ...], Model]:
-    """Return the place where the newest version of a recently opened file is kept."""
+    """Return the cache of one recently opened file, which holds only its newest version."""
     return {}
 
 

@@ -87,7 +87,7 @@ def _pieces_of(data: Any, optimize: bool) -> list[Any] | None:
 
 
 class Cluster:
-    """There is a shard for each worker of the moment, and each shard has a home."""
+    """Has one shard for each worker present at the start. A shard's home is its current worker."""
 
     def __init__(self, client: Any) -> None:
         self._client: Any = client

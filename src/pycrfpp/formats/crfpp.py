@@ -17,9 +17,9 @@ from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
 
 VERSION = 100
-_REACH = 8
-_MOST_WEIGHTS = 2**31 - 1
-_ROWS_AT_ONCE = 1 << 15
+_REACH = 8  # CRF++ has the markers _B-1 and _B+1 for only this many rows
+_MOST_WEIGHTS = 2**31 - 1  # its ids are 32-bit integers
+_ROWS_AT_ONCE = 1 << 15  # keeps the temporary arrays of a copy small
 
 
 class Features(NamedTuple):

@@ -39,7 +39,7 @@ class Weights:
         return row * self.labels if self.offsets is None else int(self.offsets[row])
 
     def per_entry(self, per_row: NDArray[Any]) -> NDArray[Any]:
-        """Repeat a figure of each of the first rows for each of that row's entries."""
+        """Repeat each row's value for each of its weights. `per_row` may stop before the end."""
         if self.offsets is None:
             return np.repeat(per_row, self.labels)
         return np.repeat(per_row, np.diff(self.offsets[: len(per_row) + 1]))
@@ -87,7 +87,7 @@ class Weights:
         return type(self)(self.labels, self.values[kept], offsets, columns.astype(np.uint16))
 
     def check(self) -> None:
-        """Establish all that the kernels assume."""
+        """Check everything that the kernels rely on, since they check no bounds themselves."""
         values, offsets, columns = self.values, self.offsets, self.columns
         if not -limits.WEIGHT <= values.min(initial=0) <= values.max(initial=0) <= limits.WEIGHT:
             raise ModelError(f"a weight is not a number within {limits.WEIGHT:g} of zero")

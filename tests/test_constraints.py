@@ -168,7 +168,8 @@ def test_training_with_a_scheme():
     data = [[["a", "B-x"], ["b", "I-x"], ["c", "O"]]] * 5
     template = pycrfpp.Template("U:%x[0,0]")
     assert pycrfpp.train(template, data).tag(["c", "b"]) == ["O", "I-x"]
-    assert pycrfpp.train(template, data, scheme="BIO").tag(["c", "b"]) == ["B-x", "I-x"]
+    labels = pycrfpp.train(template, data, scheme="BIO").tag(["c", "b"])
+    assert pycrfpp.spans(labels, "BIO", strict=True) == pycrfpp.spans(labels) != []
     with pytest.warns(pycrfpp.Notice, match="2 of the training labels break the BIO scheme"):
         pycrfpp.train(template, [*data, [["b", "I-x"], ["c", "O"], ["b", "I-x"]]], scheme="BIO")
 

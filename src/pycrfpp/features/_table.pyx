@@ -6,12 +6,9 @@ The table is uint32[capacity, 3], with linear probing. It always has an empty sl
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from pycrfpp.support.memory cimport address, prefetch, writable
+
 import numpy as np
-
-include "../support/addresses.pxi"
-
-cdef extern from "prefetch.h" nogil:
-    void prefetch(const void* address)
 
 cdef struct Slot:
     uint32_t[2] key

@@ -29,7 +29,7 @@ def memory_limit() -> float:
 
 def _groups(controller: str) -> Iterator[str]:
     """Yield the folders of the process's groups and their parents, in versions 1 and 2."""
-    paths = {}  # by controller; version 2 has one hierarchy for all, and names none
+    paths: dict[str, str] = {}  # by controller; version 2 names none
     for line in _lines(f"{PROCESS}/cgroup"):
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), path)

@@ -18,6 +18,7 @@ import pycrfpp
 from pycrfpp import formats
 from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.reader import Reader
 
 FIXTURES = Path(__file__).parents[1] / "tests/fixtures"
 ROWS = [
@@ -40,6 +41,23 @@ DIALECTS = [
     {"conllu": "upos"},
     {"encoding": "utf-16"},
     {"encoding": "gbk", "delimiter": "semicolon"},
+]
+WORD = "U:%x[0,0]\nB\n"
+CSV = {"delimiter": "comma", "header": True}
+LAYOUTS = [
+    *((name, {}) for name in ("clean.txt.bz2", "clean.txt.xz", "clean.zip", "quoted.tsv")),
+    *((name, {}) for name in ("comments_as_wide_as_rows.txt", "docstart_narrow.txt")),
+    *((name, CSV) for name in ("header_repeated.csv", "title_above_header.csv")),
+    ("pandas_index.csv", CSV | {"columns": "word", "sequence_id": "sentence"}),
+    ("sentence_id_once.csv", CSV | {"sequence_id": 0, "label": "Tag"}),
+    ("universal_ner.iob2", {"columns": 1, "label": 2}),
+    ("uneven_width.txt", {"columns": 0}),
+    ("misc_key.conllu", {"conllu": "misc:name"}),
+    ("plus.conllup", {"conllu": "ne"}),
+    ("slashed.txt", {"layout": "slashed"}),
+    ("uneven_width.txt", {"layout": "segmented", "verbatim": True}),
+    ("crfsuite.txt", {"layout": "crfsuite"}),
+    ("tokens.jsonl", {"layout": "jsonl"}),
 ]
 
 
@@ -77,12 +95,48 @@ def use_columns(data, folder):
     options = DIALECTS[choice % len(DIALECTS)]
     dialect = Dialect(**options)
     with contextlib.suppress(pycrfpp.Error):
-        for block in dialect.blocks([path], size=7):  # so that lines straddle reads
-            dialect.table(block)
+        for part in Reader([path], dialect, chunk_bytes=7).parts():  # so that lines straddle reads
+            assert part.table.tokens == part.table.sequences[-1]
     report = Report() if dialect.conllu else Report(nbest=len(data) % 3, verbose=len(data) % 4)
     with contextlib.suppress(pycrfpp.Error):
         list(TableTagger(rich_model(), report).files([path], dialect, 1))
     train(PLAIN, path, **options)
+
+
+def layout_seeds(folder):
+    """The first byte of an input chooses the options."""
+    return [
+        bytes([n]) + (FIXTURES / "layouts" / name).read_bytes()
+        for n, (name, _) in enumerate(LAYOUTS)
+    ]
+
+
+@functools.cache
+def layout_models():
+    rows, labels = [list("abc"), list("de")], [list("BES"), list("BE")]
+    options = {"max_iterations": 2, "threads": 1}
+    dicts = pycrfpp.train(None, [[[cell] for cell in some] for some in rows], labels, **options)
+    return train(WORD, rows, labels=labels), dicts
+
+
+def use_layout(data, folder):
+    options, path = LAYOUTS[int.from_bytes(data[:1]) % len(LAYOUTS)][1], folder / "layout"
+    path.write_bytes(data[1:])
+    has_dicts = options.get("layout") == "crfsuite"
+    model = layout_models()[has_dicts]
+    with contextlib.suppress(pycrfpp.Error):
+        sequences, labels = pycrfpp.read(path, **options)
+        assert list(map(len, sequences)) == list(map(len, labels))
+    with contextlib.suppress(pycrfpp.Error):
+        pycrfpp.evaluate(model, path, threads=1, **options)
+    with contextlib.suppress(pycrfpp.Error):
+        pycrfpp.evaluate_tagged(path, **options)
+    with contextlib.suppress(pycrfpp.Error):
+        output = TableTagger(model, Report()).files([path], Dialect(**options), 1)
+        (folder / "tagged").write_bytes(b"".join(map(bytes, output)))
+        pycrfpp.evaluate_tagged(folder / "tagged", layout=options.get("layout"))
+    template = None if has_dicts else pycrfpp.Template(WORD)
+    pycrfpp.train(template, path, max_iterations=2, threads=1, **options)
 
 
 def use_template(data, folder):
@@ -151,6 +205,7 @@ def use_native(data, folder):
 
 TARGETS = {
     "columns": (column_seeds, use_columns),
+    "layouts": (layout_seeds, use_layout),
     "templates": (lambda folder: [PLAIN.encode(), RICH.encode(), WAPITI.encode()], use_template),
     "pycrfpp": (native_seeds, use_native),
     "crfpp": (lambda folder: [saved(train(PLAIN), folder, "crfpp")], use_model),

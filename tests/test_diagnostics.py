@@ -48,7 +48,7 @@ def test_the_label_is_in_the_first_column():
 def test_a_header_that_nobody_mentioned(folder, copies):
     Path("sheet.csv").write_text("word,class,label\n" + as_text(make_corpus(100), ","))
     files = ["sheet.csv"] * copies
-    with pytest.warns(Notice, match=r"sheet\.csv: .* label 'label'.*--header"):
+    with pytest.raises(DataError, match=r"sheet\.csv:1: .* a header.*--header"):
         pycrfpp.train("template", files, delimiter="comma")
     assert "label" not in pycrfpp.train("template", files, delimiter="comma", header=True).labels
 
@@ -64,7 +64,7 @@ def sheet(row, between=""):
 @pytest.mark.parametrize("between", ["", ",,\n"])
 def test_a_column_of_sentence_numbers(folder, between):
     Path("sheet.csv").write_text(sheet("{number},{word},O", between))
-    with pytest.warns(Notice, match="sheet.csv: .* only the first column.* sentence's number"):
+    with pytest.raises(DataError, match=r"sheet\.csv:1: column 0 numbers the sequences"):
         pycrfpp.train("words", "sheet.csv", delimiter="comma")
     Path("sheet.csv").write_text(sheet("{word},{number},O", between))
     assert pycrfpp.train("words", "sheet.csv", delimiter="comma").labels == ("O",)
@@ -72,13 +72,13 @@ def test_a_column_of_sentence_numbers(folder, between):
 
 def test_a_label_column_that_was_never_filled(folder):
     Path("sheet.csv").write_text("Word,Class,Label\n" + sheet("{word},X,"))
-    with pytest.warns(Notice, match="'Label' is empty, so 'Class' is taken for the label"):
+    with pytest.raises(DataError, match="'Label' is empty, so 'Class' would be the label"):
         pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
 
 
 def test_a_header_with_the_other_delimiter(folder):
     Path("sheet.csv").write_text("Word;Label\n,;O\n" + sheet("{word};O"))
-    with pytest.raises(DataError, match=r"sheet\.csv:1: .*use --delimiter semicolon"):
+    with pytest.raises(DataError, match=r"sheet\.csv:2: .*use --delimiter semicolon"):
         pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
 
 
@@ -93,7 +93,7 @@ def test_a_forgotten_header_in_scoring(folder):
     Path("sheet.csv").write_text("Word,Label\n" + sheet("{word},O"))
     Path("bare.csv").write_text(sheet("{word},O"))
     model = pycrfpp.train("words", "sheet.csv", delimiter="comma", header=True)
-    with pytest.warns(Notice, match=r"sheet\.csv:1: 'Label' is not a label.*--header"):
+    with pytest.raises(DataError, match=r"sheet\.csv:1: .* a header.*--header"):
         pycrfpp.evaluate(model, "sheet.csv", delimiter="comma")
     assert pycrfpp.evaluate(model, "bare.csv", delimiter="comma").token_accuracy == 1
 

@@ -133,7 +133,7 @@ def test_tagged_output(model, expected, tmp_path, flags):
         ("A\nB\n", ":1: 'A' has 1 column, but a gold and a predicted"),
         ("a A A\nb B\n", ":2: 'b B' has 2 columns"),
         ("# 0.500000\n", ":1: expected a heading and then tokens"),
-        ("# 0.500000\na A A/0.500000\n\nb B B\n\n", ":4: expected a heading"),
+        ("# 0.500000\na A A/0.500000\n\nb B B\n\n", ":4: the label has no probability"),
         ("# 0.500000\na A A/0.500000\nb B B\n", ":3: the label has no probability"),
     ],
 )

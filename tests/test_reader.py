@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 import pycrfpp
 from pycrfpp import DataError, LimitError, OptionError, Template, TemplateError, limits
 from pycrfpp.inference.tagging import Report, TableTagger
-from pycrfpp.text import conllu
-from pycrfpp.text.blocks import Block, cut_blocks
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.dialect import Dialect, Needs
+from pycrfpp.text.files import FileChunk
+from pycrfpp.text.layouts import conllu
+from pycrfpp.text.layouts.columns import Columns
+from pycrfpp.text.reader import Reader
 from pycrfpp.text.strings import Strings
 from tests import reference
 from tests.helpers import TEMPLATE, as_text, make_corpus, random_model
@@ -91,9 +93,9 @@ def sequences_in(tables):
 
 
 def read(path, size=1 << 18, columns=0, **options):
-    dialect = Dialect(**options)
-    blocks = filter(None, dialect.blocks([path], None, size))
-    return sequences_in(dialect.table(block, columns) for block in blocks)
+    needs = Needs("none", (0,)) if columns else Needs()
+    parts = Reader([path], Dialect(**options), needs, size).parts()
+    return sequences_in(part.table for part in parts if part)
 
 
 def tagged(path, model=MODEL, **options):
@@ -125,7 +127,9 @@ def test_each_form_gives_the_clean_model_and_output(saved, form):
 
 
 def read_pieces(pieces, dialect):
-    return sequences_in(map(dialect.table, cut_blocks(iter(pieces), "f", dialect.filler, None)))
+    layout = Columns(dialect, Needs(), list)
+    chunks = Reader([], dialect).cutter.cut(iter(pieces), "f")
+    return sequences_in(layout.split(chunk, 0) for chunk in chunks)
 
 
 @given(st.lists(st.text("ab \t\n\u3000\x0c", max_size=9), max_size=9))
@@ -227,7 +231,7 @@ def test_conllu_is_trained_on_and_relabelled_in_place(saved):
 @st.composite
 def conllu_lines(draw):
     number = draw(st.sampled_from([b"1", b"1", b"1", b"23", b"1-2", b"1.1", b"#", b"1-", b"x"]))
-    count = draw(st.sampled_from([9] * 12 + [0, 8, 10]))
+    count = draw(st.sampled_from([9] * 12 + [0, 8]))
     fields = draw(st.lists(st.sampled_from([b"_", b"a b", b""]), min_size=count, max_size=count))
     pads = st.sampled_from([b"", b"", b" ", b"\t"])
     return (
@@ -238,7 +242,9 @@ def conllu_lines(draw):
 @settings(max_examples=300)
 @given(lines=st.lists(conllu_lines(), min_size=1, max_size=6), field=st.sampled_from(conllu.FIELDS))
 def test_conllu_is_split_as_plain_python_would(lines, field):
-    block, label = Block(b"\n".join(lines) + b"\n", "data", 1), conllu.FIELDS.index(field)
+    chunk, label = FileChunk(b"\n".join(lines) + b"\n", "data", 1), conllu.FIELDS.index(field)
+    layout = conllu.Conllu(Dialect(conllu=field.decode()), Needs(), list)
+    layout.begin(chunk)
     sequences, relabelled = [[]], list(lines)
     for at, line in enumerate(lines):
         number, *fields = line.strip().split(b"\t")
@@ -250,12 +256,12 @@ def test_conllu_is_split_as_plain_python_would(lines, field):
             sequences.append([])
         elif not re.match(rb"\s*(#|\d+[-.]\d+\t)", line):
             with pytest.raises(DataError, match=f"data:{at + 1}: .* is not CoNLL-U"):
-                conllu.table(block, field)
+                layout.table(chunk)
             return
-    table = conllu.table(block, field)
+    table = layout.table(chunk)
     bounds = itertools.pairwise(table.sequences)
     assert [list(map(table.row, range(*ends))) for ends in bounds] == list(filter(None, sequences))
-    text = conllu.relabel(table, Strings.of([b"NEW"] * table.tokens))
+    text = layout.write(chunk, table, Strings.of([b"NEW"] * table.tokens))
     assert bytes(text) == b"\n".join(relabelled) + b"\n"
 
 
@@ -270,22 +276,16 @@ FAULTS = {
     "short row": (GOOD + b"d B\n", {}, r"data:5: 'd B' has 2 columns, .* have 3\. Mend the row"),
     "long row": (GOOD + b"New York x B\n", {}, r"data:5: .* 4 columns, .*--delimiter tab"),
     "title": (b"Corpus\n" + GOOD, {}, r"data:1: 'Corpus' has 1 column, .* a title, remove it"),
-    "comment": (GOOD + b"# end\n", {}, r"data:5: .* a comment, remove it"),
     "space token": (TABS + b" \tx\tB\n", {}, r"data:5: .* is a space, use --delimiter tab"),
     "commas": (GOOD.replace(b" ", b","), {}, r"data:1: .* use --delimiter comma"),
     "semicolons": (GOOD.replace(b" ", b";"), {"delimiter": "tab"}, r"--delimiter semicolon"),
     "tabs": (TABS, {"delimiter": "comma"}, r"data:1: .* use --delimiter tab"),
     "open quote": (b'a,x,A\n"b,y,B\n', {"delimiter": "comma"}, r"data:2: a quote is left open"),
-    "title over header": (
-        b"Corpus,,\nword,class,label\na,x,A\n",
-        {"delimiter": "comma", "header": True},
-        r"data:1: 'Corpus' .* a title and not the header",
-    ),
     "utf-16": (GOOD.decode().encode("utf-16"), {}, r"data:1: a NUL .* --encoding utf-16"),
-    "not utf-16": (b"a\0b", {"encoding": "utf-16-le"}, r"data:1: .* Is the encoding right"),
-    "damaged gzip": (gzip.compress(GOOD)[:-9], {}, r"data: the gzip file is damaged"),
+    "not utf-16": (b"a\0b", {"encoding": "utf-16-le"}, r"data:1: .* not utf-16-le text"),
+    "damaged gzip": (gzip.compress(GOOD)[:-9], {}, r"data: the gzip file cannot be unpacked"),
     "not conllu": (GOOD, {"conllu": "upos"}, r"data:1: 'a x A' is not CoNLL-U"),
-    "conllu as columns": (CONLLU.encode(), {}, r"data:1: .* use --conllu FIELD"),
+    "conllu as columns": (CONLLU.encode(), {}, r"data:\d: .* use --conllu FIELD"),
     "empty": (b"\n \n", {}, r"data: the training data is empty"),
     "cut-off": (GOOD, {"cutoff": 9}, r"cut-off of 9 leaves no features.* Lower it"),
 }
@@ -313,9 +313,14 @@ def test_faulty_tagging_input_is_refused(saved, data, message):
         tagged(saved(data))
 
 
-def test_a_title_over_the_header_is_not_tagged_around(saved):
-    with pytest.raises(DataError, match=r"data:1: 'Corpus' .* a title and not the header"):
-        tagged(saved(b"Corpus\t\n\t\nword\tclass\na\tx\n"), delimiter="tab", header=True)
+def test_a_title_over_the_header_is_echoed_or_else_refused(saved):
+    path, options = (
+        saved(b"Corpus\t\n\t\nword\tclass\na\tx\n"),
+        {"delimiter": "tab", "header": True},
+    )
+    assert tagged(path, **options).startswith(b"Corpus\t\n\na\tx\tL")
+    with pytest.raises(DataError, match=r"data:1: 'Corpus' .* a title"):
+        tagged(path, verbatim=True, **options)
 
 
 def test_the_header_of_one_column_is_no_title(saved):
@@ -328,7 +333,7 @@ def test_commas_are_noticed_even_by_a_model_of_one_column(saved):
         tagged(saved(GOOD.replace(b" ", b",") * 2), model)
 
 
-def test_line_numbers_hold_across_blocks(saved):
+def test_line_numbers_hold_across_chunks(saved):
     with pytest.raises(DataError, match="data:200001: 'd B'"):
         train(saved((GOOD + b"\r\n") * 40_000 + b"d B\n"))
 
@@ -345,7 +350,7 @@ def test_input_past_a_limit_is_refused(saved, monkeypatch, limit):
     [
         {"delimiter": "|"},
         {"encoding": "hex"},
-        {"conllu": "pos"},
+        {"layout": "slashed", "columns": 0},
         {"conllu": "upos", "header": True},
     ],
 )

@@ -15,8 +15,8 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.inference.model import Model as _Model
 from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text._cells import Lines, split
-from pycrfpp.text.blocks import unix_lines
 from pycrfpp.text.encodings import to_bytes, to_text
+from pycrfpp.text.files import unix_lines
 from pycrfpp.text.table import Table
 
 _PICKLED_OPTIONS = "nbest", "verbose", "cost_factor"

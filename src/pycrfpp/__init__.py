@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
     from pycrfpp.inference.model import Model, load
+    from pycrfpp.text.reader import read
     from pycrfpp.training.fitting import Interrupted, Progress
     from pycrfpp.training.train import train
     from pycrfpp.training.tuning import Trial, Tuning, tune
@@ -61,6 +62,7 @@ _HOMES = {
     "plot_learning": "analysis.plots",
     "plot_transitions": "analysis.plots",
     "prune": "analysis.pruning",
+    "read": "text.reader",
     "spans": "analysis.spans",
     "train": "training.train",
     "transitions": "analysis.inspection",
@@ -102,6 +104,7 @@ __all__ = [
     "plot_learning",
     "plot_transitions",
     "prune",
+    "read",
     "spans",
     "train",
     "transitions",

@@ -1,6 +1,5 @@
 """Get gold and predicted labels from a model and its data, from tagged output, or from lists."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,22 +12,21 @@ from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import paired_labels, paths_in
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.index import Index
+from pycrfpp.features.labelled import batches_of, labelled_batches, require_files
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.model import Model, require_model
-from pycrfpp.inference.tagging import blocks_for
+from pycrfpp.inference.tagging import reader_for
 from pycrfpp.support.arrays import Longs, offsets_of
 from pycrfpp.support.labels import Markers
 from pycrfpp.support.settings import refuse_unknown
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.blocks import Path
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.diagnostics import check_score
+from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.encodings import for_cells, to_text
+from pycrfpp.text.files import Path
+from pycrfpp.text.reader import Reader
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-
-_HEADING = re.compile(rb"# (?:(\d+) )?\d\.\d{6}")  # of -v and -n output: a rank and a probability
-_MARGINAL = re.compile(rb"/\d\.\d{6}$")
-_MARGINAL_BYTES = 9
 
 
 class _Part(NamedTuple):
@@ -74,12 +72,16 @@ def score_model(
         predicted = predictor.decode(predictor.encode(batch)).labels[0]
         return _Part(batch.labels, names.take(predicted), np.diff(batch.sequences))
 
+    require_files(dialect, data)
+    paths = paths_in(data) if labels is None else None
+    reader = reader_for(model, paths or (), dialect, "gold")
     with Workers(threads) as workers:
-        if labels is None and model.template and (paths := paths_in(data)):
-            batches = featurizer.of_pieces(blocks_for(model, paths, dialect), dialect, workers)
+        if paths:
+            batches = batches_of(featurizer, reader.parts(), workers)
         else:
-            batches = featurizer.labelled(data, labels, dialect, workers)
+            batches = labelled_batches(featurizer, data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring)
+    check_score(reader.other_labels, scores.token_accuracy)
     markers = Markers.of(model.parameters.training)
     for label in scores.labels:
         if markers.choices(label) != [label]:
@@ -107,12 +109,11 @@ def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
 def score_tagged(paths: Path | Sequence[Path], dialect: Dialect, scoring: Scoring) -> Scores:
     """Do the work of `evaluate_tagged`, with options that are already checked."""
     files = paths_in(paths)
-    if not files or dialect.conllu:
-        raise DataError("tagged output is a column file with both labels; CoNLL-U has only one")
-    tables = (dialect.table(block) for block in dialect.blocks(files) if block)
-    scores = _score(
-        (_read_tagged(t) for t in tables if t.tokens), for_cells(dialect.encoding), scoring
-    )
+    if not files:
+        raise DataError(f"expected a path or a list of paths, not {type(paths).__name__}")
+    tables = (part.table for part in Reader(files, dialect, Needs("tagged")).parts() if part)
+    parts = (_Part(t.column(-2), t.column(-1), np.diff(t.sequences)) for t in tables if t.tokens)
+    scores = _score(parts, for_cells(dialect.encoding), scoring)
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
         message = "the last two columns share no label. Is this tagged output, with gold labels?"
         warn(message)
@@ -135,39 +136,6 @@ def evaluate_labels(
     return _score(
         [_Part(tables[0].column(0), tables[1].column(0), lengths)], None, Scoring(scheme, strict)
     )
-
-
-def _read_tagged(table: Table) -> _Part:
-    firsts, lengths = table.sequences[:-1], np.diff(table.sequences)
-    counted = np.ones(table.tokens, bool)
-    headed = _HEADING.fullmatch(b" ".join(table.row(0)))
-    if headed:
-        best = []
-        for first, length in zip(firsts.tolist(), lengths.tolist(), strict=True):
-            heading = _HEADING.fullmatch(b" ".join(table.row(first)))
-            if not heading or length == 1:
-                raise DataError(f"{table.where(first)}: expected a heading and then tokens")
-            best.append(not int(heading[1] or 0))
-        counted = np.repeat(best, lengths)
-        counted[firsts] = False
-        lengths = lengths[best] - 1
-    first = 1 if headed else 0
-    sample = table.row(first)
-    marginals = sum(bool(headed and _MARGINAL.search(cell)) for cell in sample)
-    back = max(marginals, 1)  # from the end of a row to the predicted label
-    if len(sample) <= back:
-        raise table.refusal(first, "a gold and a predicted label are needed", back + 1)
-    if (odd := counted & (np.diff(table.rows) != len(sample))).any():
-        raise table.refusal(int(odd.argmax()), f"the other rows have {len(sample)}", len(sample))
-    ends = table.rows[1:][counted]
-    gold, (starts, stops) = table.cells[ends - back - 1].T, table.cells[ends - back].T
-    if marginals:
-        stops = np.maximum(starts, stops - _MARGINAL_BYTES)
-        if (bare := table.text[stops] != ord("/")).any():
-            where = table.where(int(np.flatnonzero(counted)[bare.argmax()]))
-            raise DataError(f"{where}: the label has no probability, though those before it do")
-    predicted = Strings.from_spans(table.text, starts, stops)
-    return _Part(Strings.from_spans(table.text, *gold), predicted, lengths)
 
 
 def _score(parts: Iterable[_Part], encoding: str | None, scoring: Scoring) -> Scores:

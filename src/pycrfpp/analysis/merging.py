@@ -11,11 +11,12 @@ from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Floats, Longs, offsets_of
+from pycrfpp.text.dialect import RECORDED
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
 
 # The entries of the training record that later input and constraints are checked against.
-_INHERITED = ("conllu", "delimiter", "header", "unknown", "either", "label_scheme")
+_INHERITED = (*RECORDED, "unknown", "either", "label_scheme")
 
 
 def merge(models: Iterable[Model]) -> Model:

@@ -17,7 +17,7 @@ from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
 from pycrfpp.support.terminal import log
 from pycrfpp.support.threads import thread_count
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.dialect import CRFPP_OPTIONS, Dialect
 from pycrfpp.training.fitting import Progress
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import Inputs
@@ -51,7 +51,8 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("-t", "--textmodel", action="store_true", help="also write MODEL.txt")
     parser.add_argument("-C", "--convert", action="store_true", help="make a text model binary")
     parser.add_argument("-v", "--version", action="version", version=CRFPP_VERSION)
-    add_settings(parser.add_argument_group("input"), Dialect)
+    add_settings(parser.add_argument_group("input"), Dialect, CRFPP_OPTIONS)
+    parser.set_defaults(verbatim=True)
     return run(parser, _act, words)
 
 

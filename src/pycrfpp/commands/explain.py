@@ -13,7 +13,7 @@ from pycrfpp.analysis.explanation import Explainer
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.inference.model import Model, load
-from pycrfpp.inference.tagging import blocks_for
+from pycrfpp.inference.tagging import reader_for
 from pycrfpp.support.labels import Markers
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.dialect import Dialect
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, default=5, metavar="N", help="show N features a token (default: 5)"
     )
     parser.add_argument(
-        "--mistakes", action="store_true", help="only where the last column has another label"
+        "--mistakes", action="store_true", help="only where the file has another label"
     )
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each token")
     add_settings(parser.add_argument_group("input"), Dialect)
@@ -37,20 +37,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     dialect = Dialect.of(vars(arguments))
     model = load(arguments.model, encoding=dialect.encoding)
-    for block in blocks_for(model, arguments.files, dialect):
-        if block:
-            show(_explanations(model, dialect.table(block), arguments))
+    reader = reader_for(model, arguments.files, dialect, "pins" if arguments.mistakes else "none")
+    for part in filter(None, reader.parts()):
+        show(_explanations(model, part.table, arguments))
 
 
 def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[str]:
-    explainer = Explainer(model, model.predictor.featurizer.of_table(table), arguments.top)
-    if arguments.mistakes and model.template:
-        table.require_columns(model.template.columns + 1)
+    batch = model.predictor.featurizer.of_table(table, arguments.mistakes)
+    explainer, whole = Explainer(model, batch, arguments.top), table.original or table
+    encoding = model.parameters.encoding
     markers = Markers.of(model.parameters.training)
     for token, label in enumerate(model.labels[number] for number in explainer.labels.tolist()):
-        row = [to_text(cell, model.parameters.encoding) for cell in table.row(token)]
-        if arguments.mistakes and label in (markers.choices(row[-1]) or [label]):
+        gold = to_text(batch.labels[token], encoding) if batch.labels else None
+        if gold is not None and label in (markers.choices(gold) or [label]):
             continue
+        row = [to_text(cell, encoding) for cell in whole.row(token)]
         where, explanation = table.where(token), explainer.explain(token)
         if arguments.json:
             yield as_json({"where": where, "row": row, **asdict(explanation)}, indent=None)

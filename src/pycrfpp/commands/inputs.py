@@ -13,8 +13,9 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
 
 
 def inputs_of(arguments: Arguments) -> Inputs:
+    has_attributes = arguments.layout == "crfsuite" and arguments.template.lower() in ("none", "-")
     return Inputs(
-        arguments.template,
+        None if has_attributes else arguments.template,
         arguments.data,
         weights=_read_weights(arguments.weights) if arguments.weights else None,
         dev=arguments.dev,

@@ -1,4 +1,4 @@
-"""Print each row of the input with its label, separated by tabs.
+"""Print each row of the input with its label, separated by tabs. Other layouts keep their form.
 
 On a pipe, each sequence is answered as soon as its empty line arrives.
 
@@ -35,11 +35,11 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_threads(parser)
     add_settings(parser, Report)
-    add_settings(parser.add_argument_group("input"), Dialect)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_core_arguments(parser)
+    add_settings(parser.add_argument_group("input"), Dialect)
     add_settings(parser.add_argument_group("choice of labels"), Choice)
 
 

@@ -1,6 +1,5 @@
 """Training data that is ready for the solvers."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +10,11 @@ from pycrfpp.datasets.layout import Pairs, dense_layout, drop_zeros, seen_pairs,
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.datasets.raw import collect, refuse_weightless
 from pycrfpp.datasets.vocabulary import Vocabulary
-from pycrfpp.errors import DataError, Notice
+from pycrfpp.errors import DataError
 from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.items import Sizes
+from pycrfpp.features.labelled import labelled_batches
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
@@ -24,8 +24,6 @@ from pycrfpp.support.arrays import Floats, Ints, Longs
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
-from pycrfpp.text.encodings import shown
-from pycrfpp.text.strings import Strings
 
 
 @dataclass(eq=False)
@@ -67,28 +65,6 @@ def refuse_empty(tokens: int, data: Any) -> None:
         raise DataError(f"{where}{where and ': '}the training data is empty")
 
 
-def notice_many_labels(dataset: Dataset) -> None:
-    """Words, taken for labels, are slow to train on and give a useless model."""
-    labels, tokens = dataset.layout.labels, dataset.tokens
-    if labels > max(100, tokens / 5):
-        message = f"there are {labels:,} labels in {tokens:,} tokens. Are they in the last column?"
-        warnings.warn(message, Notice, stacklevel=3)
-
-
-def notice_header(cells: Strings, firsts: int, tokens: int, data: Any, dialect: Dialect) -> None:
-    """A header's last cell becomes a label that no token has. Among few labels, that stands out.
-
-    `cells` are those of the label column, and the first of them occurs `firsts` times.
-    """
-    paths = None if dialect.header or dialect.conllu else paths_in(data)
-    if paths and tokens >= 50 * len(cells) and firsts <= len(paths):
-        message = (
-            f"{paths[0]}: only its first row has the label {shown(cells[0])}. "
-            "If that row is a header, use --header (header=True)"
-        )
-        warnings.warn(message, Notice, stacklevel=4)
-
-
 def read_dataset(
     featurizer: Featurizer,
     data: Any,
@@ -99,13 +75,10 @@ def read_dataset(
     workers: Workers,
 ) -> Dataset:
     template = featurizer.template
-    batches = featurizer.labelled(data, labels, dialect, workers)
+    batches = labelled_batches(featurizer, data, labels, dialect, workers)
     draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
     refuse_empty(draft.corpus.tokens, data)
     refuse_weightless(draft.corpus.sequence_weights)
-    if labels is None:
-        firsts = int(np.count_nonzero(draft.corpus.labels == 0))
-        notice_header(draft.labels, firsts, draft.corpus.tokens, data, dialect)
     vocabulary = Vocabulary.of(
         template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
     )

@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from pycrfpp.datasets.dataset import Dataset, layout_of, notice_header, refuse_empty
+from pycrfpp.datasets.dataset import Dataset, layout_of, refuse_empty
 from pycrfpp.datasets.layout import Pairs, summed
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed.cluster import Cluster, partitions_of
 from pycrfpp.distributed.guess import mean_of_shards
 from pycrfpp.distributed.loss import ClusterLoss, Shards
-from pycrfpp.distributed.shard import Reader
+from pycrfpp.distributed.shard import ShardReader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.features.chunks import chunks_of, paths_in
+from pycrfpp.features.labelled import needs_of, require_template
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.solvers.problem import value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.reader import Reader
 
 
 def cluster_dataset(
@@ -35,10 +37,12 @@ def cluster_dataset(
     options: DataOptions,
 ) -> Dataset:
     if labels is None:
-        featurizer.require_template()
+        require_template(featurizer, dialect)
     cluster = Cluster(client)
     template, encoding, apart = featurizer.template, featurizer.encoding, labels is not None
-    reader = Reader(template, encoding, dialect, apart, options.scratch, cluster.threads)
+    paths = [] if apart else [Span.of(path).path for path in paths_in(data) or ()]
+    files = Reader(paths, dialect, needs_of(featurizer))
+    reader = ShardReader(template, encoding, files, apart, options.scratch, cluster.threads)
     sources = _divide(cluster, reader, data, labels)
     for number, some in enumerate(() if apart else sources):
         if width := cluster.result(cluster.submit(number, reader.first_width, *some)):
@@ -50,8 +54,6 @@ def cluster_dataset(
     while counts:  # one at a time and in order, so the error raised is the corpus's first
         survey.add(realigned(cluster.result(counts.pop(0))))
     refuse_empty(survey.tokens, data)
-    if not apart:
-        notice_header(survey.cells, survey.tokens_of_first_label, survey.tokens, data, dialect)
     vocabulary, shares = survey.finish(weights)
     shards = {}
     for number, share, rows in shares:
@@ -83,13 +85,10 @@ def cluster_dataset(
     )
 
 
-def _divide(cluster: Cluster, reader: Reader, data: Any, labels: Any) -> list[list[Any]]:
+def _divide(cluster: Cluster, reader: ShardReader, data: Any, labels: Any) -> list[list[Any]]:
     """Return each shard's sources, or futures of them."""
-    if labels is None and (paths := paths_in(data)):
-        files = list(map(Span.of, paths))
-        plan = cluster.submit(
-            0, split_files, files, reader.dialect, reader.encoding, cluster.shards
-        )
+    if reader.files.paths:
+        plan = cluster.submit(0, split_files, reader.files, cluster.shards)
         return _with_lines(cluster, cluster.result(plan))
     if not (partitions := partitions_of(data, labels)):
         runs = dealt(list(chunks_of(data, labels)), cluster.shards)

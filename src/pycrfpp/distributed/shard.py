@@ -20,6 +20,7 @@ from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import Index
 from pycrfpp.features.items import Sizes
+from pycrfpp.features.labelled import Piece, batches_of, checked_width, table_of
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
@@ -30,8 +31,7 @@ from pycrfpp.support.arrays import Doubles, Floats, Ints, Keys, Longs, realigned
 from pycrfpp.support.schemes import sample
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.blocks import Block
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.reader import Reader
 from pycrfpp.text.strings import Strings
 
 _TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
@@ -40,12 +40,12 @@ Gradient = tuple[Evaluation, Floats | None]  # the array is None if nobody asked
 
 
 @dataclass(frozen=True)
-class Reader:
+class ShardReader:
     """How every shard is read."""
 
     template: Template | None
     encoding: str | None
-    dialect: Dialect
+    files: Reader
     labels_apart: bool  # and not in the last column
     scratch: str | None
     threads: int
@@ -59,7 +59,7 @@ class Reader:
         def batches() -> Iterator[Batch]:
             for source in sources:
                 with naming(source):
-                    pieces = source.pieces(self.dialect, self.encoding)
+                    pieces = source.pieces(self.files)
                     yield from self._batches(pieces, featurizer, workers)
 
         with Workers(self.threads) as workers:
@@ -68,21 +68,21 @@ class Reader:
         return draft, featurizer.vector_sizes
 
     def _batches(
-        self, pieces: Iterable[Block | Chunk | None], featurizer: Featurizer, workers: Workers
+        self, pieces: Iterable[Piece | None], featurizer: Featurizer, workers: Workers
     ) -> Iterator[Batch]:
         if self.labels_apart:
             return workers.stream(featurizer.of_chunk, (p for p in pieces if isinstance(p, Chunk)))
-        return featurizer.of_pieces(pieces, self.dialect, workers, self.width)
+        return batches_of(featurizer, pieces, workers, self.width)
 
     def first_width(self, *sources: Source) -> int:
         """Check the first rows as local training does, and return their width; 0 if none."""
         featurizer = Featurizer(self.template, self.encoding)
         for source in sources:
             with naming(source):
-                for piece in filter(None, source.pieces(self.dialect, self.encoding)):
-                    table = featurizer.table_of(piece, self.dialect)
+                for piece in filter(None, source.pieces(self.files)):
+                    table = table_of(featurizer, piece)
                     if table.tokens:
-                        return featurizer.training_width(table, self.dialect)
+                        return checked_width(featurizer, piece, table)
         return 0
 
 
@@ -91,7 +91,6 @@ class Count:
     """What the driver learns of a shard."""
 
     labels: Strings
-    label_counts: Longs
     states: FeatureCounts
     edges: FeatureCounts
     vector_sizes: Sizes
@@ -128,15 +127,15 @@ class Shard:
         return sum(a.nbytes for a in (*arrays, corpus.labels, corpus.vectors) if a is not None)
 
 
-def count(reader: Reader, number: int, *sources: Source) -> Count:
+def count(reader: ShardReader, number: int, *sources: Source) -> Count:
     draft, vector_sizes = reader.draft(number, sources)
-    assert draft.corpus.labels is not None
-    labels = draft.labels, np.bincount(draft.corpus.labels)
     sizes = draft.given, len(draft.corpus.sequences) - 1, draft.corpus.tokens
-    return Count(*labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
+    return Count(draft.labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
 
 
-def encode(reader: Reader, number: int, share: Share, with_pairs: bool, *sources: Source) -> Shard:
+def encode(
+    reader: ShardReader, number: int, share: Share, with_pairs: bool, *sources: Source
+) -> Shard:
     share = realigned(share)
     draft, _ = reader.draft(number, sources, share.sequence_weights)
     if _checksum(draft) != share.checksum:

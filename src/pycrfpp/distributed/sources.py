@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import IO, Any, Self
 
 from pycrfpp.errors import Error, OptionError, file_errors
 from pycrfpp.features.chunks import Chunk, chunks_of
-from pycrfpp.text.blocks import BLOCK_BYTES, GZIP_MAGIC, Block, Path, cut_blocks, unix_lines
-from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.files import CHUNK_BYTES, SIGNATURE_BYTES, Path, compression_of, unix_lines
+from pycrfpp.text.reader import Part, Reader
 
-_GZIP_RATIO = 5  # about what column files shrink by; it only balances the shards
+_COMPRESSION_RATIO = 5  # about what column files shrink by; it only balances the shards
 
 
 @dataclass(frozen=True)
@@ -31,23 +31,16 @@ class Span:
             raise OptionError("a cluster cannot read standard input. Give it files")
         return cls(os.path.abspath(path))
 
-    def pieces(self, dialect: Dialect, encoding: str | None) -> Iterator[Block | Chunk | None]:
-        if self.stop is None:
-            return dialect.blocks([self.path], encoding)
-        return self._blocks(self.stop, dialect)
-
-    def _blocks(self, stop: int, dialect: Dialect) -> Iterator[Block | None]:
-        with file_errors("read", self.path), open(self.path, "rb") as file:
-            file.seek(self.start)
-            sizes = (min(BLOCK_BYTES, stop - at) for at in range(self.start, stop, BLOCK_BYTES))
-            yield from cut_blocks(map(file.read, sizes), self.path, dialect.filler, None, self.line)
+    def pieces(self, reader: Reader) -> Iterator[Part | Chunk | None]:
+        span = () if self.stop is None else (self.start, self.stop, self.line)
+        return replace(reader).parts_of(self.path, *span)  # a task leaves its arguments alone
 
     def count_lines(self) -> int:
         assert self.stop is not None
         lines = 0
         with file_errors("read", self.path), open(self.path, "rb") as file:
             file.seek(self.start)
-            while piece := file.read(min(BLOCK_BYTES, self.stop - file.tell())):
+            while piece := file.read(min(CHUNK_BYTES, self.stop - file.tell())):
                 piece += file.readline(self.stop - file.tell())  # so no line end is cut in two
                 lines += unix_lines(piece).count(b"\n")
         return lines
@@ -65,7 +58,7 @@ class Sequences:
         with _in_partition(number):
             return cls(list(chunks_of(sequences, labels)), number)
 
-    def pieces(self, dialect: Dialect, encoding: str | None) -> Iterator[Block | Chunk | None]:
+    def pieces(self, reader: Reader) -> Iterator[Part | Chunk | None]:
         return iter(self.chunks)
 
 
@@ -93,20 +86,20 @@ def dealt(items: list[Any], shards: int) -> list[list[Any]]:
     return [items[start:stop] for start, stop in pairwise(bounds)]
 
 
-def split_files(
-    files: list[Span], dialect: Dialect, encoding: str | None, shards: int
-) -> list[list[Span]]:
+def split_files(reader: Reader, shards: int) -> list[list[Span]]:
     """Give each shard about the same number of bytes. A worker does this, as it sees the files."""
+    files = list(map(Span.of, reader.paths))
     measures = [_measure(file.path) for file in files]
     share = max(1.0, sum(size for size, _ in measures) / shards)
     parts: list[list[Span]] = [[] for _ in range(shards)]
     before = 0
     for file, (size, head) in zip(files, measures, strict=True):
-        if not dialect.can_divide(head, encoding):
+        if not reader.can_divide(head):
             spans = [(file, before + size / 2)]
         else:
             cuts = [int(shard * share) - before for shard in range(1, shards)]
-            ends = _sequence_ends(file.path, [cut for cut in cuts if 0 < cut < size], dialect)
+            inside = [cut for cut in cuts if 0 < cut < size]
+            ends = _sequence_ends(file.path, inside, reader.cutter.filler)
             spans = [
                 (Span(file.path, start, stop), before + (start + stop) / 2)
                 for start, stop in pairwise(sorted({0, *ends, size}))
@@ -124,25 +117,25 @@ def _measure(path: str) -> tuple[int, bytes]:
         if not os.path.isfile(path):
             raise OptionError(f"{path} is not a regular file, which a cluster needs")
         with open(path, "rb") as file:
-            head = file.read(8)
-    return size * (_GZIP_RATIO if head.startswith(GZIP_MAGIC) else 1), head
+            head = file.read(SIGNATURE_BYTES)
+    return size * (_COMPRESSION_RATIO if compression_of(head) else 1), head
 
 
-def _sequence_ends(path: str, cuts: list[int], dialect: Dialect) -> list[int]:
+def _sequence_ends(path: str, cuts: list[int], filler: bytes | None) -> list[int]:
     """Move each of some rising cuts on to the end of a line that ends a sequence."""
-    empty_line = re.compile(b"\n[%s]*+\r*+\n" % re.escape(dialect.filler))
+    end = re.compile(b"\n" if filler is None else b"\n[%s]*+\r*+\n" % re.escape(filler))
     ends = [0]
     with file_errors("read", path), open(path, "rb") as file:
         for cut in cuts:
             if cut > ends[-1]:
-                ends.append(_search(file, cut, empty_line))
+                ends.append(_search(file, cut, end))
     return ends
 
 
 def _search(file: IO[bytes], start: int, pattern: re.Pattern[bytes]) -> int:
     """Return the end of a match, or of the file. One that two reads share may be passed over."""
     file.seek(start)
-    while piece := file.read(BLOCK_BYTES):
+    while piece := file.read(CHUNK_BYTES):
         if match := pattern.search(piece):
             return start + match.end()
         start += len(piece)

@@ -69,12 +69,11 @@ class Survey:
         storage = Storage(options.scratch)
         self._labels, self._mergers = Namer(storage), [_Merger(storage), _Merger(storage)]
         self._parts: list[_Part] = []
-        self.sequences = self.tokens = self.tokens_of_first_label = 0
+        self.sequences = self.tokens = 0
 
     def add(self, count: Count) -> None:
         merge_sizes(self._featurizer.vector_sizes, count.vector_sizes)
-        labels = self._labels.number_names(count.labels)
-        self.tokens_of_first_label += int(count.label_counts[labels == 0].sum())
+        self._labels.number_names(count.labels)
         numbers = self._mergers[0].add(count.states), self._mergers[1].add(count.edges)
         self._parts.append(_Part(*numbers, count.given, count.tokens, count.checksum))
         self.sequences += count.sequences

@@ -13,7 +13,7 @@ from pycrfpp.features._snapshot import snapshots
 from pycrfpp.features.frames import is_frame
 from pycrfpp.features.matrices import Stacked, is_matrix, is_sparse
 from pycrfpp.support.arrays import split_evenly
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.files import Path
 
 CHUNK_TOKENS = 1 << 13  # enough to hide the cost of a call, and few enough to stay in the cache
 _FULL_CHUNK_RANKS = 64  # longer n-best lists get smaller chunks, so that results take no more room

@@ -1,27 +1,19 @@
-"""Turn whatever a user passes as data into batches, a piece at a time."""
+"""Name the features of tokens: by a template from their columns, or as their dicts give them."""
 
-import warnings
-from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
-from pycrfpp.errors import DataError, Notice
+from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.builtin import BUILT_IN
-from pycrfpp.features.chunks import Chunk, chunks_of, paths_in
-from pycrfpp.features.corpus import Batch
+from pycrfpp.features.chunks import Chunk
+from pycrfpp.features.corpus import Batch, Mentions
 from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import matrix_batch
 from pycrfpp.features.template import Template
-from pycrfpp.support.threads import Workers
-from pycrfpp.text import conllu
-from pycrfpp.text.blocks import Block
-from pycrfpp.text.dialect import Dialect
-from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
@@ -36,16 +28,27 @@ class Featurizer:
         self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
         self._expander = template and Expander(template, encoding)
 
-    def of_table(self, table: Table) -> Batch:
-        if not (self.template and self._expander):
-            raise DataError("this model takes feature dicts, not columns; use it from Python")
-        table.require_columns(self.template.columns)
-        return self._expander.expand(table)
+    def of_table(self, table: Table, labelled: bool = False) -> Batch:
+        """If the table is `labelled`, its rows' last cells are labels and no features."""
+        if self.template and self._expander:
+            table.require_columns(self.template.columns + labelled)
+            if table.values is not None:
+                _refuse_values(table, self.template.columns)
+            batch = self._expander.expand(table)
+        elif table.values is not None:
+            batch = _attributes(table, labelled)
+        else:
+            raise DataError(
+                "this model takes feature dicts, not columns. Use it from Python, or give it files "
+                "with --layout crfsuite"
+            )
+        batch.labels = table.column(-1) if labelled else None
+        return batch
 
     def of_chunk(self, chunk: Chunk, vector_sizes: Sizes | None = None) -> Batch:
         """`vector_sizes` are those that a model was trained on."""
         if self.template:
-            batch = self.of_table(self._packed(chunk))
+            batch = self.of_table(self.pack(chunk))
         else:
             training = chunk.labels is not None
             sizes = self.vector_sizes if training else dict(vector_sizes or ())
@@ -69,45 +72,7 @@ class Featurizer:
             raise DataError(f"{chunk.where(at)} has {tokens[at]} tokens but {labels[at]} labels")
         return table.column(0)
 
-    def labelled(
-        self, data: Any, labels: Any, dialect: Dialect, workers: Workers
-    ) -> Iterator[Batch]:
-        """Read labelled data. Without `labels`, each row's last column is its label."""
-        if labels is not None:
-            return workers.stream(self.of_chunk, chunks_of(data, labels))
-        self.require_template()
-        paths = paths_in(data)
-        pieces = dialect.blocks(paths, self.encoding) if paths else chunks_of(data)
-        return self.of_pieces(pieces, dialect, workers)
-
-    def of_pieces(
-        self,
-        pieces: Iterable[Block | Chunk | None],
-        dialect: Dialect,
-        workers: Workers,
-        width: int = 0,
-    ) -> Iterator[Batch]:
-        """Read rows that end with their label. All must have this `width`, or else the first's."""
-
-        def checked(width: int) -> Iterator[Table]:
-            for table in workers.stream(partial(self.table_of, dialect=dialect), pieces):
-                if table.tokens:
-                    width = width or self.training_width(table, dialect)
-                    table.uniform_width(width)
-                yield table
-
-        def name(table: Table) -> Batch:
-            assert self._expander
-            batch = self._expander.expand(table)
-            batch.labels = table.column(-1)
-            return batch
-
-        return workers.stream(name, checked(width))
-
-    def table_of(self, piece: Block | Chunk, dialect: Dialect) -> Table:
-        return dialect.table(piece) if isinstance(piece, Block) else self._packed(piece)
-
-    def _packed(self, chunk: Chunk) -> Table:
+    def pack(self, chunk: Chunk) -> Table:
         if self._is_for_words and any(map(isinstance, chunk.sequences, repeat(str))):
             raise DataError(
                 "the template 'words' needs each sequence as a list of words, and a str would be "
@@ -119,34 +84,28 @@ class Featurizer:
     def _is_for_words(self) -> bool:
         return self.template == Template(BUILT_IN["words"])
 
-    def require_template(self) -> None:
-        if not self.template:
-            raise DataError("without a template, pass the labels: train(None, sequences, labels)")
 
-    def training_width(self, table: Table, dialect: Dialect) -> int:
-        """Check the first rows of labelled data against the template, and return their width."""
-        assert self.template
-        width = table.uniform_width()
-        if width < 2 and (self.template.columns or not width):
-            raise table.refusal(0, "labelled data needs a token and its label", width)
-        labels = [width - 1] + ([conllu.FIELDS.index(dialect.conllu)] if dialect.conllu else [])
-        self.template.check_columns(width, labels, table.source or "the data")
-        _notice_odd_columns(table, width, self.template.columns)
-        return width
+def _attributes(table: Table, labelled: bool) -> Batch:
+    """Take each cell for the name of a feature, as CRFsuite's data files have them."""
+    assert table.values is not None
+    is_name = np.ones(len(table.cells), bool)
+    if labelled:
+        is_name[table.rows[1:] - 1] = False
+    names = Strings.from_spans(table.text, *table.cells[is_name].T)
+    offsets = table.rows - np.arange(table.tokens + 1) * labelled
+    values = table.values[is_name]
+    mentions = Mentions(
+        offsets, hash_strings(names), values if (values != 1).any() else None, names.take
+    )
+    return Batch(table.sequences, mentions, has_text=table.has_text)
 
 
-def _notice_odd_columns(table: Table, width: int, read: int) -> None:
-    """Point out two layouts of spreadsheets that would quietly give a useless model."""
-    if len(table.header) > width:
-        last, taken = shown(table.header[-1]), shown(table.header[width - 1])
-        message = f"{table.source}: the column {last} is empty, so {taken} is taken for the label"
-        warnings.warn(message, Notice, stacklevel=2)
-    if table.source and read == 1 and width > 2 and table.tokens >= 30:
-        keys = hash_strings(table.column(0))
-        if np.mean(keys[1:] == keys[:-1]) > 0.5:
-            message = (
-                f"{table.source}: the template reads only the first column, which mostly repeats "
-                "as a sentence's number does. Put the tokens first, and an empty row after each "
-                "sequence"
-            )
-            warnings.warn(message, Notice, stacklevel=2)
+def _refuse_values(table: Table, columns: int) -> None:
+    """A template reads attributes as columns, and has no place for their values."""
+    assert table.values is not None
+    values = table.values[table.rows[:-1, None] + np.arange(columns)]
+    if (has_value := (values != 1).any(axis=1)).any():
+        raise DataError(
+            f"{table.where(int(has_value.argmax()))}: the template reads an attribute that has a "
+            "value, which would be lost. Train with the template none (None in Python)"
+        )

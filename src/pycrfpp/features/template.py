@@ -12,8 +12,8 @@ from pycrfpp import limits, migration
 from pycrfpp.errors import Notice, TemplateError, file_errors
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.macros import Macro, check_for_wapiti, read_macro
-from pycrfpp.text.blocks import Path, unix_lines
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
+from pycrfpp.text.files import Path, unix_lines
 
 WAPITI_LINE = b"#!wapiti"  # as a template's first line, it asks for Wapiti's rules
 _MODEL_BYTES = 4 * limits.TEMPLATE_BYTES  # a * line is saved twice, and may have been UTF-16

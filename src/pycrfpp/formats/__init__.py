@@ -19,7 +19,7 @@ from pycrfpp.errors import (
 )
 from pycrfpp.formats.atomic import check_writable, replacing, would_replace
 from pycrfpp.parameters import Parameters
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.files import Path
 
 WRITERS = {  # each format's module
     "pycrfpp": "native",

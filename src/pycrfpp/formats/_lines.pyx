@@ -1,15 +1,15 @@
-"""Write and read the two long blocks of CRF++'s text model: its features and its weights."""
+"""Write and read the two long sections of CRF++'s text model: its features and its weights."""
 
 from libc.math cimport fabs, frexp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
+from pycrfpp.text.digits cimport put_byte, put_digits, put_integer
+
 import numpy as np
 
 from pycrfpp.errors import ModelError
 from pycrfpp.text._cells import count_lines
-
-include "../text/digits.pxi"
 
 cdef enum:
     DECIMALS = 16

@@ -9,7 +9,7 @@ import numpy as np
 from pycrfpp.errors import ModelError
 from pycrfpp.text._cells import count_lines
 
-include "../text/digits.pxi"
+from pycrfpp.text.digits cimport put_byte, put_digits, put_integer
 
 cdef enum:
     MOST_DIGITS = 18  # that always fit in an int64

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from pycrfpp.errors import FileError, file_errors
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.files import Path
 
 
 @contextlib.contextmanager

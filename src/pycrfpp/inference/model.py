@@ -25,8 +25,8 @@ from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
-from pycrfpp.text.blocks import Path
 from pycrfpp.text.encodings import for_cells, shown
+from pycrfpp.text.files import Path
 
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]

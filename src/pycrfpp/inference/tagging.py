@@ -1,27 +1,29 @@
-"""Tag column files, and give the text that crf_test prints."""
+"""Tag files. A column file gives the text that crf_test prints; other layouts write themselves."""
 
-import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.errors import DataError, Notice, OptionError
+from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
+from pycrfpp.features.labelled import needs_of
 from pycrfpp.inference.model import Model
 from pycrfpp.support.labels import Markers, allowed_labels, as_scores
 from pycrfpp.support.settings import Settings, option
 from pycrfpp.support.threads import Workers
-from pycrfpp.text import conllu
 from pycrfpp.text._output import format_tagged
-from pycrfpp.text.blocks import BLOCK_BYTES, Block, Path
-from pycrfpp.text.dialect import Dialect
-from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
+from pycrfpp.text.dialect import Dialect, recorded
+from pycrfpp.text.encodings import for_cells, to_bytes, to_text
+from pycrfpp.text.files import CHUNK_BYTES, Path
+from pycrfpp.text.reader import Part, Reader
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
+
+_GROWTH = 8  # output up to this many times the input is made from chunks of the full size
 
 
 @dataclass(frozen=True)
@@ -57,37 +59,17 @@ class Choice(Markers):
     )
 
 
-def blocks_for(
-    model: Model, paths: Iterable[Path], dialect: Dialect, size: int = BLOCK_BYTES
-) -> Iterator[Block | None]:
-    """Read a model's input, and refuse it if it seems to need an option that training had."""
-    record = model.parameters.training
-    if dialect.conllu and record.get("conllu", dialect.conllu) != dialect.conllu:
-        message = f"the model was trained with --conllu {record['conllu']}, not {dialect.conllu}"
-        warnings.warn(message, Notice, stacklevel=2)
-    for block in dialect.blocks(paths, model.parameters.encoding, size):
-        if block and (forgotten := dialect.forgotten(record, block)):
-            raise DataError(
-                f"{block.source}:{block.line}: the model was trained with {forgotten}, and this "
-                "input seems to need it too. Give that option or, if white space parts these "
-                "columns, --delimiter space"
-            )
-        if block and block.line == 1 and record.get("header") and not dialect.header:
-            _notice_header(model, dialect.table(block))
-        yield block
-
-
-def _notice_header(model: Model, table: Table) -> None:
-    """A header ends with the name of the label column, where the row under it has a label."""
-    if table.tokens > 1:
-        first, second = (table.row(token)[-1] for token in range(2))
-        labels = model.parameters.shown_labels
-        if first not in labels and second in labels:
-            message = (
-                f"{table.where(0)}: {shown(first)} is not a label, and the model's training files "
-                "had a header. If this row is one, use --header (header=True)"
-            )
-            warnings.warn(message, Notice, stacklevel=2)
+def reader_for(
+    model: Model, paths: Iterable[Path], dialect: Dialect, labels: Literal["none", "pins", "gold"]
+) -> Reader:
+    """Return a reader of a model's input, which knows the model's labels and how it was trained."""
+    needs = replace(
+        needs_of(model.predictor.featurizer),
+        labels=labels,
+        known_labels=frozenset(model.parameters.shown_labels),
+        record=recorded(model.parameters.training),
+    )
+    return Reader(list(paths), dialect, needs)
 
 
 class TableTagger:
@@ -103,35 +85,36 @@ class TableTagger:
     def files(self, paths: Iterable[Path], dialect: Dialect, threads: int | None) -> Iterator[Any]:
         """Yield the output in pieces. A pipe's sequences are answered before more is awaited."""
         report = self.report
-        if dialect.conllu and (report.nbest or report.verbose):
-            raise OptionError("CoNLL-U output has no place for probabilities or an n-best list")
+        has_columns = dialect.layout_name == "columns"
+        if not has_columns and (report.nbest or report.verbose):
+            name = "CoNLL-U" if dialect.conllu else dialect.layout
+            raise OptionError(f"{name} output has no place for probabilities or an n-best list")
+        encoding, wanted = self.model.parameters.encoding, for_cells(dialect.encoding)
 
-        template, encoding = self.model.template, self.model.parameters.encoding
-        columns = max(template.columns, 1) if template and not self.choice.pinned else 0
-        wanted = for_cells(dialect.encoding)
+        def answer(part: Part) -> Any:
+            if has_columns:
+                text = self.text(part.table)
+            else:
+                labels = self._names.take(self.decode(part.table)[0][0])
+                text = part.layout.write(part.chunk, part.table, labels)
+            if encoding and wanted not in (None, encoding):
+                return to_bytes(to_text(bytes(text), encoding), wanted)
+            return text
 
-        def recoded(block: Block) -> Any:
-            return to_bytes(to_text(bytes(answer(block)), encoding), wanted)
-
-        def answer(block: Block) -> Any:
-            table = dialect.table(block, columns)
-            if not dialect.conllu:
-                return self.text(table)
-            return conllu.relabel(table, self._names.take(self.decode(table)[0][0]))
-
+        reader = reader_for(self.model, paths, dialect, "pins" if self.choice.pinned else "none")
+        # Where the output is many times the input, smaller chunks keep it in the caches too.
         growth = max(report.nbest, 1) * (len(self._names) if report.verbose > 1 else 1)
-        size = BLOCK_BYTES * 8 // max(growth, 8) + 1
+        reader.chunk_bytes = CHUNK_BYTES * _GROWTH // max(growth, _GROWTH) + 1
         with Workers(threads) as workers:
-            blocks = blocks_for(self.model, paths, dialect, size)
-            same = not encoding or wanted in (None, encoding)
-            yield from workers.stream(answer if same else recoded, blocks)
+            yield from workers.stream(answer, reader.parts())
 
     def text(self, table: Table, corpus: Corpus | None = None) -> Any:
-        """Return the tagged table as an array of bytes."""
+        """Return the tagged table, with all the columns that it came with, as an array of bytes."""
         labels, probabilities, marginals = self.decode(table, corpus)
         ranked, every_label = self.report.nbest > 0, self.report.verbose > 1
+        whole = table.original or table
         return format_tagged(
-            table, self._names, labels, probabilities, marginals, ranked, every_label
+            whole, self._names, labels, probabilities, marginals, ranked, every_label
         )
 
     def decode(self, table: Table, corpus: Corpus | None = None) -> tuple[Any, Any, Any]:
@@ -161,10 +144,10 @@ class TableTagger:
         return labels, np.where(np.isfinite(logs), np.exp(logs), -1.0), marginals
 
     def _encode(self, table: Table) -> Corpus:
-        corpus = self.predictor.encode(self.predictor.featurizer.of_table(table))
-        if self.choice.pinned and self.model.template:
-            table.require_columns(self.model.template.columns + 1)
-            cells, numbers = distinct(table.column(-1))
+        batch = self.predictor.featurizer.of_table(table, self.choice.pinned)
+        corpus = self.predictor.encode(batch)
+        if batch.labels is not None:
+            cells, numbers = distinct(batch.labels)
             allowed = np.empty((len(cells), len(self._names)), bool)
             for number, cell in enumerate(cells):
                 choices = self.choice.choices(to_text(cell, self.model.parameters.encoding))

@@ -1,1 +1,6 @@
-"""Bytes in and out: column files become tables of cells, and tagged tables become text."""
+"""Bytes in and out: files become tables of cells, and tagged tables become text.
+
+    files.py --> chunks of text --> layouts/ --> tables --> diagnostics.py
+
+`reader.py` joins these steps, as the options in `dialect.py` ask.
+"""

@@ -1,6 +1,7 @@
 """The byte loops that make tables. See table.py for the arrays."""
 
 cimport cython
+from cpython.unicode cimport PyUnicode_Decode
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memchr
 
@@ -214,3 +215,34 @@ def name_labels(labels, sequences, tuple names):
     cdef Py_ssize_t s, t
     return [[names[numbers[t]] for t in range(starts[s], starts[s + 1])]
             for s in range(len(sequences) - 1)]
+
+
+def decode_cells(table, str encoding):
+    """Return all the cells as str. Bytes that do not decode are kept, as surrogates."""
+    cdef const uint8_t[::1] text = table.text
+    cdef const int32_t[:, ::1] cells = table.cells
+    cdef bytes codec = encoding.encode()
+    cdef Py_ssize_t i
+    return [PyUnicode_Decode(<const char*>&text[0] + cells[i, 0], cells[i, 1] - cells[i, 0], codec,
+                             "surrogateescape") for i in range(cells.shape[0])]
+
+
+def decode_rows(table, str encoding, bint labelled):
+    """Return a list of str for each row, or a dict if the cells have values; and their labels."""
+    cdef const int32_t[::1] rows = table.rows
+    cdef const float[::1] values = table.values
+    cdef list cells = decode_cells(table, encoding), tokens = [], labels = []
+    cdef Py_ssize_t row, cell, stop
+    cdef dict features
+    for row in range(rows.shape[0] - 1):
+        stop = rows[row + 1] - labelled
+        if values is None:
+            tokens.append(cells[rows[row]:stop])
+        else:
+            features = {}
+            for cell in range(rows[row], stop):
+                features[cells[cell]] = features.get(cells[cell], 0.0) + values[cell]
+            tokens.append(features)
+        if labelled:
+            labels.append(cells[stop])
+    return tokens, labels

@@ -1,4 +1,7 @@
-from pycrfpp.support.arrays import Ints, Longs
-from pycrfpp.text.blocks import Block
+from pycrfpp.support.arrays import Bytes, Ints, Longs
+from pycrfpp.text.files import FileChunk
 
-def split(block: Block, label: int) -> tuple[Ints, Ints, Longs, Ints]: ...
+def split(
+    chunk: FileChunk, columns: Ints, fields: int, numbered: bool
+) -> tuple[Ints, Longs, Ints, Longs]: ...
+def find_values(text: Bytes, fields: Ints, prefix: bytes) -> Ints: ...

@@ -1,4 +1,8 @@
 from pycrfpp.support.arrays import Bytes, Ints, Longs
-from pycrfpp.text.blocks import Block
+from pycrfpp.text.files import FileChunk
+from pycrfpp.text.table import Table
 
-def split(block: Block, delimiter: int, columns: int) -> tuple[Bytes, Ints, Ints, Longs, Ints]: ...
+def split(
+    chunk: FileChunk, delimiter: int, columns: int, comments: bool
+) -> tuple[Bytes, Ints, Ints, Longs, Ints]: ...
+def is_quoted(table: Table) -> bool: ...

@@ -3,13 +3,31 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
+from pycrfpp.text.digits cimport put_byte, put_digits, put_integer
+
 import numpy as np
 
-include "digits.pxi"
-
 cdef enum:
-    PROBABILITY_BYTES = 8
-    HEADING_BYTES = 32
+    PROBABILITY_BYTES = 8  # 0.123456
+    HEADING_BYTES = 32  # room for a rank, a probability and the empty line after a sequence
+
+
+cdef struct Skipped:  # the skipped lines that are still to be printed; see table.py
+    const uint8_t* text
+    const int64_t* offsets
+    const int64_t* places
+    int64_t count
+
+
+cdef inline uint8_t* put_skipped(uint8_t* out, Skipped* lines, int64_t place) noexcept nogil:
+    """Print the skipped lines up to a place."""
+    while lines.count and lines.places[0] <= place:
+        memcpy(out, lines.text + lines.offsets[0], lines.offsets[1] - lines.offsets[0])
+        out += lines.offsets[1] - lines.offsets[0]
+        lines.offsets += 1
+        lines.places += 1
+        lines.count -= 1
+    return out
 
 
 cdef inline uint8_t* put_span(uint8_t* out, const uint8_t[::1] text, int64_t start,
@@ -36,7 +54,14 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
 
     `probabilities` [S, ranks] adds headings, and is negative for a rank that does not exist.
     `marginals` [T, L] adds the chosen label's, and with `every_label` all the others too.
+    The table's skipped lines are printed once, with the first rank.
     """
+    cdef const uint8_t[::1] echo_text = table.skipped.lines.text if table.skipped else b""
+    cdef const int64_t[::1] echo_offsets, places
+    cdef Skipped skipped = Skipped(NULL, NULL, NULL, 0)
+    if table.skipped:
+        echo_offsets, places = table.skipped.lines.offsets, table.skipped.places
+        skipped = Skipped(&echo_text[0], &echo_offsets[0], &places[0], places.shape[0])
     cdef const uint8_t[::1] text = table.text
     cdef const uint8_t[::1] name_text = names.text.tobytes() + bytes(16)
     cdef const int64_t[::1] name_offsets = names.offsets, sequences = table.sequences
@@ -48,7 +73,7 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
     for label in range(count):
         label_bytes = max(label_bytes, name_offsets[label + 1] - name_offsets[label])
     label_bytes += PROBABILITY_BYTES + 2
-    cdef int64_t size = 16 + labels.shape[0] * (
+    cdef int64_t size = 16 + echo_text.shape[0] + labels.shape[0] * (
         text.shape[0] + cells.shape[0] + sequences.shape[0] * HEADING_BYTES
         + labels.shape[1] * label_bytes * (1 + count * every_label)
     )
@@ -57,6 +82,7 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
     cdef uint8_t* out = &view[0]
     with nogil:
         for s in range(sequences.shape[0] - 1):
+            out = put_skipped(out, &skipped, 2 * sequences[s])
             for rank in range(labels.shape[0]):
                 if headed:
                     if probabilities[s, rank] < 0:
@@ -66,6 +92,7 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
                         out = put_byte(put_integer(out, rank), c" ")
                     out = put_byte(put_probability(out, probabilities[s, rank]), c"\n")
                 for t in range(sequences[s], sequences[s + 1]):
+                    out = put_skipped(out, &skipped, 2 * t)
                     for cell in range(rows[t], rows[t + 1]):
                         out = put_byte(put_span(out, text, cells[cell, 0], cells[cell, 1]), c"\t")
                     label = labels[rank, t]
@@ -77,5 +104,7 @@ def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::
                                        name_offsets[label + 1])
                         out = put_probability(put_byte(out, c"/"), marginals[t, label])
                     out = put_byte(out, c"\n")
+                out = put_skipped(out, &skipped, 2 * sequences[s + 1] - 1)
                 out = put_byte(out, c"\n")
+        out = put_skipped(out, &skipped, 2 * rows.shape[0])
     return result[:out - &view[0]]

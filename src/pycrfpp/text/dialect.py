@@ -1,20 +1,23 @@
-"""The one reader of column files: how a file is laid out, and the table that a block holds."""
+"""The options that say how files are laid out, and what the reader's caller needs of them."""
 
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Literal
 
-import numpy as np
-
-from pycrfpp.errors import DataError, OptionError
+from pycrfpp.errors import OptionError
 from pycrfpp.support.settings import Settings, option
-from pycrfpp.text import _cells, _delimited, conllu, encodings
-from pycrfpp.text.blocks import BLOCK_BYTES, GZIP_MAGIC, Block, Path, read_blocks
-from pycrfpp.text.encodings import shown
-from pycrfpp.text.table import Table
+from pycrfpp.text import encodings
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
+CRFPP_OPTIONS = ("encoding", "delimiter", "header", "conllu")  # those of crf_learn and crf_test
+RECORDED = ("delimiter", "conllu", "header", "layout", "columns", "label", "sequence_id")
+# The options that only some layouts take.
+_TAKEN = {
+    "columns": ("delimiter", "header", "columns", "label", "sequence_id"),
+    "conllu": ("columns", "label"),
+    "jsonl": ("columns", "label"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,63 @@ class Dialect(Settings):
         "split columns at this, and read quoted cells; the default, space, is runs of white space",
         choices=(*DELIMITERS, "space"),
     )
-    header: bool = option(False, "skip the first row of each file")
+    header: bool = option(False, "the first row of each file names its columns")
     conllu: str | None = option(
         None,
-        "read CoNLL-U, with this field as the label; the columns are the fields from FORM on",
-        choices=conllu.FIELDS,
+        "read CoNLL-U, with this field as the label, such as upos, xpos or misc:KEY; the columns "
+        "are the fields from FORM on",
+        metavar="FIELD",
+    )
+    layout: str | None = option(
+        None,
+        "a token a line (columns, the default), words parted by spaces, word/TAG, CRFsuite's data "
+        "files, or JSON lines",
+        choices=("columns", "segmented", "slashed", "crfsuite", "jsonl"),
+    )
+    columns: str | None = option(
+        None,
+        "the columns that the template sees, in this order: numbers from 0, or names in the header",
+        metavar="A,B",
+    )
+    label: str | None = option(
+        None, "the column of the label; the default is each row's last cell", metavar="C"
+    )
+    sequence_id: str | None = option(
+        None,
+        "a new value in this column starts a sequence, and an empty cell continues one",
+        metavar="C",
+    )
+    verbatim: bool = option(
+        False, "take every row for a token, as CRF++ does, and do not question the layout"
     )
 
     def __post_init__(self) -> None:
+        def change(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
         names = {symbol: name for name, symbol in DELIMITERS.items()}
         if isinstance(self.delimiter, str) and self.delimiter in names:
-            object.__setattr__(self, "delimiter", names[self.delimiter])
+            change("delimiter", names[self.delimiter])
+        for name in ("columns", "label", "sequence_id"):  # Python may give numbers, or a list
+            value = getattr(self, name)
+            if name == "columns" and isinstance(value, list | tuple | range):
+                change(name, ",".join(map(str, value)))
+            elif isinstance(value, Integral) and not isinstance(value, bool):
+                change(name, str(value))
         super().__post_init__()
         if self.encoding is not None:
-            object.__setattr__(self, "encoding", encodings.canonical(self.encoding))
-        if self.conllu and (self.delimiter or self.header):
-            raise OptionError("a CoNLL-U file takes neither a delimiter nor a header")
+            change("encoding", encodings.canonical(self.encoding))
+        if self.conllu and self.layout:
+            raise OptionError("--conllu is a layout of its own, so leave out --layout")
+        for name in _TAKEN["columns"]:
+            if getattr(self, name) and name not in _TAKEN.get(self.layout_name, ()):
+                raise OptionError(f"the layout {self.layout_name} takes no {flag(name)}")
+        if not all(self.column_names):
+            raise OptionError(f"columns must be numbers or names, not {self.columns!r}")
+
+    @property
+    def layout_name(self) -> str:
+        return "conllu" if self.conllu else self.layout or "columns"
 
     @property
     def separator(self) -> bytes:
@@ -53,96 +97,44 @@ class Dialect(Settings):
         return DELIMITERS.get(self.delimiter or "", "").encode()
 
     @property
-    def filler(self) -> bytes:
-        """The bytes of a line that is sure to end a sequence."""
-        return self.separator or b" \t\r"
+    def column_names(self) -> list[str]:
+        return [name.strip() for name in self.columns.split(",")] if self.columns else []
 
     @property
     def record(self) -> dict[str, str | bool]:
         """What a model keeps of how its training files were read."""
-        options = {"delimiter": self.delimiter, "conllu": self.conllu, "header": self.header}
-        return {name: value for name, value in options.items() if value}
-
-    def forgotten(self, record: Mapping[str, Any], block: Block) -> str | None:
-        """Name an option of a model's record that this lacks, and that the block seems to need."""
-        if self.delimiter or self.conllu:
-            return None
-        if block.line == 1 and record.get("conllu") in conllu.FIELDS and conllu.has_words(block):
-            return f"--conllu {record['conllu']}"
-        for name, symbol in DELIMITERS.items():
-            unlike = b" " if name == "tab" else symbol.encode()  # white space splits at tabs too
-            if record.get("delimiter") == name and unlike in block.text:
-                return f"--delimiter {name}" + " --header" * bool(record.get("header"))
-        return None
-
-    def recoding(self, model_encoding: str | None) -> tuple[str, str] | None:
-        target = model_encoding or encodings.for_cells(self.encoding)
-        return (self.encoding, target) if target and self.encoding not in (None, target) else None
-
-    def _assumed(self, model_encoding: str | None) -> str:
-        return encodings.for_cells(self.encoding or model_encoding) or "utf-8"
-
-    def can_divide(self, head: bytes, model_encoding: str | None) -> bool:
-        """Whether the parts of a file that starts with `head` can be read without that start."""
-        disputed = head.startswith(BOM_UTF8) and self._assumed(model_encoding) != "utf-8"
-        return not (head.startswith(GZIP_MAGIC) or self.recoding(model_encoding) or disputed)
-
-    def blocks(
-        self, paths: Iterable[Path], model_encoding: str | None = None, size: int = BLOCK_BYTES
-    ) -> Iterator[Block | None]:
-        assumed = self._assumed(model_encoding)
-        for path in paths:
-            for block in read_blocks(path, self.filler, self.recoding(model_encoding), size):
-                if block and block.marked and assumed != "utf-8" and not block.text.isascii():
-                    raise DataError(
-                        f"{block.source}:1: it starts with UTF-8's byte-order mark, but would be "
-                        f"read as {assumed}. Use --encoding utf-8"
-                    )
-                yield block
-
-    def table(self, block: Block, columns: int = 0) -> Table:
-        """`columns` is how many a model reads, if the rows need not end with a label."""
-        table = self._table(block, columns)
-        table.has_text = self.encoding is not None and not block.text.isascii()
-        return table
-
-    def _table(self, block: Block, columns: int) -> Table:
-        if self.conllu:
-            return conllu.table(block, self.conllu)
-        if block.line > 1:
-            return self._split(block, columns)
-        if self.separator and block.text.startswith(b"sep=%s\n" % self.separator):  # Excel's hint
-            block = _without_line(block, 0)
-        table = self._split(block, 0 if self.header else columns)
-        if not (self.header and table.tokens):
-            return table
-        assert table.lines is not None
-        number = int(table.lines[0])
-        padded = block.text.split(b"\n", number + 1)[number].endswith(self.separator)
-        if self.separator and table.rows[1] == 1 and (padded or len(table.cells) > table.tokens):
-            if table.apparent_delimiter():
-                raise table.refusal(0, "it seems to hold several", 1)
-            raise DataError(
-                f"{table.where(0)}: {shown(table.row(0)[0])} has one column, so it is a title and "
-                "not the header. Remove it"
-            )
-        return replace(self._split(_without_line(block, number), columns), header=table.row(0))
-
-    def _split(self, block: Block, columns: int) -> Table:
-        if self.separator:
-            text, cells, rows, sequences, lines = _delimited.split(
-                block, self.separator[0], columns
-            )
-        else:
-            text = np.frombuffer(block.text, np.uint8)
-            cells, rows, sequences, lines = _cells.split(text)
-        return Table(
-            text, cells, rows, sequences, False, block.source, block.line, lines, not self.separator
-        )
+        return {name: value for name in RECORDED if (value := getattr(self, name))}
 
 
-def _without_line(block: Block, number: int) -> Block:
-    """Empty a line, so that the others keep their numbers."""
-    lines = block.text.split(b"\n", number + 1)
-    lines[number] = b""
-    return replace(block, text=b"\n".join(lines))
+@dataclass(frozen=True)
+class Needs:
+    """What the caller will do with the tables. This is all that the reader knows of a model."""
+
+    # What each row must end with: nothing, a label that may be left open, the right label, or
+    # the right label and a predicted one.
+    labels: Literal["none", "pins", "gold", "tagged"] = "gold"
+    columns: tuple[int, ...] | None = None  # each as often as it will be read; None for all
+    encoding: str | None = None  # that the cells must be in
+    known_labels: frozenset[bytes] = frozenset()
+    record: Mapping[str, Any] = field(default_factory=dict)  # a `Dialect.record` of earlier files
+
+    @property
+    def labelled(self) -> bool:
+        return self.labels != "none"
+
+    @property
+    def width(self) -> int:
+        """The fewest columns that a row may have before its label."""
+        return max(self.columns or (), default=-1) + 1
+
+
+def recorded(training: Mapping[str, Any]) -> dict[str, Any]:
+    """Take a `Dialect.record` out of a model's training record, which may hold anything."""
+    kinds = {name: bool if name == "header" else str for name in RECORDED}
+    return {
+        n: training[n] for n in RECORDED if isinstance(training.get(n), kinds[n]) and training[n]
+    }
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

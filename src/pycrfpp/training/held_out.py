@@ -10,6 +10,7 @@ from pycrfpp.errors import DataError, OptionError, warn
 from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.index import distinct
+from pycrfpp.features.labelled import labelled_batches
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
@@ -174,7 +175,7 @@ def read_dev(
         return None
     own = Featurizer(featurizer.template, featurizer.encoding, featurizer.vector_sizes)
     try:
-        batches = list(own.labelled(dev, labels, dialect, workers))
+        batches = list(labelled_batches(own, dev, labels, dialect, workers))
     except DataError as error:
         if paths_in(dev):
             raise

@@ -7,16 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycrfpp import formats
-from pycrfpp.datasets.dataset import Dataset, notice_many_labels, read_dataset
+from pycrfpp.datasets.dataset import Dataset, read_dataset
 from pycrfpp.errors import OptionError
+from pycrfpp.features.labelled import require_files
 from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.settings import refuse_unknown, require_function
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.diagnostics import notice_many_labels
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
+from pycrfpp.text.files import Path
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
@@ -39,6 +41,7 @@ class Inputs:
     ) -> tuple[Dataset, HeldOut | None]:
         """Return the encoded training data, and the dev set if there is one."""
         data, labels, weights, dialect = self.data, self.labels, self.weights, self.dialect
+        require_files(dialect, data, self.dev)
         featurizer = featurizer_for(self.template, dialect)
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, options, workers)
@@ -132,7 +135,7 @@ def train_model(
         fit = Fit(dataset, options, held_out, warn_at_limit, old, count_errors=count_errors)
         for writer in writers.values():
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
-        notice_many_labels(dataset)
+        notice_many_labels(dataset.layout.labels, dataset.tokens)
         start = dataset.vocabulary.start_from(old, dataset.layout) if old else None
         return fit.run(start, workers, progress)
 

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pycrfpp.datasets.dataset import Dataset, notice_many_labels
+from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import OptionError, warn
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.settings import refuse_unknown, require_count, require_function
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.diagnostics import notice_many_labels
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.files import Path
 from pycrfpp.training.constraints import tagset_of
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.folds import folds_of, tagged
@@ -94,7 +95,7 @@ def tune_model(
     report = progress or (lambda _: None)
     with Workers(options.threads) as workers:
         dataset, held_out = inputs.read(options, workers)
-        notice_many_labels(dataset)
+        notice_many_labels(dataset.layout.labels, dataset.tokens)
         if held_out:
             scores, model = _on_dev(dataset, path, held_out, workers, report)
         else:

@@ -1,6 +1,6 @@
 # Write numbers as text. Each function returns the end of what it wrote.
 
-cdef uint8_t[200] PAIRS = list(b"".join([b"%02d" % pair for pair in range(100)]))
+from libc.stdint cimport int64_t, uint8_t
 
 
 cdef inline uint8_t* put_byte(uint8_t* out, uint8_t byte) noexcept nogil:
@@ -10,10 +10,11 @@ cdef inline uint8_t* put_byte(uint8_t* out, uint8_t byte) noexcept nogil:
 
 cdef inline uint8_t* put_digits(uint8_t* out, unsigned int value, int count) noexcept nogil:
     """Write an even number of digits, with leading zeros."""
-    cdef int pair
-    for pair in range(count // 2):
-        memcpy(out + count - 2 - 2 * pair, PAIRS + 2 * (value % 100), 2)
-        value //= 100
+    cdef int at
+    cdef unsigned int pair
+    for at in range(count - 2, -1, -2):  # two at a time, which halves the chain of divisions
+        pair, value = value % 100, value // 100
+        out[at], out[at + 1] = c"0" + pair // 10, c"0" + pair % 10
     return out + count
 
 

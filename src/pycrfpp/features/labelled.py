@@ -1,0 +1,88 @@
+"""From labelled data, in files or in memory, to batches of named features."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pycrfpp.errors import DataError, OptionError
+from pycrfpp.features.chunks import Chunk, chunks_of, paths_in
+from pycrfpp.features.corpus import Batch
+from pycrfpp.features.examples import Named
+from pycrfpp.features.sources import Featurizer
+from pycrfpp.support.threads import Workers
+from pycrfpp.text import diagnostics
+from pycrfpp.text.dialect import Dialect, Needs
+from pycrfpp.text.reader import Part, Reader
+from pycrfpp.text.table import Table
+
+Piece = Part | Chunk  # some sequences of a file, or in memory, whose rows end with their labels
+
+
+def labelled_batches(
+    featurizer: Featurizer, data: Any, labels: Any, dialect: Dialect, workers: Workers
+) -> Iterator[Batch]:
+    """Read labelled data. Without `labels`, the rows hold their own."""
+    if isinstance(data, Named):
+        featurizer.vector_sizes.update(data.vector_sizes)
+        return iter(data.batches)
+    if labels is not None:
+        return workers.stream(featurizer.of_chunk, chunks_of(data, labels))
+    require_template(featurizer, dialect)
+    if paths := paths_in(data):
+        return batches_of(featurizer, Reader(paths, dialect, needs_of(featurizer)).parts(), workers)
+    return batches_of(featurizer, chunks_of(data), workers)
+
+
+def needs_of(featurizer: Featurizer) -> Needs:
+    """Tell the reader which columns will be read, and in which encoding."""
+    lines = featurizer.template.lines if featurizer.template else ()
+    columns = tuple(macro.column for line in lines for macro in line.macros)
+    return Needs("gold", columns, featurizer.encoding)
+
+
+def require_template(featurizer: Featurizer, dialect: Dialect) -> None:
+    if not featurizer.template and dialect.layout != "crfsuite":
+        raise DataError(
+            "without a template, pass the labels, as in train(None, sequences, labels), or files "
+            "with --layout crfsuite"
+        )
+
+
+def require_files(dialect: Dialect, *data: Any) -> None:
+    """Refuse a choice of columns that nothing would follow."""
+    if (dialect.columns or dialect.label or dialect.sequence_id) and not any(map(paths_in, data)):
+        raise OptionError(
+            "columns, label and sequence_id are for files, and this data is in memory"
+        )
+
+
+def batches_of(
+    featurizer: Featurizer, pieces: Iterable[Piece | None], workers: Workers, width: int = 0
+) -> Iterator[Batch]:
+    """All rows must have this `width`, or else the first's."""
+
+    def checked(width: int) -> Iterator[Table]:
+        for piece, table in workers.stream(lambda p: (p, table_of(featurizer, p)), pieces):
+            width = checked_width(featurizer, piece, table, width)
+            yield table
+
+    return workers.stream(lambda table: featurizer.of_table(table, True), checked(width))
+
+
+def table_of(featurizer: Featurizer, piece: Piece) -> Table:
+    return piece.table if isinstance(piece, Part) else featurizer.pack(piece)
+
+
+def checked_width(featurizer: Featurizer, piece: Piece, table: Table, width: int = 0) -> int:
+    """Return the rows' width. Unless it is given, check that the template fits it."""
+    template = featurizer.template
+    if not (table.tokens and template) or table.values is not None:
+        return width
+    if isinstance(piece, Part):
+        with diagnostics.remedies(piece.layout, piece.chunk):
+            found = table.uniform_width(width or None)
+    elif (found := table.uniform_width(width or None)) < 1 + bool(template.columns):
+        raise table.width_error(0, "labelled data needs a token and its label")
+    if not width:
+        labels = [found - 1, *table.label_columns]
+        template.check_columns(found, labels, table.source or "the data")
+    return found

@@ -1,0 +1,152 @@
+"""JSON lines: an object for each sequence, with lists of tokens and of labels under some keys.
+
+Tagging adds a list of labels under the key "predicted".
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pycrfpp.errors import DataError
+from pycrfpp.support.arrays import offsets_of
+from pycrfpp.text.encodings import shown, to_text
+from pycrfpp.text.files import FileChunk
+from pycrfpp.text.layouts import skipping
+from pycrfpp.text.layouts.base import Layout, grid_table
+from pycrfpp.text.strings import Strings
+from pycrfpp.text.table import Table
+
+PREDICTED = "predicted"
+_TOKEN_KEYS = ("tokens", "words", "token", "word", "text", "sentence")
+_LABEL_KEY = re.compile(r"(?i)label|tag|ner|pos")
+
+
+class JsonLines(Layout):
+    def begin(self, head: FileChunk) -> None:
+        """Settle the keys by the first object that has any list."""
+        dialect, needs = self.dialect, self.needs
+        number, first = next((each for each in self._objects(head) if _lists(each[1])), (0, {}))
+        where, lists = f"{head.source}:{head.line + number}", _lists(first)
+        offered = f"Its lists are {', '.join(map(repr, lists)) or 'none'}"
+        self._keys = dialect.column_names or [key for key in _TOKEN_KEYS if key in lists][:1]
+        if not self._keys and not head.text.isspace():
+            raise DataError(f"{where}: name the key of the tokens with --columns. {offered}")
+        self._label = dialect.label
+        if not self._label and first:
+            others = [key for key in lists if key not in (*self._keys, PREDICTED)]
+            likely = [key for key in others if _LABEL_KEY.search(key)] or others
+            if len(likely) == 1:
+                self._label = likely[0]
+            elif needs.labelled:
+                raise DataError(f"{where}: name the key of the labels with --label. {offered}")
+        if needs.labelled:
+            self._keys += [self._label or "labels"] + [PREDICTED] * (needs.labels == "tagged")
+
+    def _objects(self, chunk: FileChunk) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each object, with its line's number within the chunk."""
+        encoding, decode = self.encoding or "utf-8", json.JSONDecoder().raw_decode
+        try:
+            lines = chunk.text.decode(encoding).split("\n")
+        except UnicodeDecodeError as error:
+            cause = f"this is not {encoding} text. Name its encoding with --encoding (encoding=)"
+            raise chunk.error(error.start, cause) from None
+        for number, line in enumerate(lines):
+            if line := line.strip():
+                try:
+                    value, end = decode(line)
+                except (ValueError, RecursionError):
+                    value, end = None, 0
+                if end < len(line) or not isinstance(value, dict):
+                    raise DataError(
+                        f"{chunk.source}:{chunk.line + number}: {shown(line.encode())} is not a "
+                        "JSON object. Each line must be a whole one"
+                    )
+                yield number, value
+
+    def table(self, chunk: FileChunk) -> Table:
+        numbers, lengths, lists = [], [], []
+        for number, value in self._objects(chunk):
+            found = [value.get(key) for key in self._keys]
+            for key, each in zip(self._keys, found, strict=True):
+                if not isinstance(each, list) or len(each) != len(found[0]):  # type: ignore[arg-type]
+                    fault = f"has {len(each)} items" if isinstance(each, list) else "is no list"
+                    raise DataError(
+                        f"{chunk.source}:{chunk.line + number}: {key!r} {fault}, and it must have "
+                        f"one for each token. The keys are {', '.join(map(repr, value))}"
+                    )
+            if found and found[0]:
+                numbers.append(number)
+                lengths.append(len(found[0]))
+                lists.append(found)
+        lines = np.repeat(np.array(numbers, np.int32), lengths)
+        columns = [list(chain.from_iterable(column)) for column in zip(*lists, strict=True)]
+        try:
+            packed = Table.of(columns, self.encoding)
+        except DataError:
+            packed = None
+        if packed is None or packed.tokens != len(packed.cells) or b"\\u0000" in chunk.text:
+            spelled = [self._spelled(column, lines, chunk) for column in columns]
+            packed = Table.of(spelled, self.encoding)
+        cells = packed.cells.reshape(len(self._keys), len(lines), 2).swapaxes(0, 1)
+        text = np.append(packed.text, np.uint8(ord("\n")))
+        table = grid_table(text, cells, offsets_of(lengths), lines, chunk)
+        return skipping.without_docstart(chunk, table)
+
+    def _spelled(self, column: list[Any], lines: Any, chunk: FileChunk) -> list[bytes]:
+        """Spell numbers, which Hugging Face writes for labels, and refuse what is no cell."""
+        spelling: dict[Any, bytes] = {}
+        if set(map(type, column)) == {int}:
+            spelling = {number: b"%d" % number for number in set(column)}
+            return list(map(spelling.__getitem__, column))
+        cells = []
+        for token, value in enumerate(column):
+            try:
+                if isinstance(value, list | dict | None) or "\0" in str(value):
+                    raise ValueError
+                cells.append(str(value).encode(self.encoding or "utf-8"))
+            except ValueError:
+                raise DataError(
+                    f"{chunk.source}:{chunk.line + lines[token]}: {value!r:.60} is not a number, "
+                    f"or a string in {self.encoding or 'utf-8'}. Name the lists of tokens and of "
+                    "labels with --columns and --label"
+                ) from None
+        return cells
+
+    def write(self, chunk: FileChunk, table: Table, labels: Strings) -> bytes:
+        assert table.lines is not None
+        names = [to_text(label, self.encoding) for label in labels]
+        predicted: dict[int, list[Any]] = {}
+        for number, some in zip(table.lines[table.sequences[:-1]], table.split(names), strict=True):
+            predicted.setdefault(int(number), []).extend(some)
+        lines = chunk.text.split(b"\n")
+        for number, value in self._objects(chunk):
+            some, gold = predicted.get(number, []), value.get(self._label or "")
+            for at, token in enumerate(
+                value[self._keys[0]] if b"-DOCSTART-" in lines[number] else ()
+            ):
+                if str(token).startswith("-DOCSTART-"):
+                    some.insert(at, gold[at] if isinstance(gold, list) and gold[at:] else "O")
+            if gold and isinstance(gold, list) and isinstance(gold[0], int):
+                some = [
+                    int(label) if re.fullmatch(r"-?\d+", str(label)) else label for label in some
+                ]
+            if PREDICTED in value:
+                lines[number] = self._dumped(value | {PREDICTED: some})
+            else:  # all else stays as it was, to the byte
+                added = b', "%s": %s}' % (PREDICTED.encode(), self._dumped(some))
+                lines[number] = lines[number][: lines[number].rindex(b"}")] + added
+        return b"\n".join(lines)
+
+    def _dumped(self, value: Any) -> bytes:
+        try:
+            return json.dumps(value, ensure_ascii=False).encode(self.encoding or "utf-8")
+        except UnicodeError:
+            return json.dumps(value).encode()
+
+
+def _lists(value: dict[str, Any]) -> list[str]:
+    return [key for key, each in value.items() if isinstance(each, list)]

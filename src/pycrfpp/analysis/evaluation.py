@@ -11,9 +11,9 @@ from pycrfpp.errors import DataError, warn
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import paired_labels, paths_in
 from pycrfpp.features.corpus import Batch
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
 from pycrfpp.features.labelled import batches_of, labelled_batches, require_files
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.inference.tagging import reader_for
 from pycrfpp.support.arrays import Longs, offsets_of

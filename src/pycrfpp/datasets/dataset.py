@@ -13,9 +13,9 @@ from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import DataError
 from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.labelled import labelled_batches
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss

@@ -19,8 +19,8 @@ from pycrfpp.distributed.shard import ShardReader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.features.chunks import chunks_of, paths_in
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import needs_of, require_template
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.solvers.problem import value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.text.dialect import Dialect

@@ -18,10 +18,10 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.labelled import Piece, batches_of, checked_width, table_of
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights

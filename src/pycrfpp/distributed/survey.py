@@ -11,8 +11,8 @@ from pycrfpp.datasets.raw import FeatureCounts, Namer, checked_weights, refuse_w
 from pycrfpp.datasets.vocabulary import Selection, Vocabulary
 from pycrfpp.distributed.shard import Count, Share
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.items import merge_sizes
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.parameters import weight_rows
 from pycrfpp.support.arrays import Ints, Keys, Longs, offsets_of
 from pycrfpp.support.storage import Storage

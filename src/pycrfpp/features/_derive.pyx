@@ -4,17 +4,20 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp, memcpy, memset
+
+from pycrfpp.text._growing cimport Growing
 
 import numpy as np
 
 from pycrfpp.errors import LimitError
 from pycrfpp.features import characters
 
-include "../text/growing.pxi"
 include "hashing.pxi"
 include "alphabet.pxi"
 include "matching.pxi"
+
+cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32)
 
 cdef enum Action:
     COPY, PREFIX, SUFFIX, OUTLINE, TYPE, TEST, MATCH

@@ -9,6 +9,9 @@ from cpython.dict cimport PyDict_Next
 from cpython.object cimport PyObject
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
+
+from pycrfpp.text._growing cimport Growing
 
 from collections.abc import Collection
 
@@ -19,9 +22,9 @@ from pycrfpp.errors import DataError, LimitError
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.frames import Frame, is_frame
 
-include "../text/growing.pxi"
 include "hashing.pxi"
 
+cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 cdef object NDARRAY = np.ndarray, FLOAT32 = np.dtype(np.float32), UINT64 = np.dtype(np.uint64)
 cdef double LARGEST = limits.VALUE
 cdef enum:

@@ -4,9 +4,10 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
+from pycrfpp.support.memory cimport address
+
 import numpy as np
 
-include "../support/addresses.pxi"
 include "hashing.pxi"
 
 cdef struct Step:  # one row of the plan: a macro

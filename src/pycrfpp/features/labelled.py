@@ -7,7 +7,7 @@ from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of, paths_in
 from pycrfpp.features.corpus import Batch
 from pycrfpp.features.examples import Named
-from pycrfpp.features.sources import Featurizer
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text import diagnostics
 from pycrfpp.text.dialect import Dialect, Needs

@@ -12,8 +12,8 @@ import numpy as np
 from pycrfpp import limits
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.parameters import Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights

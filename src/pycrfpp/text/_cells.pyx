@@ -3,14 +3,16 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_Decode
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.string cimport memchr
+from libc.string cimport memchr, memcpy
+
+from pycrfpp.support.memory cimport address
+from pycrfpp.text._growing cimport Growing
 
 import numpy as np
 
 from pycrfpp.errors import DataError, LimitError
 
-include "../support/addresses.pxi"
-include "growing.pxi"
+cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 
 
 cdef inline bint is_space(uint8_t byte) noexcept nogil:

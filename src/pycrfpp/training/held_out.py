@@ -9,9 +9,9 @@ import numpy as np
 from pycrfpp.errors import DataError, OptionError, warn
 from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Batch, Corpus
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import distinct
 from pycrfpp.features.labelled import labelled_batches
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
 from pycrfpp.support.arrays import Bools, Floats, Ints, Longs, offsets_of

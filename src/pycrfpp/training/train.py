@@ -9,8 +9,8 @@ from typing import Any
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset, read_dataset
 from pycrfpp.errors import OptionError
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import require_files
-from pycrfpp.features.sources import Featurizer
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.settings import refuse_unknown, require_function

@@ -1,36 +1,25 @@
-# An array that is filled from the front, and the encoding of text into it.
+"""An array that is filled from the front, and the encoding of text into it."""
 
+cimport cython
 from cpython.bytearray cimport PyByteArray_AsString, PyByteArray_Resize
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.string cimport memcpy
 
+import numpy as np
+
 
 @cython.final
 cdef class Growing:
-    cdef bytearray owner
-    cdef char* start
-    cdef Py_ssize_t size, capacity
-
     def __cinit__(self):
         self.owner = bytearray()
 
-    cdef inline void* extend(self, Py_ssize_t size) except NULL:
-        """Add `size` bytes and return their address, which holds until the next call."""
-        if self.size + size >= self.capacity:
-            PyByteArray_Resize(self.owner, 2 * (self.size + size) + 512)
-            self.start, self.capacity = PyByteArray_AsString(self.owner), len(self.owner)
-        self.size += size
-        return self.start + self.size - size
-
-    cdef inline int add_int32(self, int32_t value) except -1:
-        (<int32_t*>self.extend(4))[0] = value
+    cdef int grow(self, Py_ssize_t size) except -1:
+        """Make room for twice `size` bytes, and for a short sentence at the least."""
+        PyByteArray_Resize(self.owner, 2 * size + 512)
+        self.start, self.capacity = PyByteArray_AsString(self.owner), len(self.owner)
         return 0
 
-    cdef inline int add_int64(self, int64_t value) except -1:
-        (<int64_t*>self.extend(8))[0] = value
-        return 0
-
-    cdef inline int add_text(self, text, str encoding) except -1:
+    cdef int add_text(self, text, str encoding) except -1:
         """Add a str or bytes. Return 1 for a str that is not all ASCII, else 0.
 
         An encoding of None is UTF-8.
@@ -60,6 +49,3 @@ cdef class Growing:
 
     cdef copy(self, dtype):
         return np.frombuffer(self.start[:self.size] if self.size else b"", dtype)
-
-
-cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)

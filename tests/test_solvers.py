@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import pycrfpp
 from pycrfpp import Model
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers import dual, lbfgs, margin
+from pycrfpp.solvers import choice, dual, lbfgs, margin
 from pycrfpp.solvers.problem import Problem
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
@@ -237,8 +237,8 @@ def test_one_outlier_does_not_hold_its_feature_still(sparse):
 
 
 def test_a_stall_warns_even_where_the_limit_would_not(monkeypatch):
-    steps = lbfgs.minimise
-    monkeypatch.setattr(lbfgs, "minimise", lambda *given: itertools.islice(steps(*given), 2))
+    steps = choice.minimise
+    monkeypatch.setattr(choice, "minimise", lambda *given: itertools.islice(steps(*given), 2))
     with pytest.warns(pycrfpp.ConvergenceWarning, match="after 2 iterations"):
         model = pycrfpp.train(None, *make_dicts(), solver="lbfgs", warn_at_limit=False)
     assert model.training["ending"] == "stalled"

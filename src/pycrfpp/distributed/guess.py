@@ -14,6 +14,7 @@ from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.choice import minimise
 from pycrfpp.solvers.loss import LocalLoss
+from pycrfpp.solvers.precise import LocalPreciseLoss
 from pycrfpp.solvers.problem import Evaluation, Problem, value_moments
 from pycrfpp.support.arrays import Floats, realigned
 from pycrfpp.support.storage import Storage
@@ -55,6 +56,7 @@ def _train_alone(shard: Shard, sparse: Weights | None, whole: _Whole) -> Gradien
     with Workers(shard.threads) as workers:
         problem = Problem(
             LocalLoss(corpus, layout, workers),
+            LocalPreciseLoss(corpus),
             layout,
             whole.edge_rows,
             l1=whole.l1 * share,

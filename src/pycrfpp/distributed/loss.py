@@ -13,10 +13,11 @@ import numpy as np
 from pycrfpp.distributed import shard as tasks
 from pycrfpp.distributed._rows import add_rows
 from pycrfpp.distributed.cluster import Cluster, Future
-from pycrfpp.distributed.shard import Gradient
+from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.precise import LocalPreciseLoss, PreciseLoss, Sample, SamplePlan, joined
 from pycrfpp.solvers.problem import Evaluation
-from pycrfpp.support.arrays import Floats, Longs, realigned, spans
+from pycrfpp.support.arrays import Doubles, Floats, Longs, Reals, realigned, spans
 
 Shards = dict[int, tuple[Future, Longs]]  # by its number, each shard and its rising rows
 
@@ -41,8 +42,9 @@ class ClusterLoss:
     def __init__(self, cluster: Cluster, layout: Weights, shards: Shards) -> None:
         self._cluster, self._size = cluster, len(layout.values)
         self._width = layout.labels if layout.offsets is None else 1
-        leaves = [self._leaf(number, *found, layout) for number, found in shards.items()]
-        self._top = self._halves(leaves)  # the driver is the root
+        self._rows = [rows for _, rows in shards.values()]
+        self._leaves = [self._leaf(number, *found, layout) for number, found in shards.items()]
+        self._top = self._halves(self._leaves)  # the driver is the root
 
     def _leaf(self, home: int, shard: Future, rows: Longs, layout: Weights) -> tuple[Leaf, Longs]:
         if layout.offsets is None:
@@ -75,11 +77,39 @@ class ClusterLoss:
         curvature: bool = False,
         count_errors: bool = False,
     ) -> Evaluation:
+        return self._round(
+            self._units(weights.values), target, tasks.evaluate, curvature, count_errors
+        )
+
+    def precise_value(self, weights: Weights, gradient: Doubles | None) -> float:
+        return self._round(self._units(weights.values), gradient, _precise_value).value
+
+    def multiply(self, weights: Weights, vector: Doubles, product: Doubles) -> None:
+        both = np.hstack([self._units(weights.values), self._units(vector)])
+        self._round(both, product, _multiply)
+
+    def _units(self, values: Reals) -> Reals:
+        return values.reshape(-1, self._width)
+
+    def sample(self, weights: Weights, plan: SamplePlan) -> Sample:
         self._cluster.settle()
-        values = weights.values.reshape(-1, self._width)
-        switches = target is not None, curvature, count_errors
-        futures = [self._submit(node, _take(values, units), switches) for node, units in self._top]
-        out = None if target is None else target.reshape(values.shape)
+        values, futures = self._units(weights.values), []
+        for (leaf, units), rows in zip(self._leaves, self._rows, strict=True):
+            places = np.where(np.isin(plan.rows, rows), np.searchsorted(rows, plan.rows), -1)
+            own = self._cluster.hold(leaf.home, _take(values, units)), plan._replace(rows=places)
+            futures.append(self._cluster.submit(leaf.home, _sample, leaf.shard, leaf.layout, *own))
+        return joined(self._cluster.results(futures))
+
+    def _round(
+        self, values: Reals, target: Reals | None, task: Callable[..., Gradient], *switches: bool
+    ) -> Evaluation:
+        """Add up task(shard, layout, its weights, whether a gradient is wanted, *switches)."""
+        self._cluster.settle()
+        switches = target is not None, *switches
+        futures = [
+            self._submit(node, _take(values, units), task, *switches) for node, units in self._top
+        ]
+        out = None if target is None else self._units(target)
         return _sum_into(out, self._cluster.results(futures), [units for _, units in self._top])
 
     def total(
@@ -102,17 +132,45 @@ class ClusterLoss:
         places = [places for _, places in fork.branches]
         return self._cluster.submit(fork.home, _add, fork.size, parts, places)
 
-    def _submit(self, node: Leaf | Fork, values: Future, switches: tuple[bool, ...]) -> Future:
+    def _submit(
+        self, node: Leaf | Fork, values: Future, task: Callable[..., Gradient], *switches: bool
+    ) -> Future:
         submit = self._cluster.submit
         if isinstance(node, Leaf):
-            return submit(node.home, tasks.evaluate, node.shard, node.layout, values, *switches)
+            return submit(node.home, task, node.shard, node.layout, values, *switches)
         if isinstance(values, np.ndarray):
             values = self._cluster.hold(node.home, values)
         parts = [
-            self._submit(branch, submit(node.home, _take, values, places), switches)
+            self._submit(branch, submit(node.home, _take, values, places), task, *switches)
             for branch, places in reversed(node.branches)  # the far one first, as it must travel
         ]
         return self._join(node, parts[::-1])
+
+
+def _precise_value(shard: Shard, layout: Weights | None, values: Reals, wanted: bool) -> Gradient:
+    loss, weights = _precise(shard, layout, values)
+    gradient: Reals | None = np.empty_like(weights.values) if wanted else None
+    found = Evaluation(loss.precise_value(weights, gradient), 0, 0)
+    return found, None if gradient is None else gradient.reshape(values.shape)
+
+
+def _multiply(shard: Shard, layout: Weights | None, both: Reals, _wanted: bool) -> Gradient:
+    values, vector = map(np.array, np.hsplit(both, 2))
+    loss, weights = _precise(shard, layout, values)
+    product: Reals = np.empty_like(vector)
+    loss.multiply(weights, vector.reshape(-1), product.reshape(-1))
+    return Evaluation(0.0, 0, 0), product
+
+
+def _sample(shard: Shard, layout: Weights | None, values: Reals, plan: SamplePlan) -> Sample:
+    loss, weights = _precise(shard, layout, values)
+    return loss.sample(weights, plan)
+
+
+def _precise(shard: Shard, layout: Weights | None, values: Reals) -> tuple[PreciseLoss, Weights]:
+    shard, layout, flat = realigned((shard, layout, values.reshape(-1)))
+    weights = layout.with_values(flat) if layout else Weights(shard.labels, flat)
+    return LocalPreciseLoss(shard.corpus), weights
 
 
 def _take(values: Floats, places: Longs) -> Floats:
@@ -121,7 +179,7 @@ def _take(values: Floats, places: Longs) -> Floats:
 
 def _add(size: int, parts: list[Gradient], places: list[Longs]) -> Gradient:
     first = parts[0][1]
-    out = None if first is None else np.empty((size, first.shape[1]), np.float32)
+    out = None if first is None else np.empty((size, first.shape[1]), first.dtype)
     return _sum_into(out, parts, places), out
 
 

@@ -36,9 +36,9 @@ cdef struct Updates:
 
 cdef Proximal proximal_of(state) except *:
     return Proximal(
-        matrix_of(state.weights), floats_of(state.raw.values), floats_of(state.anchors),
-        floats_of(state.inertia), floats_of(state.steps), floats_of(state.l2),
-        floats_of(state.softness), state.l1)
+        matrix_of(state.weights), floats_of(state.unshrunk.values), floats_of(state.centres),
+        floats_of(state.proximal_weights), floats_of(state.steps), floats_of(state.l2),
+        floats_of(state.gap_factors), state.l1)
 
 
 def move_centres(state, float rate, float growth, int64_t first, int64_t last):
@@ -73,7 +73,7 @@ cdef class Part:
         self.state, self.arrays, self.index, self.parts = state, {}, index, parts
         self.proposal = Proposal(state)
         self.kernels, self.width = &self.proposal.scorer.kernels, self.proposal.lattice.width
-        self.proximal, self.unshrunk = proximal_of(state), matrix_of(state.raw)
+        self.proximal, self.unshrunk = proximal_of(state), matrix_of(state.unshrunk)
         cdef int64_t p, rows = self.proposal.common_rows
         self.sums = allocate_floats(self.arrays, "sums", rows * self.width)
         self.in_use = <unsigned char*>allocate(self.arrays, "in_use", rows)

@@ -56,3 +56,6 @@ def advance(
     start: int,
     stop: int,
 ) -> None: ...
+def slope_along(
+    weights: Reals, gradient: Reals, l1: float, direction: Reals, start: int, stop: int
+) -> float: ...

@@ -7,28 +7,38 @@ memory once. These loops wait for memory, so wider instructions than the baselin
 from cython cimport floating
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
 cdef enum:
     PIECE = 1024  # a piece of every vector fits in the first-level cache
-    SUMS = 16  # separate running sums, which a compiler may keep in vector registers
 
 
 cdef inline double dot(const floating* a, const floating* b, int64_t count) noexcept nogil:
-    cdef floating[SUMS] sums
-    cdef int64_t j, k, whole = count - count % SUMS
+    """Add up products by halving, which a compiler may vectorise, as it may not a running sum."""
+    cdef floating[PIECE] sums
+    cdef int64_t j, size = count // 4
     cdef double total = 0
-    for k in range(SUMS):
-        sums[k] = 0
-    for j in range(whole // SUMS):
-        for k in range(SUMS):
-            sums[k] += a[j * SUMS + k] * b[j * SUMS + k]
-    for k in range(SUMS):
-        total += sums[k]
-    for j in range(whole, count):
+    for j in range(size):
+        sums[j] = (a[j] * b[j] + a[size + j] * b[size + j]) + (
+            a[2 * size + j] * b[2 * size + j] + a[3 * size + j] * b[3 * size + j])
+    for j in range(4 * size, count):
         total += a[j] * b[j]
+    while size % 4 == 0 and size > 4:
+        size //= 4
+        for j in range(size):
+            sums[j] += sums[size + j] + (sums[2 * size + j] + sums[3 * size + j])
+    for j in range(size):
+        total += sums[j]
+    return total
+
+
+cdef inline double long_dot(const floating* a, const floating* b, int64_t count) noexcept nogil:
+    cdef double total = 0
+    while count > 0:
+        total += dot(a, b, min(<int64_t>PIECE, count))
+        a, b, count = a + PIECE, b + PIECE, count - PIECE
     return total
 
 
@@ -41,12 +51,9 @@ cdef inline void add_scaled(floating* out, const floating* other, floating facto
 
 def inner(const floating[::1] a, const floating[::1] b):
     """Return a.b. Unlike BLAS's, the result does not depend on a number of threads."""
-    cdef double total = 0
-    cdef int64_t start = 0, size = a.shape[0]
+    cdef double total
     with nogil:
-        while start < size:
-            total += dot(&a[start], &b[start], min(<int64_t>PIECE, size - start))
-            start += PIECE
+        total = long_dot(&a[0], &b[0], a.shape[0])
     return total
 
 
@@ -66,7 +73,7 @@ def penalty(const floating[::1] weights, const int64_t[::1] offsets, int64_t lab
                 start += 1  # neighbours mostly have the same penalty, and make one longer loop
             first = offsets[row] if sparse else row * labels
             last = offsets[start] if sparse else start * labels
-            total += l2[row] * dot(&weights[first], &weights[first], last - first) / 2
+            total += l2[row] * long_dot(&weights[first], &weights[first], last - first) / 2
             if wanted:
                 add_scaled(&gradient[first], &weights[first], l2[row], last - first)
             for j in range(first, last if l1 else first):
@@ -132,7 +139,8 @@ def combine_history(const floating[:, ::1] moves, const floating[:, ::1] changes
     If `weights` are given, one that is zero may only move downhill.
     """
     cdef floating[PIECE] piece
-    cdef floating factor = <floating>-length
+    cdef floating[PIECE] moved
+    cdef floating of_change, of_move, factor = <floating>-length
     cdef int64_t i, j, count
     cdef double total = 0
     cdef bint keep_signs = weights is not None
@@ -140,12 +148,14 @@ def combine_history(const floating[:, ::1] moves, const floating[:, ::1] changes
         while start < stop:
             count = min(<int64_t>PIECE, stop - start)
             memcpy(piece, &slope[start], count * sizeof(floating))
+            memset(moved, 0, count * sizeof(floating))
             for i in range(moves.shape[0]):
-                add_scaled(&piece[0], &changes[i, start], <floating>change_factors[i], count)
+                of_change, of_move = <floating>change_factors[i], <floating>move_factors[i]
+                for j in range(count):
+                    piece[j] += of_change * changes[i, start + j]
+                    moved[j] += of_move * moves[i, start + j]
             for j in range(count):
-                piece[j] *= factor * diagonal[start + j]
-            for i in range(moves.shape[0]):
-                add_scaled(&piece[0], &moves[i, start], <floating>-move_factors[i], count)
+                piece[j] = piece[j] * (factor * diagonal[start + j]) - moved[j]
             if keep_signs:
                 for j in range(count):
                     piece[j] = piece[j] if (
@@ -165,3 +175,24 @@ def advance(const floating[::1] weights, const floating[::1] direction, double l
         for j in range(start, stop):
             value = weights[j] + factor * direction[j]
             out[j] = 0 if value * weights[j] < floor else value
+
+
+def slope_along(const floating[::1] weights, const floating[::1] gradient, double l1,
+                const floating[::1] direction, int64_t start, int64_t stop):
+    """Return the objective's derivative along `direction`. Under L1, zeros stay where they are."""
+    cdef floating[PIECE] piece
+    cdef floating weight, full, slope = <floating>l1
+    cdef int64_t j, count
+    cdef double total = 0
+    with nogil:
+        if not l1:
+            total, start = long_dot(&gradient[start], &direction[start], stop - start), stop
+        while start < stop:
+            count = min(<int64_t>PIECE, stop - start)
+            for j in range(count):
+                weight = weights[start + j]
+                full = gradient[start + j] + (slope if weight > 0 else -slope)
+                piece[j] = full if weight != 0 else 0
+            total += dot(&piece[0], &direction[start], count)
+            start += count
+    return total

@@ -78,7 +78,7 @@ cdef class Proposal:
         self.moving_vectors = allocate_floats(arrays, "moving", size * self.corpus.dimensions)
         self.moving_changes = allocate_floats(arrays, "moving_changes", size * width)
         self.threshold = state.threshold
-        self.vector_curvature, self.vector_overlap = state.vector_stiffness
+        self.vector_curvature, self.vector_overlap = state.vector_curvature
         return 0
 
     cdef void propose(self, const int64_t* blocks, int64_t count) noexcept nogil:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pycrfpp.errors import LimitError
-from pycrfpp.solvers import dual, lbfgs
+from pycrfpp.solvers import dual, lbfgs, newton
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
 
@@ -16,7 +16,9 @@ def minimise(
     stochastic: bool = True,
     reserve: Callable[[int], object] = lambda floats: None,
 ) -> Steps:
-    """Run the stochastic solver where it applies, and then L-BFGS unless that has converged.
+    """Run the stochastic solver where it applies, then L-BFGS, and then Newton's method.
+
+    Each goes on from where the last gave up. The caller stops at a step that has converged.
 
     `start` is overwritten. `reserve` is told how many floats a solver is about to allocate, and
     may refuse with a LimitError.
@@ -26,10 +28,13 @@ def minimise(
         stored = dual.stored_floats(problem.corpus, problem.layout.labels)
         reserve(dual.VECTORS * size + (0 if problem.storage.folder else stored))
         start, has_result = yield from dual.minimise(problem, problem.corpus, start)
+    values = np.zeros(size, np.float32) if start is None else start
     try:
         reserve(lbfgs.VECTORS * size)
+        values, has_result = (yield from lbfgs.minimise(problem, values)), True
+        reserve(newton.VECTORS * size)
     except LimitError:
         if has_result:
             return  # with the best weights so far, and a warning that training stopped short
         raise
-    yield from lbfgs.minimise(problem, np.zeros(size, np.float32) if start is None else start)
+    yield from newton.minimise(problem, values)

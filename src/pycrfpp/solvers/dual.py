@@ -1,17 +1,17 @@
-"""The default solver: stochastic dual coordinate ascent, around anchors that drift.
+"""The default solver: stochastic dual coordinate ascent inside a proximal point method.
 
-Each block of tokens stores its residual, the marginals that it last settled on less its labels.
-With G the feature sums of the stored residuals, the weights are always the minimum of
+Each block of tokens stores its residuals: the marginals that it last settled on, less its labels.
+With G the gradient that the stored residuals would give, the weights are always the minimum of
 
-    G.w + l1 |w| + l2 w^2 / 2 + inertia (w - anchor)^2 / 2.
+    G.w + l1 |w| + l2 w^2 / 2 + proximal weight * (w - centre)^2 / 2.
 
-A visit moves a block's residual towards what the model now predicts, by the step that is best for
+A visit moves a block's residuals towards what the model now predicts, by the step that is best for
 the dual objective, so there is no learning rate (Shalev-Shwartz and Zhang, 2013; for CRFs, Le
-Priol et al., 2018). Frequent features would make those steps tiny, so their rows get inertia. The
-anchors drift to the weights, which removes the last term in the end, as in a proximal point method.
+Priol et al., 2018). Frequent features would make those steps tiny, so their rows get a large
+proximal weight. The centres keep moving to the weights, which removes the last term in the end.
 
-The duality gap has a part from stale residuals, which more inertia shrinks faster, and a part from
-the anchors' pull, which less does. The inertia is rescaled to keep the two in balance.
+The duality gap has one part from stale residuals, which larger proximal weights shrink faster, and
+one from the pull of the centres, which smaller ones do. They are rescaled to keep the two level.
 """
 
 import copy
@@ -21,6 +21,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from pycrfpp.features.corpus import Corpus
+from pycrfpp.solvers import lbfgs
 from pycrfpp.solvers._lbfgs import inner, steepest
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
@@ -32,6 +33,9 @@ VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
 _REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
 _IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
+_DOUBTS = 4  # further cycles for the true gap to close; L-BFGS would cost about as much
+_WEAKEST = 1e-5  # penalty; the dual's steps shrink with it
+_LARGEST_SQUARE = 1e4  # with values beyond about 100, rounding parts the weights from the residuals
 
 
 def applies_to(problem: Problem, corpus: Corpus) -> bool:
@@ -39,10 +43,10 @@ def applies_to(problem: Problem, corpus: Corpus) -> bool:
 
     With B macros the residuals are kept only if they are small, or smaller than L-BFGS's history.
     """
-    affordable = max(_EDGE_FLOATS, 15 * len(problem.layout.values))
+    affordable = max(_EDGE_FLOATS, (lbfgs.VECTORS - VECTORS) * len(problem.layout.values))
     if corpus.edges and stored_floats(corpus, problem.layout.labels) > affordable:
         return False
-    return corpus.label_sets is None and bool(problem.l1 + problem.l2.max() > 1e-5)
+    return corpus.label_sets is None and bool(problem.l1 + problem.l2.max() > _WEAKEST)
 
 
 def stored_floats(corpus: Corpus, labels: int) -> int:
@@ -51,16 +55,16 @@ def stored_floats(corpus: Corpus, labels: int) -> int:
 
 
 def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
-    """Set the residuals and anchors for which these are the weights."""
+    """Set the residuals and centres for which these are the weights."""
     layout, values = problem.layout, state.weights.values
     values[:] = start
     # A pass with tiny steps into a spare array stores the residuals, and leaves G there.
     probe, tiny = copy.copy(state), np.float32(2**-50)
-    probe.l1, probe.raw = 0, layout.with_values(np.zeros_like(start))
+    probe.l1, probe.unshrunk = 0, layout.with_values(np.zeros_like(start))
     probe.steps = np.full_like(state.steps, tiny)
     for _ in range(2 if state.blocks.cuts.max() >= 0 else 1):
         Team(problem, probe).sweep(np.arange(len(state.blocks)), 0)
-    sums = probe.raw.values / -tiny
+    sums = probe.unshrunk.values / -tiny
     # Residuals from another C or other data would fling the rare rows far. Keep the share of them
     # that best explains those rows' weights.
     slopes = layout.per_entry(state.l2) * values
@@ -71,18 +75,18 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     for array in (sums, state.residuals, state.pair_residuals):
         array *= share
     slopes += sums
-    steepest(values, slopes, state.l1, state.anchors, 0, len(values))
+    steepest(values, slopes, state.l1, state.centres, 0, len(values))
     if state.l1:
-        state.raw.values[:] = values + (state.anchors - slopes) * layout.per_entry(state.steps)
-    state.anchors /= layout.per_entry(state.inertia)
-    state.anchors += values
+        state.unshrunk.values[:] = values + (state.centres - slopes) * layout.per_entry(state.steps)
+    state.centres /= layout.per_entry(state.proximal_weights)
+    state.centres += values
 
 
 def _cycles(problem: Problem, state: DualState) -> Iterator[float]:
     """Make a pass and its revisits, again and again. Yield an estimate of the duality gap."""
     team, random, count = Team(problem, state), np.random.default_rng(0), len(state.blocks)
     frequent, rare = range(state.frequent_rows), range(state.frequent_rows, len(state.steps))
-    rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the anchors to follow
+    rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the centres to follow
     while True:
         team.sweep(random.permutation(count), rate)
         state.threshold = _IGNORED * state.gaps.sum(dtype=float) / state.corpus.tokens
@@ -90,11 +94,27 @@ def _cycles(problem: Problem, state: DualState) -> Iterator[float]:
             keys = random.exponential(size=count) / (state.gaps.astype(float) + TINY)
             chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
             team.sweep(random.permutation(chosen), 1.5 * share * rate)
-        stale, pull = float(state.gaps.sum(dtype=float)), team.drift(frequent, 0) + rare_pull
+        stale, pull = float(state.gaps.sum(dtype=float)), team.move_centres(frequent, 0) + rare_pull
         yield stale + pull
+        # Aim at a pull of 1.5 times the rest, gently, and by at most a factor of 2 a cycle.
         growth = min(max(0.5, (1.5 * stale / (pull + TINY)) ** 0.35), 2) if rate else 1
-        team.drift(frequent, 0, growth)
-        rare_pull, rate = team.drift(rare, 1, growth), 1.0
+        team.move_centres(frequent, 0, growth)
+        rare_pull, rate = team.move_centres(rare, 1, growth), 1.0
+
+
+def _is_certain(problem: Problem, state: DualState, value: float) -> bool:
+    """Whether the rows with values over 1 pass the test of the true duality gap.
+
+    The running estimate discounts their part, which is wrong if they are nearly collinear.
+    """
+    squares = problem.moments[1]
+    if squares.max() <= 1:
+        return True
+    rows = np.flatnonzero(squares > 1)
+    weights, centres = state.weights.take(rows), state.weights.with_values(state.centres).take(rows)
+    pulls = (weights.values - centres.values) * weights.per_entry(state.proximal_weights[rows])
+    gap = inner(pulls, pulls / weights.per_entry(problem.penalty_curvatures()[rows])) / 2
+    return bool(squares.max() <= _LARGEST_SQUARE) and gap <= problem.allowed_gap * value
 
 
 def minimise(
@@ -107,14 +127,14 @@ def minimise(
     `watched`, one lasts until the gap has fallen tenfold.
     """
     state = DualState(problem, corpus, problem.counts.copy(), problem.storage)
-    best, lowest = np.zeros_like(state.anchors), Evaluation(math.inf, 0, 0)
+    best, lowest = np.zeros_like(state.centres), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    gauge, yielded = StoppingRule(problem), False
+    rule, yielded, doubts = StoppingRule(problem), False, 0
     for gap in _cycles(problem, state):
-        due = gauge.is_due(gap)
-        if gauge.stalled:
+        due = rule.is_due(gap)
+        if rule.stalled:
             break
         if due or problem.watched:
             found = problem.evaluate(state.weights.values)
@@ -123,11 +143,12 @@ def minimise(
             if found.value < lowest.value:
                 best[:], lowest = state.weights.values, found
             if due:
-                gauge.compare(gap, found.value)
-            done = fraction_done(gauge.distance, gauge.tolerance)
-            near = gauge.distance <= gauge.tolerance
-            yield Step(best, lowest, done, converged=near and not problem.has_large_values)
-            yielded = True
-            if near:  # an outlier holds its feature still, and hides that part of the gap
+                rule.compare(gap, found.value)
+            done = fraction_done(rule.distance, rule.tolerance)
+            near = rule.distance <= rule.tolerance
+            certain = near and _is_certain(problem, state, lowest.value)
+            yield Step(best, lowest, done, converged=certain)
+            yielded, doubts = True, doubts + near
+            if doubts > _DOUBTS or (near and problem.moments[1].max() > _LARGEST_SQUARE):
                 break
     return best, yielded

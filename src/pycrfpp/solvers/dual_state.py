@@ -8,7 +8,7 @@ from pycrfpp.solvers.problem import Problem
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
 
-_FREQUENT = 10  # the anchors of rows that fire more often drift all through a pass
+_FREQUENT = 10  # the centres of rows that fire more often drift all through a pass
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 
 
@@ -18,9 +18,9 @@ class DualState:
     def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
         layout, labels = problem.layout, problem.layout.labels
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
-        self.anchors = np.zeros(len(layout.values), np.float32)
-        self.weights = layout.with_values(np.zeros_like(self.anchors))
-        self.raw = layout.with_values(np.zeros_like(self.anchors)) if self.l1 else self.weights
+        self.centres = np.zeros(len(layout.values), np.float32)
+        self.weights = layout.with_values(np.zeros_like(self.centres))
+        self.unshrunk = layout.with_values(np.zeros_like(self.centres)) if self.l1 else self.weights
         self.blocks = blocks = Blocks.of(corpus.sequences, labels)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
         tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
@@ -43,14 +43,16 @@ class DualState:
         self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
         # Near the geometric mean of the penalty's curvature and the data's. This is only where
         # it starts: `_cycles` rescales it.
-        self.inertia = 0.15 * np.sqrt(self.l2 + np.float32(self.l1)) * counts**0.4 * self._squares
-        self.steps = 1 / (self.l2 + self.inertia)
-        # A row's part of the gap is softness * pull^2 / 2. Large values make a row stiffer.
+        self.proximal_weights = (
+            0.15 * np.sqrt(self.l2 + np.float32(self.l1)) * counts**0.4 * self._squares
+        )
+        self.steps = 1 / (self.l2 + self.proximal_weights)
+        # A row's part of the gap is gap_factors * pull^2 / 2. Large values make a row stiffer.
         curvature = self.l2 + np.float32(0.3 * self.l1)
-        self.softness = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
+        self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
 
     @property
-    def vector_stiffness(self) -> tuple[float, float]:
+    def vector_curvature(self) -> tuple[float, float]:
         """What the dense features of a usual token add to its own steps and to its shared ones."""
         if self.corpus.vector_rows is None:
             return 0, 0

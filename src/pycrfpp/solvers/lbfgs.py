@@ -1,174 +1,79 @@
-"""L-BFGS (Nocedal and Wright, 2006, section 7.2), orthant-wise under L1 (Andrew and Gao, 2007).
+"""L-BFGS in float32, orthant-wise under L1 (Andrew and Gao, 2007).
 
-The initial inverse Hessian is diagonal, 1 / sqrt(penalty + curvature): the full diagonal would
-overcorrect, since frequent features are nearly sums of rare ones. The two-loop recursion runs on
-small tables of inner products, so an iteration reads the history twice, in fused passes.
+It has converged when the objective has stopped falling and the gradient shows that little is left
+to gain. history.py gives the directions, and that bound.
 """
 
 import math
-from functools import partial
-from typing import Any
+from collections.abc import Generator
 
 import numpy as np
 
 from pycrfpp.solvers import _lbfgs
-from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
+from pycrfpp.solvers.history import PAIRS, History, in_slices
+from pycrfpp.solvers.line_search import Point, safe_length, search
+from pycrfpp.solvers.problem import TINY, Problem, Step, fraction_done
 from pycrfpp.support.arrays import Floats
 
-PAIRS = 6
-VECTORS = 2 * PAIRS + 7  # of the weights' size
-_TRIALS = 25
+VECTORS = 2 * PAIRS + 8  # of the weights' size
+_TRIALS = 12  # lengths for one step; a smooth objective seldom needs three
 
 
-def _in_slices(problem: Problem, kernel: Any, *arguments: Any) -> list[Any]:
-    return problem.workers.over_slices(partial(kernel, *arguments), len(problem.layout.values))
-
-
-class _History:
-    """The last few moves s and changes of gradient y, and the direction that they give."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        size = len(problem.layout.values)
-        self._moves, self._changes = np.empty((2, PAIRS, size), np.float32)
-        self._diagonal = np.empty(size, np.float32)
-        self._sy, self._yy = np.zeros((2, PAIRS, PAIRS))  # s[i].y[j] and y[i].D y[j]
-        self._filled = 0
-        self.order: list[int] = []  # slots, oldest first
-
-    def _sum(self, kernel: Any, *arguments: Any) -> Any:
-        return np.sum(_in_slices(self._problem, kernel, *arguments), axis=0)
-
-    def _products(self, slope: Floats, change: Floats) -> Any:
-        pairs = self._moves[: self._filled], self._changes[: self._filled]
-        return self._sum(_lbfgs.history_products, *pairs, self._diagonal, slope, change)
-
-    def precondition(self, values: Floats) -> None:
-        problem, diagonal = self._problem, self._diagonal
-        problem.loss.evaluate(problem.layout.with_values(values), diagonal, curvature=True)
-        if problem.layout.offsets is None and not problem.l1:
-            # Adding a constant to all of a feature's weights changes only the penalty, too slowly
-            # for L-BFGS to undo. With one scale for each feature, no step goes that way.
-            # Large values have small weights, so there it is harmless. They need a scale for each
-            # label, or a rare label's weight can be left far out, where the loss is straight.
-            labels, small = problem.layout.labels, problem.moments[1][problem.edge_rows :] <= 1
-            edges, states = np.split(diagonal, [problem.edge_rows * labels])
-            tables = edges.reshape(-1, labels**2), states.reshape(-1, labels)
-            for table, shared in zip(tables, (True, small[:, None]), strict=True):
-                np.copyto(table, np.einsum("ij->i", table)[:, None] / table.shape[1], where=shared)
-        diagonal += problem.layout.per_entry(problem.l2 + np.float32(problem.l1))
-        if problem.moments[1].max() > 1:
-            # The root undoes only half of a large value's scale. But a few outliers make the mean
-            # square far too large, so no step is left shorter than Newton's.
-            squares = problem.layout.per_entry(np.maximum(problem.moments[1], 1))
-            np.minimum(np.sqrt(diagonal) * np.sqrt(squares), diagonal.clip(1), out=diagonal)
-        else:
-            np.sqrt(diagonal, out=diagonal)
-        np.reciprocal(diagonal, out=diagonal)
-        for slot in self.order:
-            self._yy[: self._filled, slot] = self._products(self._changes[slot], diagonal)[1]
-
-    def remember(self, values: Floats, old: Floats, gradient: Floats, old_gradient: Floats) -> None:
-        free = [slot for slot in range(PAIRS) if slot not in self.order]
-        slot = free[0] if free else self.order.pop(0)
-        pair = self._moves[slot], self._changes[slot]
-        vectors = values, old, gradient, old_gradient
-        _in_slices(self._problem, _lbfgs.differences, *vectors, self._problem.l1 > 0, *pair)
-        self._filled = max(self._filled, slot + 1)
-        self.order.append(slot)
-
-    def direction(self, values: Floats, slope: Floats, out: Floats) -> float:
-        """Write the direction, and return the objective's derivative along it."""
-        filled, order, sy, yy = self._filled, self.order, self._sy, self._yy
-        a, b = np.zeros((2, filled))
-        length = 1.0
-        if order:
-            newest = order[-1]
-            sg, yg, sy[:filled, newest], yy[:filled, newest] = self._products(
-                slope, self._changes[newest]
-            )
-            yy[newest] = yy[:, newest]
-            if not (sy[newest, newest] > 0 and yy[newest, newest] > 0):
-                order.pop()  # no curvature: rounding, or a loss that is not convex
-        if order:
-            length = sy[order[-1], order[-1]] / yy[order[-1], order[-1]]
-            for i in reversed(order):
-                a[i] = (sg[i] - sy[i, :filled] @ a) / sy[i, i]
-            for i in order:
-                b[i] = (
-                    a[i] - (length * (yg[i] - yy[i, :filled] @ a) + b @ sy[:filled, i]) / sy[i, i]
-                )
-        pairs = self._moves[:filled], self._changes[:filled]
-        at_zero = values if self._problem.l1 else None
-        combine = _lbfgs.combine_history
-        return float(self._sum(combine, *pairs, self._diagonal, slope, b, -a, length, at_zero, out))
-
-
-def minimise(problem: Problem, start: Floats) -> Steps:
-    history, l1 = _History(problem), problem.l1
-    values = start.copy()
+def minimise(problem: Problem, start: Floats) -> Generator[Step, None, Floats]:
+    """Yield a step an iteration. If it cannot converge, return the weights for another solver."""
+    history, l1, values = History(problem), problem.l1, start.copy()
     trial, gradient, trial_gradient, direction, slope = (np.empty_like(start) for _ in range(5))
-    current = problem.evaluate(values, gradient)
-    objectives = [current.value]
-    next_preconditioning, uneven = 0, problem.has_large_values
-    tolerance = problem.tolerance / 10 if uneven else problem.tolerance  # it may cross plateaus
+    current = tried = problem.evaluate(values, gradient)
+    objectives, stuck = [current.value], False
+    next_refresh = next_test = level_since = probes = 0
+
+    def probe(length: float) -> Point:
+        nonlocal tried, probes
+        in_slices(problem, _lbfgs.advance, values, direction, length, l1 > 0, trial)
+        tried, probes = problem.evaluate(trial, trial_gradient), probes + 1
+        parts = in_slices(problem, _lbfgs.slope_along, trial, trial_gradient, l1, direction)
+        return Point(length, tried.value, sum(parts))
+
     while True:
-        if len(objectives) > next_preconditioning:
-            history.precondition(values)
-            next_preconditioning = len(objectives) + (10 if uneven else 2 * len(objectives))
+        count, recent = len(objectives), _recent_gain(objectives)
+        level = recent <= problem.tolerance
+        level_since = level_since if level else count
         if l1:
-            _in_slices(problem, _lbfgs.steepest, values, gradient, l1, slope)
+            in_slices(problem, _lbfgs.steepest, values, gradient, l1, slope)
+        if stuck or count > next_refresh or (level and count > next_test):
+            gap = history.precondition(values, slope if l1 else gradient)
+            # Far enough inside the bound, there is no need to wait for the objective to level off.
+            allowed = problem.allowed_gap if level or stuck else problem.tolerance / 10
+            if gap <= allowed * current.value:
+                yield Step(values, current, 1.0, converged=True)
+                return values
+            # The curvature changes ever more slowly, and each measurement costs a pass or two.
+            next_refresh = 2 * count if history.hessian else 3 * count
+            next_test = count + 2 + count // 10
+        if count > 1 and not stuck:
+            yield Step(values, current, fraction_done(recent, problem.tolerance))
+        # Give up if the objective has long been level, or if few steps have the right length.
+        hopeless = count > 2 * level_since + 10 or probes > 2 * count + 2 * _TRIALS
+        if hopeless or (stuck and not history.order):
+            return values
+        if stuck:
+            history.order.clear()
         derivative = history.direction(values, slope if l1 else gradient, direction)
         length = 1.0 if history.order or derivative >= 0 else min(1, 1 / math.sqrt(-derivative))
-        found = _search(
-            problem, values, direction, length, current, derivative, trial, trial_gradient
-        )
-        if found is None:
-            if not history.order:  # not even steepest descent gains what a float32 can show
-                falling = len(objectives) > 100 and _gap(objectives) > max(problem.tolerance, 1e-3)
-                yield Step(values, current, 1.0, converged=not falling)
-                return
-            history.order.clear()
-            continue
-        history.remember(trial, values, trial_gradient, gradient)
-        values, trial, gradient, trial_gradient = trial, values, trial_gradient, gradient
-        current = found
-        objectives.append(current.value)
-        gap = _gap(objectives)
-        yield Step(values, current, fraction_done(gap, tolerance), converged=gap <= tolerance)
+        if history.hessian:
+            length = min(length, safe_length(values, direction))
+        noise = 1e-7 * problem.tokens  # float32 has seven digits
+        stuck = not search(probe, Point(0, current.value, derivative), length, noise, _TRIALS)
+        if not stuck:
+            history.remember(trial, values, trial_gradient, gradient)
+            values, trial, gradient, trial_gradient = trial, values, trial_gradient, gradient
+            current = tried
+            objectives.append(current.value)
 
 
-def _gap(objectives: list[float]) -> float:
-    """Guess the relative distance to the minimum: what the last fifth of the iterations gained."""
+def _recent_gain(objectives: list[float]) -> float:
+    """Return half of what the last fifth of the iterations, or the last ten, gained."""
     window = max(10, len(objectives) // 5)
     if len(objectives) <= window:
         return math.inf
     return (objectives[-1 - window] - objectives[-1]) / max(objectives[-1], TINY) / 2
-
-
-def _search(
-    problem: Problem,
-    values: Floats,
-    direction: Floats,
-    length: float,
-    current: Evaluation,
-    derivative: float,
-    trial: Floats,
-    gradient: Floats,
-) -> Evaluation | None:
-    """Shorten the step until it gains enough, or until rounding would hide any gain."""
-    for _ in range(_TRIALS):
-        if not -derivative * length > 1e-9 * current.value:
-            return None
-        _in_slices(problem, _lbfgs.advance, values, direction, length, problem.l1 > 0, trial)
-        found = problem.evaluate(trial, gradient)
-        if found.value < current.value + 1e-4 * length * derivative:
-            return found
-        # Rounding can hide a gain in the objective, but not in its slope (Hager and Zhang, 2005).
-        hidden = not problem.l1 and found.value < current.value + 1e-7 * problem.tokens
-        if hidden and abs(np.einsum("i,i", gradient, direction)) < -0.9 * derivative:
-            return found
-        # The minimum of the parabola through what is known; a NaN takes the shortest step.
-        best = -derivative * length / (2 * (found.value - current.value - derivative * length))
-        length *= min(best, 0.5) if best > 0.1 else 0.1
-    return None

@@ -4,19 +4,22 @@ import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pycrfpp import kernels
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._lbfgs import penalty
-from pycrfpp.support.arrays import Floats
+from pycrfpp.solvers.precise import PreciseLoss
+from pycrfpp.support.arrays import Floats, Longs, Reals
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 
 TINY = 1e-30  # keeps a divisor or a logarithm finite
+# The stopping tests assume that in no direction has the loss less than this share of the curvature
+# on its diagonal. With 0 they would be the duality gap, which a weak penalty makes useless.
+LEAST_CURVATURE = 0.02
 
 
 class Evaluation(NamedTuple):
@@ -75,6 +78,7 @@ class Problem:
     """Minimise loss(w) + l1 |w| + sum over rows of l2[row] |w[row]|^2 / 2."""
 
     loss: Loss
+    precise: PreciseLoss
     layout: Weights
     edge_rows: int  # the first rows, L for each edge feature
     l1: float
@@ -90,18 +94,63 @@ class Problem:
     watched: bool = False  # iterations are counted or scored, so each should be short
 
     @cached_property
-    def kernels(self) -> Any:
-        return kernels.for_labels(self.layout.labels)
+    def large_rows(self) -> Longs:
+        """The features whose values are clearly over 1, and weigh as much as a constant would."""
+        squares = self.moments[1]
+        return np.flatnonzero((squares > 2) & (squares * self.counts >= self.tokens))
 
     @property
-    def has_large_values(self) -> bool:
-        """Values in the hundreds often come with outliers, whose curvature comes and goes."""
-        return bool(self.moments[1].max() > 1e4)
+    def allowed_gap(self) -> float:
+        """What a bound on the distance to the minimum must show, as a share of the objective.
 
-    def evaluate(self, values: Floats, gradient: Floats | None = None) -> Evaluation:
-        """Return the objective. The gradient leaves out the L1 term."""
-        weights = self.layout.with_values(values)
-        found = self.loss.evaluate(weights, gradient, count_errors=self.count_errors)
+        Such a bound is loose by about ten times. Float32 seldom takes it below 0.01%.
+        """
+        return max(10 * self.tolerance, 1e-4)
+
+    @cached_property
+    def least_curvature(self) -> float:
+        """An offset adds to the diagonal, but not to the curvature where other features cancel it.
+
+        Float32 values have seven digits, which bounds how far that can go.
+        """
+        return LEAST_CURVATURE / min(max(float(self.moments[1].max()), 1), 1e14)
+
+    def shared_by_labels(self, diagonal: Floats) -> Floats:
+        """Give all of a feature's weights their mean curvature, in place.
+
+        To shift them all together changes only the penalty, too slowly for a solver to undo. With
+        one scale for each feature, no step goes that way. Large values keep a scale for each
+        label, or a rare label's weight could be left far out, where the loss is straight.
+        """
+        if self.layout.offsets is None:
+            labels, small = self.layout.labels, self.moments[1][self.edge_rows :] <= 1
+            edges, states = np.split(diagonal, [self.edge_rows * labels])
+            tables = edges.reshape(-1, labels**2), states.reshape(-1, labels)
+            for table, shared in zip(tables, (True, small[:, None]), strict=True):
+                np.copyto(table, np.einsum("ij->i", table)[:, None] / table.shape[1], where=shared)
+        return diagonal
+
+    def penalty_curvatures(self, l1_share: float = 0.3) -> Floats:
+        """Return, for each row, the curvature that the penalty has or acts like.
+
+        An L1 term has none, but holds a weight of size w as a curvature of l1 / w would. Weights
+        seldom pass 3, unless their feature's values are small.
+        """
+        if not self.l1:
+            return self.l2
+        sizes = np.sqrt(np.minimum(self.moments[1], 1))
+        return np.asarray(self.l2 + l1_share * self.l1 * sizes, np.float32)
+
+    def evaluate(self, values: Reals, gradient: Reals | None = None) -> Evaluation:
+        """Return the objective, in the precision of `values`. The gradient has no L1 term."""
+        weights, found = self.layout.with_values(values), Evaluation(0.0, 0, 0)
+        if values.dtype == np.float32:
+            found = self.loss.evaluate(weights, gradient, count_errors=self.count_errors)
+        else:
+            if self.count_errors:
+                rounded = weights.with_values(values.astype(np.float32))
+                found = self.loss.evaluate(rounded, count_errors=True)
+            found = found._replace(value=self.precise.precise_value(weights, gradient))
         arguments = values, weights.offsets, weights.labels, self.l2, self.l1, gradient
         penalties = self.workers.over_slices(
             partial(penalty, *arguments), weights.rows, weights.labels

@@ -4,38 +4,60 @@ import math
 
 from pycrfpp.solvers.problem import TINY, Problem
 
+_FEW_ROWS = 20  # tokens for each row of weights, beyond which passes of L-BFGS are hard to beat
+
 
 class StoppingRule:
-    """Judges the distance to the minimum by the gap, held against what the objective did."""
+    """Estimates the distance to the minimum as the duality gap times a factor.
+
+    The factor grows if the objective has fallen by more than the gap did, for then the gap was
+    too small.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.tolerance = 3 * problem.tolerance  # CRF++ too stops after three changes of `eta`
-        self.distance = 1.0
-        # The distance is taken to be at least this share of the gap. An L1 term, or feature values
-        # over 1, make the gap an estimate where it is otherwise nearly a bound.
-        self._least = 0.7 + problem.l1 / (problem.l1 + problem.l2.max())
-        self._least *= 3 if problem.moments[1].max() > 1 else 1
-        self._share, self._lowest, self._setbacks = self._least, math.inf, 0
-        self._cycle = self._halved_cycle = self._last_cycle = 0
+        self.distance = 1.0  # as a share of the objective
+        # Under L2 the gap is nearly a bound, and the true distance is about 0.7 of it. An L1 term,
+        # or feature values over 1, make it only an estimate, which needs a margin.
+        self._least_factor = 0.7 + problem.l1 / (problem.l1 + problem.l2.max())
+        self._least_factor *= 3 if problem.moments[1].max() > 1 else 1
+        self._factor, self._lowest, self._setbacks = self._least_factor, math.inf, 0
+        self._few_rows = problem.layout.rows * _FEW_ROWS < problem.tokens
+        self._gaps: list[float] = []  # of each cycle
+        self._halved_cycle = self._last_cycle = 0
         self._halved_gap = self._last_gap = self._last_value = math.inf
 
     @property
     def stalled(self) -> bool:
-        return self._cycle > 30 + 2 * self._halved_cycle or self._setbacks > 5
+        """Whether L-BFGS would now be quicker.
+
+        With few features, it is if five cycles do not halve the gap. With many, this
+        solver leads by far, unless the gap stops halving or the objective keeps rising.
+        """
+        gaps = self._gaps
+        slow = self._few_rows and len(gaps) > 5 and gaps[-1] > gaps[-6] / 2
+        return slow or len(gaps) > 30 + 2 * self._halved_cycle or self._setbacks > 5
 
     def is_due(self, gap: float) -> bool:
-        """Note a cycle's gap, and say whether it is time to look at the objective."""
-        self._cycle += 1
+        """Note a cycle's gap, and say whether it is time to look at the objective.
+
+        It is when the gap has fallen tenfold or seems small enough, or when the cycles have grown
+        by about 15% since the last look.
+        """
+        self._gaps.append(gap)
         if gap < self._halved_gap / 2:
-            self._halved_gap, self._halved_cycle = gap, self._cycle
-        promising = gap <= self._last_gap / 10 or self._share * gap <= self.tolerance * self._lowest
-        return promising or not math.isfinite(gap) or self._cycle >= 4 + 1.15 * self._last_cycle
+            self._halved_gap, self._halved_cycle = gap, len(self._gaps)
+        near = self._factor * gap <= self.tolerance * self._lowest
+        overdue = len(self._gaps) >= 4 + 1.15 * self._last_cycle
+        return near or overdue or gap <= self._last_gap / 10 or not math.isfinite(gap)
 
     def compare(self, gap: float, value: float) -> None:
+        """Note the objective, and update `distance`."""
         self._setbacks = 0 if value < self._lowest else self._setbacks + 1
         self._lowest = min(value, self._lowest)
         if self._last_cycle:
             fall = max(self._last_gap - gap, gap / 2) + TINY
-            self._share = max(self._least, abs(self._last_value - value) / fall)
-            self.distance = max(self._share * gap, value - self._lowest) / (self._lowest + TINY)
-        self._last_cycle, self._last_gap, self._last_value = self._cycle, gap, value
+            self._factor = max(self._least_factor, abs(self._last_value - value) / fall)
+            distance = max(self._factor * gap, value - self._lowest)
+            self.distance = distance / (abs(self._lowest) + TINY)
+        self._last_cycle, self._last_gap, self._last_value = len(self._gaps), gap, value

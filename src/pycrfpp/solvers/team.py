@@ -53,11 +53,11 @@ class Team:
         slices = np.array_split(order, min(len(order), wanted))
         for blocks in slices:
             if rate:
-                self.drift(range(state.frequent_rows), rate / len(slices))
+                self.move_centres(range(state.frequent_rows), rate / len(slices))
             self._visit(blocks)
             state.messages[:] = state.new_messages
 
-    def drift(self, rows: range, rate: float, growth: float = 1) -> float:
+    def move_centres(self, rows: range, rate: float, growth: float = 1) -> float:
         """Move some rows' centres, scale their proximal weights, and return their gap."""
 
         def move(start: int, stop: int) -> float:

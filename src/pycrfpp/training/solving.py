@@ -1,11 +1,13 @@
 """Translate the options of training into a problem for the solvers, and start them."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.solvers import choice, margin
+from pycrfpp.solvers.precise import LocalPreciseLoss, PreciseLoss
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
@@ -29,6 +31,7 @@ def solve(
         return margin.perceptron(corpus, weights, options.iteration_limit)
     problem = Problem(
         dataset.loss,
+        LocalPreciseLoss(corpus) if corpus else cast(PreciseLoss, dataset.loss),  # a cluster's
         layout,
         vocabulary.first_state_row,
         l1=options.l1_ratio / options.c,

@@ -21,7 +21,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_s
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from pycrfpp import DataError, OptionError, Stacked, Template, train
+from pycrfpp import DataError, OptionError, Stacked, Template, formats, train
+from pycrfpp.crfsuite import Trainer
 from pycrfpp.sklearn import CRF, metrics, scorers, utils
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
@@ -204,15 +205,12 @@ def test_warm_start(crf):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"algorithm": "arow"}, "algorithm must be one of lbfgs, l2sgd, ap"),
-        ({"algorithm": "pa"}, "algorithm must be one of"),
+        ({"algorithm": "sgd"}, "algorithm must be one of lbfgs, l2sgd, ap, pa, arow"),
         ({"algorithm": "ap", "c2": 1}, "'ap' does not take c2"),
         ({"algorithm": "l2sgd", "c1": 1}, "'l2sgd' does not take c1"),
         ({"c1": -1}, "c1 must be at least 0"),
-        ({"c2": "1"}, "c2 must be a finite number"),
-        ({"num_memories": 20}, "num_memories=20 cannot be honoured"),
-        ({"keep_tempfiles": True}, "cannot be honoured"),
-        ({"c3": 1}, "no parameter 'c3'"),
+        ({"c2": "one"}, "c2 must be a number"),
+        ({"trainer_cls": Trainer, "warm_start": True}, "takes no template"),
         ({"n_jobs": 0}, "n_jobs must be"),
     ],
 )
@@ -222,11 +220,13 @@ def test_what_cannot_be_honoured_is_refused(parameters, message):
 
 
 def test_the_peers_own_parameters_are_accepted(peer, crf):
-    assert loss(CRF(**peer.CRF(epsilon=1e-5).get_params()).fit(X, Y)) == loss(crf)
+    assert loss(CRF(**peer.CRF(epsilon=1e-3, num_memories=20).get_params()).fit(X, Y)) == loss(crf)
 
 
 def test_before_fit():
-    assert not hasattr(CRF(), "classes_")
+    for name in ("classes_", "tagger_", "size_", "state_features_", "training_log_"):
+        assert getattr(CRF(), name) is None
+    assert CRF().modelfile.name is None
     assert repr(CRF(c1=0.5)) == "CRF(c1=0.5)"
     with pytest.raises(NotFittedError):
         CRF().predict(X)
@@ -240,7 +240,52 @@ def test_model_filename(peer, crf, tmp_path):
     assert old.state_features_ == pytest.approx(theirs.state_features_, abs=1e-6)
     CRF(model_filename=tmp_path / "new").fit(X, Y)
     assert CRF(model_filename=tmp_path / "new").state_features_ == crf.state_features_
-    assert crf.size_ == (tmp_path / "new").stat().st_size
+    assert formats.format_of(tmp_path / "new") == "pycrfpp"
+
+
+@pytest.mark.parametrize("name", ["new.crfsuite", "shipped"])
+def test_a_model_file_for_crfsuite_is_written_in_its_format(peer, crf, tmp_path, name):
+    peer.CRF(model_filename=str(tmp_path / "shipped")).fit(X[:5], Y[:5])
+    CRF(model_filename=tmp_path / name).fit(X, Y)
+    theirs = peer.CRF(model_filename=str(tmp_path / name))
+    assert theirs.predict(TEST_X).tolist() == crf.predict(TEST_X).tolist()
+
+
+def test_modelfile_is_made_when_asked_for_and_goes_with_its_model(peer, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    fitted = CRF().fit(X, Y)
+    assert fitted.modelfile and fitted.tagger_.tag(X[0]) == fitted.predict_single(X[0])
+    assert not list(tmp_path.iterdir())
+    theirs = peer.CRF(model_filename=fitted.modelfile.name)
+    assert theirs.predict(TEST_X).tolist() == fitted.predict(TEST_X).tolist()
+    assert theirs.size_ == fitted.size_
+    fitted.set_params(keep_tempfiles=True).fit(X, Y)
+    assert not list(tmp_path.iterdir())
+    name = fitted.modelfile.name
+    del fitted
+    assert formats.format_of(name) == "crfsuite"
+
+
+def test_a_trainer_cls_gets_the_data_and_the_log(crf):
+    class Counting(Trainer):
+        def on_iteration(self, log, info):
+            seen.append(info["item_accuracy_float"])
+
+    seen = []
+    fitted = CRF(trainer_cls=Counting, verbose=True).fit(X, Y, TEST_X, TEST_Y)
+    assert fitted.state_features_ == crf.state_features_
+    assert len(seen) == len(fitted.training_log_.iterations)
+    assert seen[-1] == fitted.score(TEST_X, TEST_Y)
+
+
+def test_the_peers_pickles_convert(peer):
+    theirs = pickle.loads(pickle.dumps(peer.CRF(c1=0.1, period=5).fit(X, Y, TEST_X, TEST_Y)))
+    data = pickle.dumps(CRF.from_sklearn_crfsuite(theirs))
+    assert b"sklearn_crfsuite" not in data and b"pycrfsuite" not in data
+    ours = pickle.loads(data)
+    assert ours.get_params().items() >= theirs.get_params().items()
+    assert ours.predict(TEST_X).tolist() == theirs.predict(TEST_X).tolist()
+    assert ours.training_log_.last_iteration.items() <= theirs.training_log_.last_iteration.items()
 
 
 def test_pickling_and_no_temporary_files(tmp_path, monkeypatch):

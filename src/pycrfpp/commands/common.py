@@ -37,7 +37,7 @@ def add_settings(
         keywords["help"] = details["help"].replace("%", "%%")
         if kind is bool:
             keywords["action"] = (
-                argparse.BooleanOptionalAction if field.default is None else "store_true"
+                "store_true" if field.default is False else argparse.BooleanOptionalAction
             )
         else:
             choices = "choices" in details and "{" + ",".join(details["choices"]) + "}"

@@ -175,10 +175,8 @@ def write(parameters: Parameters, file: BinaryIO) -> None:
     file.write(_cqdb.build(contents.labels).data)
     file.write(_cqdb.build(contents.attributes).data)
     file.write(bytes(contents.gap))
-    first_transition = int(contents.per_attribute.sum())
-    _write_references(
-        file, b"LFRF", contents.starts[3], contents.per_label, first_transition, _SPARE_LABELS
-    )
+    first = int(contents.per_attribute.sum())  # the number of the first transition's weight
+    _write_references(file, b"LFRF", contents.starts[3], contents.per_label, first, _SPARE_LABELS)
     _write_references(file, b"AFRF", contents.starts[4], contents.per_attribute, 0)
 
 

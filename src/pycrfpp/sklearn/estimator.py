@@ -2,9 +2,9 @@
 
 import numbers
 import os
-import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,22 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from pycrfpp import formats, migration
+from pycrfpp.crfsuite import Tagger, Trainer
+from pycrfpp.crfsuite.dump import PairWeights
+from pycrfpp.crfsuite.log import TrainLogParser
+from pycrfpp.crfsuite.parameters import Hyperparameters
 from pycrfpp.errors import OptionError
 from pycrfpp.features.chunks import chunks_of
 from pycrfpp.features.template import Template
-from pycrfpp.formats import native
 from pycrfpp.inference.model import Model, Ranking, load
-from pycrfpp.sklearn.attributes import Attributes, PairWeights, TrainingLog
+from pycrfpp.sklearn.attributes import Attributes, ModelFile
 from pycrfpp.sklearn.metrics import flat_accuracy_score
-from pycrfpp.sklearn.translation import options_for, refuse_foreign
-from pycrfpp.support.terminal import log
+from pycrfpp.sklearn.trainer import LinePerIterationTrainer
 from pycrfpp.support.threads import usable_cpus
 from pycrfpp.text.blocks import Path
-from pycrfpp.training.fitting import Progress
-from pycrfpp.training.train import Inputs, train_model
+from pycrfpp.training.train import Inputs
+
+Value = TypeVar("Value")
 
 
 class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotations
@@ -34,9 +37,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
 
     Parameters
     ----------
-    algorithm : {"lbfgs", "l2sgd", "ap"}, default "lbfgs"
-        The first two name an objective, which our own solvers minimise. "ap" is the averaged
-        perceptron.
+    algorithm : {"lbfgs", "l2sgd", "ap", "pa", "arow"}, default "lbfgs"
+        The first two name an objective, which our own solvers minimise. The others are the
+        averaged perceptron, passive-aggressive training and AROW.
     min_freq : float, default none
         Drop the (attribute, label) and (label, label) pairs whose values sum to less than this.
         By default no pair is dropped, where CRFsuite drops those with a negative sum.
@@ -44,14 +47,26 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         Also give weights to the pairs that training never sees.
     c1, c2 : float, default 0 and 1
         The penalty on a weight w is c1 |w| + c2 w^2.
-    max_iterations : int, default none, or 100 for "ap"
+    max_iterations : int, default none, or 100 for "ap", "pa" and "arow"
     delta : float
         Stop when the objective seems to be within about this share of its minimum.
+    epsilon : float, default 0
+        "ap", "pa" and "arow" stop when the mean loss of a sequence is below this.
+    pa_type, c, error_sensitive, averaging : default 1, 1.0, True and True
+        The parameters of "pa".
+    variance, gamma : float, default 1
+        The parameters of "arow".
+    num_memories, period, linesearch, max_linesearch, calibration_*
+        These steer CRFsuite's own optimisers. They are accepted and have no effect.
     verbose : bool
         Print a line for each iteration.
     model_filename : path
-        A model to use without `fit`, in any format that `load` reads. `fit` replaces the file
-        with the new model, in our own format.
+        A model to use without `fit`, in any format that `load` reads. `fit` replaces the file.
+        It writes CRFsuite's format if the file had it or the name ends in ".crfsuite", else ours.
+    keep_tempfiles : bool
+        Do not remove the file that `modelfile.name` makes.
+    trainer_cls : a subclass of pycrfpp.crfsuite.Trainer
+        Train with this, as for its own log.
     n_jobs : int, default all CPUs
         The number of threads. -1 is all, and -2 all but one.
     warm_start : bool
@@ -69,6 +84,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
 
     _model: Model | None = None
     _model_filename: Path | None = None  # what model_filename was when `_model` was made or read
+    _messages: tuple[str, ...] = ()  # the log of `fit`
     _attributes: Attributes | None = None
 
     def __init__(
@@ -80,28 +96,63 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         c1: float | None = None,
         c2: float | None = None,
         max_iterations: int | None = None,
-        *,
+        num_memories: int | None = None,
+        epsilon: float | None = None,
+        period: int | None = None,
         delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
         verbose: bool = False,
         model_filename: Path | None = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: type[Trainer] | None = None,
+        *,
         n_jobs: int | None = None,
         warm_start: bool = False,
         template: Template | Path | None = None,
-        **crfsuite_only: Any,
     ) -> None:
-        refuse_foreign(crfsuite_only)
         self.algorithm, self.min_freq = algorithm, min_freq
         self.all_possible_states = all_possible_states
         self.all_possible_transitions = all_possible_transitions
         self.c1, self.c2, self.max_iterations, self.delta = c1, c2, max_iterations, delta
+        self.num_memories, self.epsilon, self.period = num_memories, epsilon, period
+        self.linesearch, self.max_linesearch = linesearch, max_linesearch
+        self.calibration_eta, self.calibration_rate = calibration_eta, calibration_rate
+        self.calibration_samples = calibration_samples
+        self.calibration_candidates = calibration_candidates
+        self.calibration_max_trials = calibration_max_trials
+        self.pa_type, self.c = pa_type, c
+        self.error_sensitive, self.averaging = error_sensitive, averaging
+        self.variance, self.gamma = variance, gamma
         self.verbose, self.model_filename = verbose, model_filename
+        self.keep_tempfiles, self.trainer_cls = keep_tempfiles, trainer_cls
         self.n_jobs, self.warm_start, self.template = n_jobs, warm_start, template
 
+    @classmethod
+    def from_sklearn_crfsuite(cls, estimator: Any) -> Self:
+        """Return an estimator with the parameters, model and log of a `sklearn_crfsuite.CRF`.
+
+        It does not depend on that package, even when pickled, so it drops any `trainer_cls`.
+        """
+        names = [name for name in CRF().get_params() if name != "trainer_cls"]
+        result = cls(**{name: vars(estimator)[name] for name in names if name in vars(estimator)})
+        if estimator.modelfile.name is not None:
+            result._keep(load(estimator.modelfile.name), estimator.training_log_)
+        return result
+
     def set_params(self, **parameters: Any) -> Self:
-        """As in scikit-learn, but CRFsuite's other parameters may be set to their defaults."""
-        own = self.get_params()
-        refuse_foreign({name: value for name, value in parameters.items() if name not in own})
-        super().set_params(**{name: value for name, value in parameters.items() if name in own})
+        super().set_params(**parameters)
         if "model_filename" in parameters and self._has_file():
             self._model_filename = None  # the name may be the same, and the file new
         return self
@@ -110,7 +161,8 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         return {k: value for k, value in super().__getstate__().items() if k != "_attributes"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migration.estimator_state(state))
+        defaults = vars(CRF())  # for the parameters that an older release did not have
+        super().__setstate__(defaults | migration.estimator_state(state))
 
     def fit(
         self,
@@ -124,23 +176,38 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         if (X_dev is None) != (y_dev is None):
             raise OptionError("pass both X_dev and y_dev, or neither")
         # Not get_params, as a subclass's may leave some out.
-        options = options_for(vars(self), self._threads())
-        if self.model_filename is not None:
-            formats.check_target(self.model_filename)
-        start = None
-        if self.warm_start:
-            start = self.model_ if self._has_file() else self._model
-        model = train_model(
-            Inputs(self.template, X, y, sample_weight, X_dev, y_dev),
-            options,
-            warm_start=start,
-            progress=_print_progress if self.verbose else None,
-            warn_at_limit=not self.max_iterations,  # CRFsuite's users set it as a budget
+        parameters = Hyperparameters.of_estimator(vars(self))
+        trainer = (self.trainer_cls or LinePerIterationTrainer)(
+            algorithm=parameters.algorithm, params=parameters.given(), verbose=self.verbose
         )
-        self._model, self._model_filename = model, self.model_filename
+        trainer.threads = self._threads()
+        format = self._format_to_save()
+        inputs = Inputs(self.template, X, y, sample_weight, X_dev, y_dev)
+        if self.trainer_cls is None:
+            start = self.model_ if self.warm_start and self._has_file() else self._model
+            model = trainer._fit(inputs, warm_start=start if self.warm_start else None)
+        elif self.template is None and sample_weight is None and not self.warm_start:
+            model = _train_by_appending(trainer, X, y, X_dev, y_dev)
+        else:
+            raise OptionError("a trainer_cls takes no template, sample weights or warm start")
+        self._keep(model, getattr(trainer, "logparser", None))
         if self.model_filename is not None:
-            model.save(self.model_filename)
+            model.save(self.model_filename, format)
         return self
+
+    def _format_to_save(self) -> str:
+        """Whoever ships a CRFsuite file needs the new one in that format too."""
+        path = self.model_filename
+        if path is None:
+            return "pycrfpp"
+        formats.check_target(path)
+        was_crfsuite = os.path.isfile(path) and formats.format_of(path) == "crfsuite"
+        wanted = was_crfsuite or os.fspath(path).endswith(".crfsuite")
+        return "crfsuite" if wanted and self.template is None else "pycrfpp"
+
+    def _keep(self, model: Model, log: Any = None) -> None:
+        self._model, self._model_filename = model, self.model_filename
+        self._messages, self._attributes = tuple(log.log) if log else (), None
 
     def predict(self, X: Any) -> NDArray[np.object_]:
         """Return each sequence's best labelling, in a 1-D array of lists."""
@@ -181,42 +248,56 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
                 raise NotFittedError(
                     f"this CRF is not fitted: {self.model_filename} does not exist"
                 )
-            self._model, self._model_filename = load(self.model_filename), self.model_filename
+            self._keep(load(self.model_filename))
         assert self._model
         return self._model
 
+    # As in sklearn-crfsuite, the attributes below are None until there is a model.
+
     @property
-    def classes_(self) -> list[str]:
+    def classes_(self) -> list[str] | None:
         """The labels in the order first seen or, with a template, sorted."""
-        return list(self.model_.labels)
+        return self._if_fitted(lambda fitted: list(fitted.model.labels))
 
     @property
-    def attributes_(self) -> list[str]:
+    def attributes_(self) -> list[str] | None:
         """The names of the features that have a weight other than zero."""
-        return self._fitted().names
+        return self._if_fitted(lambda fitted: fitted.names)
 
     @property
-    def num_attributes_(self) -> int:
-        return len(self.attributes_)
+    def num_attributes_(self) -> int | None:
+        return self._if_fitted(lambda fitted: len(fitted.names))
 
     @property
-    def state_features_(self) -> PairWeights:
+    def state_features_(self) -> PairWeights | None:
         """{(attribute, label): weight}, without the zeros."""
-        return self._fitted().states
+        return self._if_fitted(lambda fitted: fitted.states)
 
     @property
-    def transition_features_(self) -> PairWeights:
+    def transition_features_(self) -> PairWeights | None:
         """{(label, next label): weight}, without the zeros or the weights that read the input."""
-        return self._fitted().transitions
+        return self._if_fitted(lambda fitted: fitted.transitions)
 
     @property
-    def size_(self) -> int:
-        """The bytes that the model takes in a file."""
-        return len(native.to_bytes(self.model_.parameters))
+    def size_(self) -> int | None:
+        """The bytes of the model in CRFsuite's format or, with a template, in ours."""
+        return self._if_fitted(lambda fitted: fitted.size)
 
     @property
-    def training_log_(self) -> TrainingLog:
-        return self._fitted().log
+    def training_log_(self) -> TrainLogParser | None:
+        return self._if_fitted(lambda fitted: fitted.log)
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        return self._if_fitted(lambda fitted: fitted.tagger)
+
+    @property
+    def modelfile(self) -> ModelFile:
+        """Its `name` is a file that CRFsuite reads, which is written when first asked for."""
+        return self._if_fitted(lambda fitted: fitted.file) or ModelFile(None)
+
+    def _if_fitted(self, get: Callable[[Attributes], Value]) -> Value | None:
+        return get(self._fitted()) if self.__sklearn_is_fitted__() else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._holds_model() or self._has_file()
@@ -237,7 +318,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     def _fitted(self) -> Attributes:
         model = self.model_
         if self._attributes is None or self._attributes.model is not model:
-            self._attributes = Attributes(model)
+            self._attributes = Attributes(model, self._messages, self.keep_tempfiles)
         return self._attributes
 
     def _threads(self) -> int | None:
@@ -254,7 +335,14 @@ def _array_of(lists: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(lists, object, len(lists))
 
 
-def _print_progress(step: Progress) -> None:
-    line = f"Iter {step.iteration:<3} time={step.seconds:<5.2f} loss={step.objective:<8.2f}"
-    dev = "" if step.dev_accuracy is None else f" dev_accuracy={step.dev_accuracy:.4f}"
-    log(f"{line} active={step.active_weights}{dev}", sys.stdout)
+def _train_by_appending(trainer: Trainer, X: Any, y: Any, X_dev: Any, y_dev: Any) -> Model:
+    """Use only what sklearn-crfsuite calls, since a user's trainer may override any of it."""
+    for sequence, labels in zip(X, y, strict=True):
+        trainer.append(sequence, labels)
+    if X_dev is not None:
+        for sequence, labels in zip(X_dev, y_dev, strict=True):
+            trainer.append(sequence, labels, 1)
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.crfsuite")
+        trainer.train(path, holdout=-1 if X_dev is None else 1)
+        return load(path)

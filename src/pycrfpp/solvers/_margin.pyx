@@ -1,17 +1,26 @@
-"""The loop of the mistake-driven trainers, MIRA and the averaged perceptron.
+"""The loop of the mistake-driven trainers: the perceptron, MIRA, PA and AROW.
 
-Both decode one sequence and move the weights along d, the feature counts of the right labelling
-less those of Viterbi's.
+Each decodes one sequence and, if some labels are wrong, moves the weights along d: the feature
+counts of the right labelling less those of Viterbi's. They differ in the size of that step, which
+docs/mathematics.md gives for each.
 """
 
 cimport cython
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
 
 from pycrfpp._decoder cimport longest
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._scorer cimport CorpusView, Scorer, matrix_of, weight_of
 from pycrfpp.kernels cimport Matrix
 from pycrfpp.support.memory cimport allocate, allocate_floats
+
+cdef enum Kind:
+    PERCEPTRON, MIRA, PASSIVE_AGGRESSIVE, AROW
+
+cdef dict KINDS = {"perceptron": PERCEPTRON, "mira": MIRA, "pa": PASSIVE_AGGRESSIVE, "arow": AROW}
 
 
 @cython.final
@@ -33,9 +42,19 @@ cdef class MistakePass:
     cdef int64_t* touched  # the entries of d that were set, some more than once
     cdef float* amounts
     cdef int64_t touched_count
-    cdef readonly int64_t seen
+    cdef Kind kind
+    cdef double c, gamma
+    cdef int pa_type
+    cdef bint error_sensitive
+    cdef float[::1] variances  # AROW's, laid out as the weights
+    cdef double[::1] budgets  # what is left of the sum that MIRA's steps may have on each sequence
+    cdef readonly int64_t seen  # the sequences visited so far
+    # Totals, which the caller resets before each iteration:
+    cdef public double loss  # as CRFsuite reports it
+    cdef public int64_t capped  # MIRA's steps that were cut to the budget
+    cdef public double violation  # the largest that MIRA met in its other steps
 
-    def __cinit__(self, corpus, weights, history, int64_t most_firings):
+    def __cinit__(self, corpus, weights, history, int64_t most_firings, options):
         """`most_firings` is the largest number of feature occurrences in one sequence."""
         cdef int64_t length
         self.owners = corpus, weights, history
@@ -51,17 +70,19 @@ cdef class MistakePass:
         self.touched = <int64_t*>allocate(self.arrays, "touched",
                                           2 * most_firings * sizeof(int64_t))
         self.amounts = allocate_floats(self.arrays, "amounts", 2 * most_firings)
+        self.kind, self.c, self.gamma = KINDS[options.algorithm], options.c, options.gamma
+        self.pa_type, self.error_sensitive = options.pa_type, options.error_sensitive
+        if self.kind == AROW:
+            self.variances = np.full(len(weights.values), options.variance, np.float32)
+        if self.kind == MIRA:
+            scales = 1.0 if corpus.sequence_weights is None else corpus.sequence_weights
+            self.budgets = np.full(len(corpus.sequences) - 1, self.c) * scales
 
-    def run(self, const int64_t[::1] order, double[::1] budgets, int64_t[::1] errors):
-        """Visit the sequences in `order`, and write each one's count of wrong tokens.
-
-        Without `budgets` the step is the perceptron's. With them it is MIRA's, cut to what is
-        left of the sequence's budget. Return how many steps were cut, and the largest violation
-        among the others.
-        """
-        cdef int64_t k, s, t, first, last, wrong, cut = 0
-        cdef double step, norm, violation, worst = 0
-        cdef bint mira = budgets is not None, stale = True
+    def run(self, const int64_t[::1] order, int64_t[::1] errors):
+        """Visit the sequences in `order`, and write each one's count of wrong tokens."""
+        cdef int64_t k, s, t, first, last, wrong
+        cdef double best
+        cdef bint stale = True  # whether the weights have changed since the scorer read them
         cdef const int32_t* gold
         cdef const Chain* chain
         with nogil:
@@ -73,7 +94,7 @@ cdef class MistakePass:
                     self.scorer.load_vector_weights()
                 self.lattice.clear()
                 chain = self.scorer.buildLattice(first, last)
-                violation = -self.lattice.viterbi(chain, self.predicted)
+                best = self.lattice.viterbi(chain, self.predicted)
                 gold, wrong = self.corpus.labels + first, 0
                 for t in range(last - first):
                     wrong += self.predicted[t] != gold[t]
@@ -81,21 +102,52 @@ cdef class MistakePass:
                 stale = wrong > 0
                 if wrong:
                     self.find_difference(first, last)
-                    norm = self.collect()
-                    step = weight_of(self.corpus, s)
-                    if mira:
-                        # CRF++ adds the margin w.d where the textbook subtracts it.
-                        violation += wrong + self.lattice.score(chain, gold)
-                        step = violation / norm if violation > 0 else 0
-                        if step > budgets[s]:
-                            step = budgets[s]
-                            cut += 1
-                        else:
-                            worst = max(worst, violation)
-                        budgets[s] -= step
-                    self.update(step)
+                    self.learn(s, wrong, 0 if self.kind == PERCEPTRON
+                               else best - self.lattice.score(chain, gold))
                 self.seen += 1
-        return cut, worst
+
+    cdef void learn(self, int64_t s, int64_t wrong, double lead) noexcept nogil:
+        """Step along d. `lead` is how much higher Viterbi's labelling scores than the right one."""
+        cdef double norm = self.collect(), weight = weight_of(self.corpus, s), cost
+        if self.kind == MIRA:  # CRF++ subtracts the lead where the textbook adds it
+            self.update(self.mira_step(s, wrong - lead, norm))
+        elif self.kind == PERCEPTRON:
+            self.update(weight)
+            self.loss += weight * wrong / (self.corpus.sequences[s + 1] - self.corpus.sequences[s])
+        elif weight and self.kind == PASSIVE_AGGRESSIVE:
+            cost = lead + (sqrt(wrong) if self.error_sensitive else 1)
+            self.update(self.passive_aggressive_step(cost, norm, self.c * weight))
+            self.loss += weight * cost
+        elif weight:
+            self.arow_update(lead + wrong, self.gamma / weight)
+            self.loss += weight * (lead + wrong)
+
+    cdef double mira_step(self, int64_t s, double violation, double norm) noexcept nogil:
+        cdef double step = violation / norm if violation > 0 else 0
+        if step > self.budgets[s]:
+            step = self.budgets[s]
+            self.capped += 1
+        else:
+            self.violation = max(self.violation, violation)
+        self.budgets[s] -= step
+        return step
+
+    cdef double passive_aggressive_step(self, double cost, double norm, double c) noexcept nogil:
+        """Crammer et al. (2006). If the norm is 0, d has no entries and the step goes unused."""
+        if self.pa_type == 2:
+            return cost / (norm + 0.5 / c)
+        return min(c, cost / norm) if self.pa_type == 1 else cost / norm
+
+    cdef void arow_update(self, double cost, double gamma) noexcept nogil:
+        """Crammer, Kulesza and Dredze (2009), with a diagonal covariance."""
+        cdef double amount, variance, spread = gamma
+        cdef int64_t k
+        for k in range(self.touched_count):
+            spread += <double>self.amounts[k] * self.amounts[k] * self.variances[self.touched[k]]
+        for k in range(self.touched_count):
+            amount, variance = self.amounts[k], self.variances[self.touched[k]]
+            self.weights.values[self.touched[k]] += cost / spread * variance * amount
+            self.variances[self.touched[k]] = variance / (1 + variance * amount * amount / gamma)
 
     cdef void find_difference(self, int64_t first, int64_t last) noexcept nogil:
         cdef const CorpusView* corpus = self.corpus

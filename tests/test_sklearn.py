@@ -246,7 +246,7 @@ def test_model_filename(peer, crf, tmp_path):
 @pytest.mark.parametrize("name", ["new.crfsuite", "shipped"])
 def test_a_model_file_for_crfsuite_is_written_in_its_format(peer, crf, tmp_path, name):
     peer.CRF(model_filename=str(tmp_path / "shipped")).fit(X[:5], Y[:5])
-    CRF(model_filename=tmp_path / name).fit(X, Y)
+    assert CRF(model_filename=tmp_path / name).fit(X, Y).modelfile.name == str(tmp_path / name)
     theirs = peer.CRF(model_filename=str(tmp_path / name))
     assert theirs.predict(TEST_X).tolist() == crf.predict(TEST_X).tolist()
 

@@ -11,6 +11,7 @@ from pycrfpp.crfsuite.items import ItemSequence, tokens_of
 from pycrfpp.errors import DataError, Error
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.inference.model import Model, load
+from pycrfpp.support.arrays import Floats
 from pycrfpp.text.blocks import Path
 from pycrfpp.text.encodings import to_text
 
@@ -34,7 +35,8 @@ class Tagger:
     # These are set here because a subclass need not call __init__.
     _model: Model | None = None
     _sequence: Any = ()
-    _marginals: list[dict[str, float]] | None = None  # of `_sequence`, once asked for
+    # Once asked for, the marginals of `_sequence`, and each label's column in them.
+    _marginals: tuple[Floats, dict[Any, int]] | None = None
 
     def __init__(self, model: Model | None = None) -> None:
         self._model = model
@@ -89,15 +91,13 @@ class Tagger:
 
     def marginal(self, y: str | bytes, pos: int) -> float:
         """Return the probability that the sequence's token at `pos` has the label `y`."""
-        marginals = self._marginals
-        if marginals is None:
-            rows = self.model.marginals(self._sequence).tolist()
-            labels = self.model.labels
-            marginals = self._marginals = [dict(zip(labels, row, strict=True)) for row in rows]
-        if not 0 <= pos < len(marginals):
-            raise DataError(f"there is no position {pos} in a sequence of {len(marginals)} tokens")
-        row = marginals[pos]
-        return row[y] if y in row else row[self._known(y)]
+        if self._marginals is None:
+            columns: dict[Any, int] = {label: at for at, label in enumerate(self.model.labels)}
+            self._marginals = self.model.marginals(self._sequence), columns
+        table, columns = self._marginals
+        if not 0 <= pos < len(table):
+            raise DataError(f"there is no position {pos} in a sequence of {len(table)} tokens")
+        return table.item(pos, columns[y if y in columns else self._known(y)])
 
     def _known(self, label: str | bytes) -> str:
         model = self.model

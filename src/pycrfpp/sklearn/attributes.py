@@ -16,19 +16,19 @@ from pycrfpp.support.arrays import Floats
 
 
 class ModelFile:
-    """`name` is a temporary file with the model in CRFsuite's format, or None with no model.
+    """`name` is a temporary file with the model in CRFsuite's format, unless it is given.
 
     It is written when `name` is first read. Unless it is to be kept, it is removed with this
     object, which its estimator holds until it gets another model.
     """
 
-    def __init__(self, model: Model | None, keep: bool = False) -> None:
-        self._model, self._keep = model, keep
+    def __init__(self, model: Model | None, keep: bool = False, name: str | None = None) -> None:
+        self._model, self._keep, self._name = model, keep, name
 
     @cached_property
     def name(self) -> str | None:
         if self._model is None:
-            return None
+            return self._name
         crfsuite.refuse_unfit(self._model.parameters)
         folder = tempfile.mkdtemp(prefix="pycrfpp-")
         if not self._keep:

@@ -201,8 +201,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
         if path is None:
             return "pycrfpp"
         formats.check_target(path)
-        was_crfsuite = os.path.isfile(path) and formats.format_of(path) == "crfsuite"
-        wanted = was_crfsuite or os.fspath(path).endswith(".crfsuite")
+        wanted = self._has_crfsuite_file() or os.fspath(path).endswith(".crfsuite")
         return "crfsuite" if wanted and self.template is None else "pycrfpp"
 
     def _keep(self, model: Model, log: Any = None) -> None:
@@ -294,7 +293,10 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
     @property
     def modelfile(self) -> ModelFile:
         """Its `name` is a file that CRFsuite reads, which is written when first asked for."""
-        return self._if_fitted(lambda fitted: fitted.file) or ModelFile(None)
+        path = self.model_filename
+        if not self.__sklearn_is_fitted__() or self._has_crfsuite_file():
+            return ModelFile(None, name=None if path is None else os.fspath(path))
+        return self._fitted().file
 
     def _if_fitted(self, get: Callable[[Attributes], Value]) -> Value | None:
         return get(self._fitted()) if self.__sklearn_is_fitted__() else None
@@ -314,6 +316,10 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no annotatio
 
     def _has_file(self) -> bool:
         return self.model_filename is not None and os.path.exists(self.model_filename)
+
+    def _has_crfsuite_file(self) -> bool:
+        path = self.model_filename
+        return path is not None and os.path.isfile(path) and formats.format_of(path) == "crfsuite"
 
     def _fitted(self) -> Attributes:
         model = self.model_

@@ -83,6 +83,7 @@ def test_each_weight_reaches_its_feature_and_labels():
     [
         SMALL.replace(b"#mdl#2#", b"#mdl#").replace(b"/0/0", b"/0"),
         SMALL.replace(b"#mdl#2#", b"#mdl#0#"),
+        SMALL.rstrip(),
         b"\xef\xbb\xbf" + SMALL.replace(b"\n", b"\r\n") + b"\r\n",
     ],
 )
@@ -135,7 +136,7 @@ def test_what_cannot_be_read_is_refused_with_the_cause(data, cause):
 
 
 def test_a_file_that_is_cut_anywhere_is_refused():
-    for size in range(len(SMALL)):
+    for size in range(len(SMALL) - 1):
         with pytest.raises(ModelError):
             pycrfpp.load(SMALL[:size])
 

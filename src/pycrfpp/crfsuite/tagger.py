@@ -12,8 +12,8 @@ from pycrfpp.errors import DataError, Error
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.arrays import Floats
-from pycrfpp.text.blocks import Path
 from pycrfpp.text.encodings import to_text
+from pycrfpp.text.files import Path
 
 if TYPE_CHECKING:
     from pycrfpp.crfsuite.dump import ParsedDump

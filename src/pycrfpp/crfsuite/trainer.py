@@ -16,8 +16,8 @@ from pycrfpp.formats import crfsuite
 from pycrfpp.formats.atomic import check_writable, replacing
 from pycrfpp.inference.model import Model
 from pycrfpp.support.terminal import printable
-from pycrfpp.text.blocks import Path
 from pycrfpp.text.encodings import shown
+from pycrfpp.text.files import Path
 
 if TYPE_CHECKING:
     from pycrfpp.training.train import Inputs

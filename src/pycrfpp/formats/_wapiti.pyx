@@ -4,6 +4,8 @@ from libc.math cimport fabs, frexp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memcpy
 
+import re
+
 import numpy as np
 
 from pycrfpp.errors import ModelError
@@ -19,6 +21,8 @@ cdef enum:
     FRACTION_BITS = 24  # six hexadecimal digits, which hold the 23 bits of a float32
 
 cdef const char* HEX_DIGITS = "0123456789abcdef"
+# How Wapiti ends each weight. A last line that lacks both this and its line break has lost digits.
+cdef object EXPONENT = re.compile(rb"(p[-+]\d|e[-+]\d\d)")
 
 
 cdef object refusal(const uint8_t[::1] text, int64_t position, str cause):
@@ -71,8 +75,10 @@ def parse_weights(const uint8_t[::1] text, int64_t start, int64_t count):
     for i in range(count):
         at = start
         end = <const char*>memchr(data + start, c"\n", size - start)
-        if not end:  # Wapiti ends every line, so the last number may have lost digits
-            raise ModelError("it is cut short")
+        if not end:
+            end = data + size
+            if not EXPONENT.search(data[start:size]):
+                raise ModelError("it is cut short")
         index_view[i] = read_number(text, &at, c"=")
         try:
             if index_view[i] < 0:
@@ -82,7 +88,7 @@ def parse_weights(const uint8_t[::1] text, int64_t start, int64_t count):
             weight_view[i] = from_hex(number) if is_hex else float(number)
         except (ValueError, OverflowError):
             raise refusal(text, start, "is not an index, an equals sign and a weight") from None
-        start = end - data + 1
+        start = min(size, end - data + 1)
     if bytes(text[start:]).strip():
         raise refusal(text, start, "is past the number of weights that the header gives")
     return indices, weights

@@ -24,7 +24,7 @@ from pycrfpp.sklearn.attributes import Attributes, ModelFile
 from pycrfpp.sklearn.metrics import flat_accuracy_score
 from pycrfpp.sklearn.trainer import LinePerIterationTrainer
 from pycrfpp.support.threads import usable_cpus
-from pycrfpp.text.blocks import Path
+from pycrfpp.text.files import Path
 from pycrfpp.training.train import Inputs
 
 Value = TypeVar("Value")

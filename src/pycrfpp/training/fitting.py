@@ -31,7 +31,7 @@ class Progress:
     """What the `progress` callback gets after each iteration."""
 
     iteration: int  # from 1
-    objective: float  # for MIRA and the perceptron, the squared norm of the weights
+    objective: float  # for a mistake-driven trainer, the squared norm of the weights
     token_error: float  # the share of the training tokens that are tagged wrong
     sequence_error: float
     dev_accuracy: float | None
@@ -41,7 +41,7 @@ class Progress:
     tokens: int
     weights: int
     active_weights: int  # under L1 those that are not zero, else all
-    details: Mapping[str, float]  # MIRA's "visited", "capped" and "violation"
+    details: Mapping[str, float]  # MIRA's "visited", "capped" and "violation", or "loss"
     dev_f1: float | None = None  # of spans or words, if the dev set's labels mark any
     dev_tagging: Tagging | None = field(default=None, repr=False, compare=False)
     weight_norm: float = 0.0  # the Euclidean norm of the weights

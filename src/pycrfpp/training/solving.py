@@ -26,9 +26,7 @@ def solve(
         assert corpus  # a cluster refuses these algorithms before it reads any data
         reserve(margin.VECTORS * len(layout.values))
         weights = layout.with_values(np.zeros_like(layout.values) if start is None else start)
-        if options.algorithm == "mira":
-            return margin.mira(corpus, weights, options.c, options.shrinking)
-        return margin.perceptron(corpus, weights, options.iteration_limit)
+        return margin.train(corpus, weights, options)
     problem = Problem(
         dataset.loss,
         LocalPreciseLoss(corpus) if corpus else cast(PreciseLoss, dataset.loss),  # a cluster's

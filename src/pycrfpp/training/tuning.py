@@ -86,8 +86,8 @@ def tune_model(
     path = sorted({replace(options, c=c) for c in candidates}, key=lambda step: step.c)
     if not path:
         raise OptionError("there are no candidates for C")
-    if options.algorithm == "perceptron":
-        raise OptionError("the perceptron has no C to tune")
+    if options.algorithm in ("perceptron", "arow"):
+        raise OptionError(f"the algorithm {options.algorithm!r} has no C to tune")
     if folds is not None:
         require_count("folds", folds, least=2)
         if inputs.dev is not None:

@@ -10,12 +10,14 @@ import io
 import re
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import pycrfpp
 from pycrfpp import formats
+from pycrfpp.formats import container, native
 from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.reader import Reader
@@ -153,7 +155,14 @@ def saved(model, folder, name):
 
 def native_seeds(folder):
     fixtures = [path.read_bytes() for path in sorted(FIXTURES.glob("*.crf"))]
-    return [*fixtures, saved(rich_model(), folder, "pycrfpp")]
+    # Damage to a deflated array rarely gets past zlib, so one seed has the prefixes and the codes
+    # of a compressed file in plain arrays.
+    rich = rich_model().parameters
+    rounded = rich.weights.with_values(rich.weights.values.round(1))
+    small = native.to_bytes(replace(rich, weights=rounded, compressed=True))
+    header, arrays, _ = container.read(memoryview(small))
+    coded = b"".join(container.pieces_of(header, arrays, compress=False))
+    return [*fixtures, native.to_bytes(rich), small, coded]
 
 
 def crfsuite_seeds(folder):
@@ -195,11 +204,14 @@ def use_native(data, folder):
     """Mend the header's size and the checksum, so that the damage reaches the parser."""
     data = bytearray(data)
     if len(data) >= 20:
-        if (end := re.match(rb"[ -~]*}", data[20:])) and len(data) % 8:
+        end = re.match(rb"[ -~]*}", data[20:])
+        if end and end.end() != struct.unpack_from("<I", data, 16)[0] and len(data) % 8:
             struct.pack_into("<I", data, 16, end.end())
-            arrays = data[20 + end.end() :].lstrip(b"\0")
-            data[20 + end.end() :] = bytes(-(20 + end.end()) % 64) + arrays
-        struct.pack_into("<I", data, 12, zlib.crc32(data[20:]))
+            if data[20 + end.end() :].startswith(b"\0"):  # a compressed file has no padding
+                arrays = data[20 + end.end() :].lstrip(b"\0")
+                data[20 + end.end() :] = bytes(-(20 + end.end()) % 64) + arrays
+        checksum = zlib.crc32(data[20:]) if data[8] == 1 else container.checksum([data[20:]])
+        struct.pack_into("<I", data, 12, checksum)
     use_model(data, folder)
 
 

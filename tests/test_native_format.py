@@ -6,7 +6,6 @@ import pickle
 import struct
 import threading
 import tracemalloc
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,37 +17,16 @@ from numpy.testing import assert_array_equal
 
 import pycrfpp
 from pycrfpp import FileError, Model, ModelError, OptionError, formats
-from pycrfpp.formats import native
+from pycrfpp.formats import container, native
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings
+from tests.model_files import pack, unpack
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODELS = sorted(FIXTURES.glob("*.crf"))
 DENSE, SPARSE = FIXTURES / "version1-dense.crf", FIXTURES / "version1-sparse-constrained.crf"
 each_model = pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
-
-
-def unpack(data):
-    """Read a file by its documentation alone."""
-    end = 20 + int.from_bytes(data[16:20], "little")
-    header, arrays = json.loads(data[20:end]), {}
-    for name, kind, count in header["arrays"] + header.get("extra_arrays", []):
-        end += -end % 64
-        arrays[name] = np.frombuffer(data, kind, count, end).copy()
-        end += arrays[name].nbytes
-    assert end == len(data)
-    return header, arrays
-
-
-def pack(header, arrays):
-    listed = [[name, array.dtype.str, len(array)] for name, array in arrays.items()]
-    listed = listed[: len(listed) - len(header.get("extra_arrays", []))]
-    text = json.dumps({"arrays": listed, **header}).encode()
-    body = text
-    for array in arrays.values():
-        body += bytes(-(20 + len(body)) % 64) + array.tobytes()
-    return b"\x89PYCRF\r\n" + struct.pack("<III", 1, zlib.crc32(body), len(text)) + body
 
 
 def parse(data):
@@ -57,7 +35,7 @@ def parse(data):
 
 def test_each_format_version_has_a_fixture():
     versions = {path.read_bytes()[8] for path in MODELS}
-    assert versions == set(range(1, native.VERSION + 1))
+    assert versions == set(range(1, container.VERSION + 1))
 
 
 @each_model
@@ -69,12 +47,18 @@ def test_files_of_every_release_still_give_their_answers(path, kernel):
 
 
 @each_model
-def test_loading_pickling_and_saving_change_no_byte(path, tmp_path):
+def test_loading_pickling_and_saving_lose_nothing(path, tmp_path):
     pickle.loads(pickle.dumps(pycrfpp.load(path))).save(tmp_path / "copy")
-    assert (tmp_path / "copy").read_bytes() == path.read_bytes()
+    (header, arrays), (old_header, old) = (
+        unpack(p.read_bytes()) for p in (tmp_path / "copy", path)
+    )
+    assert {name: a.tobytes() for name, a in arrays.items()} == {
+        name: a.tobytes() for name, a in old.items()
+    }
+    assert all(header[key] == old_header[key] for key in ("encoding", "training"))
 
 
-@each_model
+@pytest.mark.parametrize("path", [p for p in MODELS if "compressed" not in p.stem], ids=str)
 def test_the_layout_is_the_documented_one(path):
     header, arrays = unpack(path.read_bytes())
     assert pack(header, arrays) == path.read_bytes()
@@ -83,7 +67,7 @@ def test_the_layout_is_the_documented_one(path):
     assert arrays["labels.lengths"].tolist() == list(map(len, model.labels))
     assert_array_equal(arrays["weights.values"], model.parameters.weights.values)
     assert header["training"] == model.training
-    assert (model.training["options"]["c"], model.training["sequences"]) == (10, 13)
+    assert model.training["options"]["c"] == 10
 
 
 @given(
@@ -91,14 +75,17 @@ def test_the_layout_is_the_documented_one(path):
     states=st.lists(st.binary(max_size=4), max_size=5, unique=True),
     longest=st.sampled_from([255, 256, 65_535, 65_536]),
     sparse=st.booleans(),
+    compressed=st.booleans(),
 )
-def test_any_bytes_are_kept(tmp_path_factory, labels, states, longest, sparse):
+def test_any_bytes_are_kept(tmp_path_factory, labels, states, longest, sparse, compressed):
     states = [*states, b"x" * longest]
     matrix = np.random.default_rng(0).integers(-1, 2, (len(states), len(labels))) / 3
     weights = Weights.of(matrix).without_zeros() if sparse else Weights.of(matrix)
     path = tmp_path_factory.getbasetemp() / "any-bytes"
-    Model(Parameters(tuple(labels), None, Strings.of(states), Strings.of([]), weights)).save(path)
+    parameters = Parameters(tuple(labels), None, Strings.of(states), Strings.of([]), weights)
+    Model(replace(parameters, compressed=compressed)).save(path)
     loaded = formats.read(path)
+    assert loaded.compressed == compressed
     assert (list(loaded.labels), list(loaded.states), len(loaded.edges)) == (labels, states, 0)
     assert (loaded.weights.columns is not None) == sparse
     assert_array_equal(loaded.weights.matrix(), matrix.astype(np.float32))
@@ -119,8 +106,11 @@ def test_weights_are_mapped_and_not_copied(tmp_path):
     assert not values.flags.writeable
 
 
-def test_every_truncation_and_every_flipped_byte_is_refused():
+@pytest.mark.parametrize("form", ["version 1", "plain", "compressed"])
+def test_every_truncation_and_every_flipped_byte_is_refused(form):
     data = SPARSE.read_bytes()
+    if form != "version 1":
+        data = native.to_bytes(replace(formats.read(SPARSE), compressed=form == "compressed"))
     for at in range(len(data)):
         flipped = data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
         for damaged in (data[:at], flipped):
@@ -135,7 +125,7 @@ def test_changed_line_ends_are_reported_as_damage():
 
 def test_a_later_version_is_named():
     data = DENSE.read_bytes()
-    with pytest.raises(ModelError, match="format version 99, and this release reads 1"):
+    with pytest.raises(ModelError, match="format version 99, and this release reads 1 to 2"):
         parse(data[:8] + struct.pack("<I", 99) + data[12:])
 
 

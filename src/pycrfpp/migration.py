@@ -100,4 +100,7 @@ def model_contents(parameters: Any) -> tuple[dict[str, Any], dict[str, Any]]:
             arrays[f"{name}.lengths"] = np.array(list(map(len, strings)))
     # The copies are aligned, and do not depend on a file that joblib may have mapped.
     copies = {name: np.array(array) for name, array in arrays.items() if array is not None}
+    types = {name: np.uint32 for name in copies if name.endswith(".lengths")}
+    for name in copies.keys() & {*types, "permitted"}:
+        copies[name] = copies[name].astype(types.get(name, np.uint8))
     return {"encoding": state["encoding"], "training": state["training"]}, copies

@@ -1,41 +1,42 @@
-"""Our own format: a JSON header and aligned arrays, under a checksum. See docs/model-format.md."""
+"""Our own format: which arrays a model has. container.py lays them out in a file."""
 
-import json
-import struct
 import zlib
-from itertools import chain, takewhile
-from typing import Any, BinaryIO
+from collections.abc import Mapping
+from typing import Any, BinaryIO, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pycrfpp.errors import ModelError
 from pycrfpp.features.template import Template
+from pycrfpp.formats import container
+from pycrfpp.formats.container import Arrays, Contents, Header, narrowest, take, take_strings
 from pycrfpp.parameters import Outline, Parameters
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.arrays import offsets_of
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.text.strings import Strings
 
-MAGIC = b"\x89PYCRF\r\n"
-VERSION = 1
-_START = struct.Struct("<8sIII")  # magic, version, CRC-32 of all after this struct, header bytes
-_ALIGNMENT = 64
-_LENGTH_TYPES = ("|u1", "<u2", "<u4")
-_TYPES = {
-    **{f"{name}.text": ("|u1",) for name in ("labels", "template", "states", "edges")},
-    **{f"{name}.lengths": _LENGTH_TYPES for name in ("labels", "template", "states", "edges")},
-    "weights.values": ("<f4",),
-    "weights.lengths": _LENGTH_TYPES,
-    "weights.columns": ("<u2",),
-    "permitted": ("|u1",),
-    "scales.features": ("<u4",),
-    "scales.values": ("<f4",),
-}
+
+class Part(Protocol):
+    """Something that only some models have, and without which they would tag wrongly."""
+
+    def contents(self) -> Mapping[str, Any]:
+        """Return what to store: `Strings`, flat arrays of numbers, and values that JSON holds."""
+
+    @classmethod
+    def from_contents(cls, contents: dict[str, Any]) -> Self:
+        """Check what a file held, and raise ModelError, ValueError or KeyError if it is wrong."""
+
+
+# The optional fields of `Parameters` that are parts, and their classes. A file names its parts,
+# and a release that lacks one refuses the file. So a new part needs no new version of the format.
+PARTS: dict[str, type[Part]] = {}
+
+_MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error)
 
 
 def recognises(head: bytes) -> bool:
-    return head.startswith(MAGIC[:6])
+    return head.startswith(container.MAGIC[:6])
 
 
 def refuse_unfit(parameters: Outline | Parameters) -> None:
@@ -43,120 +44,116 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
 
 
 def write(parameters: Parameters, file: BinaryIO) -> None:
-    file.writelines(_parts(parameters))
+    file.writelines(_pieces(parameters))
 
 
 def to_bytes(parameters: Parameters) -> bytes:
-    return b"".join(_parts(parameters))
+    return b"".join(_pieces(parameters))
 
 
-def _parts(parameters: Parameters) -> list[Any]:
-    """Return the pieces of the file, without copying the large arrays."""
-    arrays, extras = _arrays(parameters), _extra_arrays(parameters)
-    header = {
-        "encoding": parameters.encoding,
-        "training": dict(parameters.training),
-        "arrays": _listed(arrays),
-    }
-    if extras:
-        header["extra_arrays"] = _listed(extras)
-    parts: list[Any] = [json.dumps(header, sort_keys=True).encode()]
-    size = _START.size + len(parts[0])
-    for array in (arrays | extras).values():
-        parts += [bytes(-size % _ALIGNMENT), array.data]
-        size += len(parts[-2]) + array.nbytes
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return [_START.pack(MAGIC, VERSION, checksum, len(parts[0])), *parts]
+def file_size(parameters: Parameters) -> int:
+    return sum(map(len, _pieces(parameters)))
 
 
-def _arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
-    strings = {
+def _pieces(parameters: Parameters) -> list[Any]:
+    contents: Contents = {
         "labels": Strings.of(parameters.labels),
         "states": parameters.states,
         "edges": parameters.edges,
     }
     if parameters.template:
-        strings["template"] = Strings.of(parameters.template.saved_lines)
-    arrays: dict[str, NDArray[Any]] = {}
-    for name, value in strings.items():
-        arrays |= {f"{name}.lengths": _lengths(value.offsets), f"{name}.text": value.text}
-    weights = parameters.weights
-    arrays["weights.values"] = weights.values
-    if weights.offsets is not None and weights.columns is not None:
-        arrays |= {"weights.lengths": _lengths(weights.offsets), "weights.columns": weights.columns}
+        contents["template"] = Strings.of(parameters.template.saved_lines)
+    contents |= _weight_arrays(parameters.weights, parameters.compressed)
     if parameters.permitted is not None:
-        arrays["permitted"] = parameters.permitted.reshape(-1).view(np.uint8)
+        contents["permitted"] = parameters.permitted.reshape(-1).view(np.uint8)
+    if parameters.scales is not None:
+        features = np.flatnonzero(parameters.scales != 1).astype(np.uint32)
+        contents |= {"scales.features": features, "scales.values": parameters.scales[features]}
+    parts: dict[str, Any] = {}
+    for name in PARTS:
+        if (part := getattr(parameters, name)) is not None:
+            parts[name] = {}
+            for key, value in sorted(part.contents().items()):
+                if isinstance(value, np.ndarray | Strings):
+                    contents[f"{name}/{key}"] = value
+                else:
+                    parts[name][key] = value
+    header = {"encoding": parameters.encoding, "training": dict(parameters.training)}
+    return container.pieces_of(header | {"parts": parts}, contents, parameters.compressed)
+
+
+def _weight_arrays(weights: Weights, compressed: bool) -> Arrays:
+    arrays: Arrays = {"weights.values": weights.values}
+    if compressed:
+        table, codes, counts = np.unique(weights.values, return_inverse=True, return_counts=True)
+        if 4 * len(table) <= len(codes):  # as after rounding; else the table saves next to nothing
+            order = np.argsort(-counts, kind="stable")  # common values get one-byte codes
+            codes = narrowest(np.argsort(order))[codes]
+            arrays = {"weights.table": table[order], "weights.codes": codes}
+    if weights.columns is not None:
+        lengths = narrowest(weights.row_lengths())
+        arrays |= {"weights.lengths": lengths, "weights.columns": weights.columns}
     return arrays
 
 
-def _extra_arrays(parameters: Parameters) -> dict[str, NDArray[Any]]:
-    """Return the arrays that tagging does not need. They come last, so a reader may skip them."""
-    if parameters.scales is None:
-        return {}
-    features = np.flatnonzero(parameters.scales != 1).astype(np.uint32)
-    return {"scales.features": features, "scales.values": parameters.scales[features]}
-
-
-def _listed(arrays: dict[str, NDArray[Any]]) -> list[Any]:
-    return [[name, array.dtype.str, len(array)] for name, array in arrays.items()]
-
-
-def _lengths(offsets: Longs) -> NDArray[Any]:
-    lengths = np.diff(offsets)
-    return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
-
-
 def read(data: memoryview, threads: int | None = None) -> Parameters:
-    if len(data) < _START.size:
-        raise ModelError("it is cut short")
-    magic, version, checksum, header_size = _START.unpack_from(data)
-    if magic == MAGIC and version != VERSION:
-        raise ModelError(f"it has format version {version}, and this release reads {VERSION}")
-    if magic != MAGIC or checksum != zlib.crc32(data[_START.size :]):
-        raise ModelError("its checksum is wrong, so it is damaged or cut short")
-    end = _START.size + header_size
     try:
-        header = dict(json.loads(bytes(data[_START.size : end])))
-        arrays = {}
-        extras = takewhile(lambda entry: entry[0] in _TYPES, header.get("extra_arrays", ()))
-        for name, kind, count in chain(header["arrays"], extras):
-            if kind not in _TYPES[name] or count < 0:
-                raise ValueError(name)
-            end += -end % _ALIGNMENT
-            arrays[name] = np.frombuffer(data, kind, count, end)
-            end += arrays[name].nbytes
-        return parameters_of(header, arrays)
+        return parameters_of(*container.read(data))
     except ModelError:
         raise
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+    except _MALFORMED as error:
         raise ModelError(f"its contents are malformed ({error})") from None
 
 
-def parameters_of(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Parameters:
-    """Build a model from the contents of its file."""
-
-    def strings(name: str) -> Strings:
-        result = Strings(arrays[f"{name}.text"], offsets_of(arrays[f"{name}.lengths"]))
-        if result.offsets[-1] != len(result.text):
-            raise ModelError(f"the lengths of its {name} do not add up")
-        return result
-
-    labels = tuple(strings("labels"))
-    offsets = offsets_of(arrays["weights.lengths"]) if "weights.lengths" in arrays else None
-    permitted, states, scales = arrays.get("permitted"), strings("states"), None
-    if "scales.features" in arrays:
+def parameters_of(header: Header, arrays: Arrays, compressed: bool = False) -> Parameters:
+    """Build a model from the header and the arrays of its file."""
+    contents = container.contents_of(arrays)
+    stored = dict(header.get("parts", {}))  # version 1 has none
+    parts = {name: _part(name, values, contents) for name, values in stored.items()}
+    labels, states = tuple(take_strings(contents, "labels")), take_strings(contents, "states")
+    template = permitted = scales = None
+    if "template" in contents:
+        template = Template.of_model(take_strings(contents, "template"))
+    if "permitted" in contents:
+        permitted = take(contents, "permitted", "|u1").reshape(-1, len(labels)) != 0
+    if "scales.features" in contents:
         scales = np.ones(len(states), np.float32)
-        scales[arrays["scales.features"]] = arrays["scales.values"]
+        scales[take(contents, "scales.features")] = take(contents, "scales.values", "<f4")
+    edges, weights = take_strings(contents, "edges"), _weights(contents, len(labels))
+    if contents:
+        raise ValueError(f"unknown array {next(iter(contents))!r}")
     return Parameters(
-        labels,
-        Template.of_model(strings("template")) if "template.text" in arrays else None,
-        states,
-        strings("edges"),
-        Weights(len(labels), arrays["weights.values"], offsets, arrays.get("weights.columns")),
-        for_cells(header["encoding"]),
-        None if permitted is None else permitted.reshape(-1, len(labels)) != 0,
-        dict(header["training"]),
-        scales,
+        labels=labels,
+        template=template,
+        states=states,
+        edges=edges,
+        weights=weights,
+        encoding=for_cells(header["encoding"]),
+        permitted=permitted,
+        training=dict(header["training"]),
+        scales=scales,
+        compressed=compressed,
+        **parts,
     )
+
+
+def _part(name: str, values: dict[str, Any], contents: Contents) -> Any:
+    """Build a part from its values in the header, and its arrays, which leave `contents`."""
+    if name not in PARTS:
+        raise ModelError(f"it has a part, {name!r}, that only a later release can read")
+    keys = [key for key in contents if key.startswith(f"{name}/")]
+    arrays = {key.removeprefix(f"{name}/"): contents.pop(key) for key in keys}
+    return PARTS[name].from_contents(dict(values) | arrays)
+
+
+def _weights(contents: Contents, labels: int) -> Weights:
+    if "weights.table" in contents:
+        values = take(contents, "weights.table", "<f4").take(take(contents, "weights.codes"))
+    else:
+        values = take(contents, "weights.values", "<f4")
+    offsets = columns = None
+    if "weights.lengths" in contents:
+        offsets = offsets_of(take(contents, "weights.lengths"))
+    if "weights.columns" in contents:
+        columns = take(contents, "weights.columns", "<u2")
+    return Weights(labels, values, offsets, columns)

@@ -45,6 +45,7 @@ class Parameters:
     # [states] the largest absolute value that each node feature had in training. It is None if
     # nobody recorded it, and with a template, whose features all have the value 1.
     scales: Floats | None = None
+    compressed: bool = False  # whether our format stores it compressed, which loses nothing
 
     def __post_init__(self) -> None:
         count = len(self.labels)

@@ -1,4 +1,4 @@
-"""Time `pycrfpp.crfsuite` beside python-crfsuite, through the same calls, on one thread.
+"""Time `pycrfpp.crfsuite` beside python-crfsuite, through the same calls.
 
     python -m bench.toolkits CORPUS [--sequences N] [--only train tag usaddress]
 
@@ -40,11 +40,11 @@ def report(work, seconds, unit="s", note=""):
     print(f"| {work} | {theirs:.3g} {unit} | {ours:.3g} {unit} | {theirs / ours:.1f}x | {note} |")
 
 
-def train(module, data, path, algorithm):
+def train(module, data, path, algorithm, threads=1):
     """Return the seconds from the first append to the saved file, and the last loss."""
     began = time.perf_counter()
     trainer = module.Trainer(algorithm, verbose=False)
-    trainer.threads = 1
+    trainer.threads = threads
     for tokens, labels in data:
         trainer.append(tokens, labels)
     trainer.train(path)
@@ -78,7 +78,11 @@ def time_training(data, test, kind, algorithm, path):
         seconds.append(elapsed)
         notes.append(f"loss {loss:.1f}, {accuracy(module, path, test):.2%}")
     tokens = sum(len(labels) for _, labels in data)
-    report(f"`{algorithm}`, {tokens:,} tokens as {kind}", seconds, note="; ".join(notes))
+    work = f"`{algorithm}`, {tokens:,} tokens as {kind}"
+    report(f"{work}, one thread", seconds, note="; ".join(notes))
+    if algorithm == "lbfgs":  # CRFsuite has only one thread
+        seconds[1], _ = train(pycrfpp.crfsuite, data, path, algorithm, threads=None)
+        report(f"{work}, all CPUs", seconds)
 
 
 def time_tagging(data, test, kind, path):

@@ -151,6 +151,12 @@ def test_the_hooks_get_the_whole_log_and_the_peers_parser_reads_it(capsys):
     assert (log.featgen_percent, log.training_seconds) == (100, theirs.training_seconds)
 
 
+def test_labels_must_be_strings():
+    for labels in ([1], [["A"]], [None]):
+        with pytest.raises(TypeError, match="sequence 0: labels must be strings"):
+            ours.Trainer().append([{}], labels)
+
+
 def test_a_subclass_need_not_call_init():
     class Quiet(ours.Trainer):
         def __init__(self):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from pycrfpp import limits
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker
 from pycrfpp.features._snapshot import snapshot
@@ -40,9 +42,10 @@ class Examples:
         self._labels: list[bytes] = []
 
     def add(self, sequence: Any, labels: Iterable[str | bytes]) -> None:
-        names = [to_bytes(label, None) if isinstance(label, str) else label for label in labels]
-        if not all(isinstance(name, bytes) for name in names):
-            raise TypeError(f"sequence {self._count}: the labels must be strings")
+        try:
+            names = list(map(_encoded, labels))
+        except TypeError as error:
+            raise TypeError(f"sequence {self._count}: labels must be strings: {error}") from None
         if isinstance(sequence, Iterator):  # it may have to be read twice
             sequence = snapshot(sequence)
         try:
@@ -83,6 +86,13 @@ class Examples:
         parts = zip(self._batches, np.split(chosen, ends), strict=False)
         batches = [_part_of(batch, np.flatnonzero(part)) for batch, part in parts if part.any()]
         return Named(batches, dict(self._sizes))
+
+
+@lru_cache(maxsize=limits.LABELS)
+def _encoded(label: str | bytes) -> bytes:
+    if not isinstance(label, str | bytes):
+        raise TypeError(f"{label!r:.60} is not one")
+    return to_bytes(label, None) if isinstance(label, str) else label
 
 
 def _part_of(batch: Batch, sequences: Longs) -> Batch:

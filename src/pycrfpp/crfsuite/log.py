@@ -109,7 +109,7 @@ def _score_lines(tagging: "Tagging") -> Iterator[str]:
         yield f"{unit} accuracy: {hits.sum()} / {len(hits)} ({hits.mean():.4f})"
 
 
-_ITERATION = re.compile(r"\*{5} Iteration #(\d+) \*{5}\n")
+_ITERATION = re.compile(r"\*{5} (?:Iteration|Epoch) #(\d+) \*{5}\n")  # CRFsuite's SGD has epochs
 _LABEL_SCORE = re.compile(r"    (.*): \((\d+), (\d+), (\d+)\) \((\S+), (\S+), (\S+)\)\n", re.DOTALL)
 _FIGURES: dict[str, tuple[str, type]] = {  # the key and type of each line of an iteration
     "Loss": ("loss", float),

@@ -141,8 +141,8 @@ cdef class Lattice:
             else:
                 self.kernels.log_product(row, self.row(self.alpha, t - 1),
                                          self.table(self.path, t), self.labels, width)
-            self.kernels.add(row, row, self.row(self.node, t), 0, width)
-            self.alpha_scale[t] = remove_peak(self, row)
+            self.alpha_scale[t] = add_node(self, row, row, t)
+            self.alpha_scale[t] += remove_peak(self, row)
             chain.log_z += self.alpha_scale[t]
         chain.log_z += log(self.kernels.exponentiate(self.scratch, row, 0, width))
 
@@ -154,7 +154,7 @@ cdef class Lattice:
         cdef int64_t t, i, width = self.width
         cdef void* terms = self.scratch
         cdef void* row
-        cdef double peak
+        cdef double peak, node_peak = 0
         for t in range(chain.stop - 1, chain.start - 1, -1):
             row = self.row(self.beta, t)
             self.kernels.scale(row, self.blank, 1, width)
@@ -163,8 +163,8 @@ cdef class Lattice:
                                  self.row(self.potential, t + 1), 0, width)
                 peak = self.kernels.largest(terms, width)
                 self.put(row, i, peak + log(self.kernels.exponentiate(terms, terms, peak, width)))
-            self.beta_scale[t] = remove_peak(self, row)
-            self.kernels.add(self.row(self.potential, t), row, self.row(self.node, t), 0, width)
+            self.beta_scale[t] = node_peak + remove_peak(self, row)
+            node_peak = add_node(self, self.row(self.potential, t), row, t)
             softmax_of_sum(self, self.row(self.marginal, t), row, self.row(self.alpha, t), 1)
 
     # The same with a scale factor for each position, at L exponentials and a matrix product. All
@@ -399,6 +399,17 @@ cdef double remove_peak(Lattice lattice, void* row) noexcept nogil:
     cdef double peak = lattice.kernels.largest(row, lattice.width)
     if peak > -INFINITY:
         lattice.kernels.add(row, row, lattice.blank, -peak, lattice.width)
+    return peak
+
+
+cdef double add_node(Lattice lattice, void* out, const void* row, int64_t t) noexcept nogil:
+    """out = row + node[t] - the largest score of node[t]. Return that score.
+
+    It is taken away first, since adding a huge score would round away the digits of `row`.
+    """
+    lattice.kernels.scale(lattice.scratch, lattice.row(lattice.node, t), 1, lattice.width)
+    cdef double peak = remove_peak(lattice, lattice.scratch)
+    lattice.kernels.add(out, row, lattice.scratch, 0, lattice.width)
     return peak
 
 

@@ -8,7 +8,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 
 # A module may import from its own line and from later ones. The longest name that fits counts.
 LAYERS = [
-    "__main__ commands sklearn CRFPP __init__",
+    "__main__ commands sklearn torch CRFPP __init__",
     "crfsuite",
     "analysis",
     "training",
@@ -20,7 +20,7 @@ LAYERS = [
     "parameters",
     "features",
     "text",
-    "_scorer",
+    "_scorer lattice",
     "_decoder",
     "_lattice _agenda",
     "kernels",

@@ -17,6 +17,7 @@ ROWS = 2**31 - 1  # rows of the weight matrix: node features, plus edge features
 COST_FACTOR = 1e3
 VALUE = 1e12  # of a feature
 WEIGHT = 1e15  # no sum of weights times values can then overflow a float32
+SCORE = 1e30  # given to `lattice`: the few that one step adds up cannot overflow a float32
 
 
 def check(count: float, limit: float, what: str) -> None:

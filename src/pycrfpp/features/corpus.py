@@ -69,6 +69,8 @@ class Corpus:
     labels: Ints | None = None  # [tokens] a label, or -1 - k for row k of `label_sets`
     label_sets: Floats | None = None  # [sets, labels] 0 where allowed, else minus infinity
     sequence_weights: Floats | None = None
+    # [right label, label] added to the node scores in training, for the softmax-margin loss
+    costs: Floats | None = None
 
     @property
     def tokens(self) -> int:

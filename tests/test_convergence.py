@@ -28,6 +28,11 @@ def test_with_a_heavy_sequence_too(seed):
     assert_at_minimum(Case.of(seed, heaviest=1e6))
 
 
+@pytest.mark.parametrize("seed", [416, 443])
+def test_a_heavy_sequence_does_not_hide_the_other_sequences_gradient(seed):
+    assert_at_minimum(Case.of(seed))
+
+
 @pytest.mark.parametrize("seed", range(55, 65))
 def test_with_partial_labels_too(seed):
     assert_at_minimum(Case.of(seed, heaviest=1, unknown=0.3, sparse=False))

@@ -81,6 +81,11 @@ class ClusterLoss:
             self._units(weights.values), target, tasks.evaluate, curvature, count_errors
         )
 
+    def unevenness(self) -> float:
+        submit = self._cluster.submit
+        futures = [submit(leaf.home, _unevenness, leaf.shard) for leaf, _ in self._leaves]
+        return float(max(self._cluster.results(futures)))
+
     def precise_value(self, weights: Weights, gradient: Doubles | None) -> float:
         return self._round(self._units(weights.values), gradient, _precise_value).value
 
@@ -145,6 +150,10 @@ class ClusterLoss:
             for branch, places in reversed(node.branches)  # the far one first, as it must travel
         ]
         return self._join(node, parts[::-1])
+
+
+def _unevenness(shard: Shard) -> float:
+    return LocalPreciseLoss(shard.corpus).unevenness()
 
 
 def _precise_value(shard: Shard, layout: Weights | None, values: Reals, wanted: bool) -> Gradient:

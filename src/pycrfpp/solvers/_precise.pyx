@@ -10,6 +10,19 @@ import numpy as np
 cdef double PATH_RANGE = 300
 
 
+cdef inline double dot(const double* a, const double* b, int64_t count) noexcept nogil:
+    """Four running sums, so that no addition waits for the one before."""
+    cdef double first = 0, second = 0, third = 0, fourth = 0
+    while count >= 4:
+        first, second = first + a[0] * b[0], second + a[1] * b[1]
+        third, fourth = third + a[2] * b[2], fourth + a[3] * b[3]
+        a, b, count = a + 4, b + 4, count - 4
+    while count:
+        count -= 1
+        first += a[count] * b[count]
+    return (first + second) + (third + fourth)
+
+
 @cython.final
 cdef class PreciseLikelihood:
     """A workspace for one corpus and one vector of weights."""
@@ -232,7 +245,7 @@ cdef class PreciseLikelihood:
     cdef void backward(self, int64_t start, int64_t length, double weight) noexcept nogil:
         """Fill `marginal`, and add `weight` times the expected label pairs to the gradient."""
         cdef int64_t t, i, j, labels = self.labels
-        cdef double total, share
+        cdef double share
         cdef double* row = &self.pairs[0, 0]
         for j in range(labels):
             self.beta[j] = 1
@@ -244,14 +257,11 @@ cdef class PreciseLikelihood:
                 self.score_path(start + t)
                 self.exponentiate_path()
             for i in range(labels if t else 0):
-                total, share = 0, weight * self.alpha[t - 1, i]
-                for j in range(labels):
-                    row[j] = self.exp_path[i, j] * self.ahead[j]
-                    total += row[j]
-                self.beta[i] = total
+                self.beta[i] = dot(&self.exp_path[i, 0], &self.ahead[0], labels)
                 if self.gradient is not None:
+                    share = weight * self.alpha[t - 1, i]
                     for j in range(labels):
-                        row[j] *= share
+                        row[j] = share * self.exp_path[i, j] * self.ahead[j]
                     self.add_pairs(start + t, i, row)
 
     cdef void differentiate(self, int64_t start, int64_t length, double weight,
@@ -261,7 +271,11 @@ cdef class PreciseLikelihood:
         Each array of `d` holds the derivative of ours, by the product rule.
         """
         cdef int64_t t, i, j, best, labels = self.labels
-        cdef double before, d_before, total, d_total, term, d_term, mean
+        cdef double before, d_before, term, mean
+        cdef const double* factors
+        cdef const double* d_path
+        cdef const double* ahead = &self.ahead[0]
+        cdef const double* d_ahead = &d.ahead[0]
         cdef double* row = &self.pairs[0, 0]
         for t in range(length):
             mean = 0  # any constant may be taken off a token's scores, and this one keeps digits
@@ -274,8 +288,9 @@ cdef class PreciseLikelihood:
                 d.score_path(start + t)
             for i in range(labels if t else 0):
                 before, d_before = self.alpha[t - 1, i], d.alpha[t - 1, i]
+                factors, d_path = &self.exp_path[i, 0], &d.path[i, 0]
                 for j in range(labels):
-                    row[j] += self.exp_path[i, j] * (d_before + before * d.path[i, j])
+                    row[j] += factors[j] * (d_before + before * d_path[j])
             for j in range(labels):
                 d.node[t, j] -= mean
                 d.alpha[t, j] = (self.alpha[t, j] * d.node[t, j]
@@ -301,13 +316,12 @@ cdef class PreciseLikelihood:
                 d.score_path(start + t)
             for i in range(labels if t else 0):
                 before, d_before = weight * self.alpha[t - 1, i], weight * d.alpha[t - 1, i]
-                total = d_total = 0
+                factors, d_path = &self.exp_path[i, 0], &d.path[i, 0]
                 for j in range(labels):
-                    term = self.exp_path[i, j] * self.ahead[j]
-                    d_term = self.exp_path[i, j] * d.ahead[j] + term * d.path[i, j]
-                    total, d_total = total + term, d_total + d_term
-                    row[j] = d_before * term + before * d_term
-                self.beta[i], d.beta[i] = total, d_total
+                    row[j] = d_ahead[j] + ahead[j] * d_path[j]
+                self.beta[i], d.beta[i] = dot(factors, ahead, labels), dot(factors, row, labels)
+                for j in range(labels):
+                    row[j] = factors[j] * (d_before * ahead[j] + before * row[j])
                 self.add_pairs(start + t, i, row)
 
     cdef inline void balance(self, int64_t t, int64_t label) noexcept nogil:

@@ -8,6 +8,8 @@ The weights are divided into *groups*, each with a dense Hessian. Few weights ma
 make a group for each label.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pycrfpp.solvers import _hessian
@@ -180,11 +182,15 @@ class Hessian:
             shifts = np.clip(0, own[:, (own.shape[1] - 1) // 2], own[:, own.shape[1] // 2])
         values[rows] -= shifts[:, None]
 
-    def gap(self, slope: Reals, share: float, free: Bools | None = None) -> float:
-        """Return what these weights could gain, if the loss kept `share` of its curvature.
+    def gap_bound(self, share: float, free: Bools | None = None) -> Callable[[Reals], float]:
+        """Return a function from a gradient to the most that these weights could gain.
 
-        An outlier's curvature is left out, because the slightest move can end it.
+        It assumes that the loss keeps `share` of its curvature. An outlier's is left out, because
+        the slightest move can end it.
         """
         weights = np.where(self._outliers, 0, self._weights)
+        # Less than 1e-13 of the diagonal would let float32's rounding fail the test.
         groups, shifts = self._build(self._sample.marginals, weights, 1e-13, share)
-        return float((self._solve(groups, shifts, slope[None], free) * slope).sum() / 2)
+        return lambda slope: float(
+            (self._solve(groups, shifts, slope[None], free) * slope).sum() / 2
+        )

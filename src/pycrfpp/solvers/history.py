@@ -12,7 +12,7 @@ import numpy as np
 
 from pycrfpp.solvers import _lbfgs
 from pycrfpp.solvers.hessian import Hessian
-from pycrfpp.solvers.problem import LEAST_CURVATURE, Problem
+from pycrfpp.solvers.problem import LEAST_CURVATURE, TINY, Problem
 from pycrfpp.support.arrays import Bools, Doubles, Floats
 
 PAIRS = 6  # as in CRFsuite; more save few iterations, and each pair is two vectors
@@ -61,7 +61,7 @@ class History:
         if hessian := self.hessian:
             hessian.measure(values)
             own = slope[hessian.entries]
-            gap = hessian.gap(own, LEAST_CURVATURE, self._free(values[hessian.entries], own))
+            gap = hessian.gap_bound(LEAST_CURVATURE, self._free(values[hessian.entries], own))(own)
             diagonal[hessian.entries], bounds[hessian.entries] = 0, np.inf
         for slot in self.order:
             change = self._changes[slot]
@@ -115,14 +115,20 @@ class History:
             solved = hessian.solve(vectors, free)
             products = np.einsum("in,jn->ij", vectors[:-1], solved)
             yg, yy = yg + products[:, -1], yy + products[:, :-1]
-        a, b = _two_loops(order, sg, yg, sy, yy)
+        # The two parts of H0 overlap, so their sum is scaled to fit the newest pair too.
+        fit = 1.0
+        if hessian and order:
+            fit = float(
+                np.clip(sy[order[-1], order[-1]] / (yy[order[-1], order[-1]] + TINY), 0.1, 1)
+            )
+        a, b = _two_loops(order, sg, fit * yg, sy, fit * yy)
         at_zero = values if self._problem.l1 else None
         derivative = self._sum(
             _lbfgs.combine_history,
-            *(moves, changes, self._diagonal, slope, b, -a, self._scale, at_zero, out),
+            *(moves, changes, self._diagonal, slope, b, -a, fit * self._scale, at_zero, out),
         )
         if hessian:
-            step = np.einsum("i,in", np.append(a, -1), solved)
+            step = fit * np.einsum("i,in", np.append(a, -1), solved)
             step -= np.einsum("i,in", b, moves[:, entries])
             if self._problem.l1:
                 step = hessian.keep_signs(step, values[entries], slope[entries], free)

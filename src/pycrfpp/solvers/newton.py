@@ -16,10 +16,18 @@ import numpy as np
 from pycrfpp.solvers._lbfgs import inner
 from pycrfpp.solvers.hessian import Hessian
 from pycrfpp.solvers.line_search import Point, safe_length, search
-from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, Steps, fraction_done
+from pycrfpp.solvers.problem import (
+    LEAST_CURVATURE,
+    TINY,
+    Evaluation,
+    Problem,
+    Step,
+    Steps,
+    fraction_done,
+)
 from pycrfpp.support.arrays import Doubles, Floats, Reals
 
-VECTORS = 36  # of the weights' size in float32
+VECTORS = 40  # of the weights' size in float32
 _PRODUCTS = 250  # with the Hessian, for one step
 _TRIALS = 60  # lengths for one step; the kink that an outlier makes takes many to find
 _IDLE = 50  # steps without gain; an outlier can hold its feature still for log(its size) steps
@@ -64,9 +72,17 @@ class _Smoothed:
         curvatures: Doubles = problem.layout.per_entry(problem.l2) + problem.l1 * bends
         return curvatures
 
-    def follow(self, values: Doubles, step: Doubles) -> None:
-        sizes = np.hypot(values, self.widths)
-        self._signs = np.clip((values + (1 - self._signs * values / sizes) * step) / sizes, -1, 1)
+    def follow(self, values: Doubles, step: Doubles) -> float:
+        """Update the signs, and return what the weights that are held near zero could gain.
+
+        A sign beyond 1 means that the loss pulls harder than the L1 term. The smooth term is so
+        curved there that the decrement overlooks it.
+        """
+        problem, sizes = self._problem, np.hypot(values, self.widths)
+        signs = (values + (1 - self._signs * values / sizes) * step) / sizes
+        self._signs = np.clip(signs, -1, 1)
+        pulls = problem.l1 * (signs - self._signs)
+        return inner(pulls, pulls / problem.layout.per_entry(problem.penalty_curvatures())) / 2
 
 
 class _System:
@@ -79,15 +95,23 @@ class _System:
         self._weights, layout = problem.layout.with_values(values), problem.layout
         diagonal = np.empty(len(values), np.float32)
         problem.loss.evaluate(layout.with_values(values.astype(np.float32)), diagonal, True)
+        self._bounds = penalties + problem.least_curvature * diagonal
         self._diagonal = 1 / (penalties + problem.shared_by_labels(diagonal))
         if hessian:
             hessian.measure(values, penalties[hessian.entries])
+            self._bounds[hessian.entries] = np.inf
+            self._large_gain = hessian.gap_bound(LEAST_CURVATURE)
 
     def _precondition(self, vector: Doubles) -> Doubles:
         out: Doubles = self._diagonal * vector
         if hessian := self._hessian:
             out[hessian.entries] = hessian.solve(vector[None, hessian.entries])[0]
         return out
+
+    def _most_gain(self, slope: Doubles) -> float:
+        """Bound what a slope could gain, as the stopping test of L-BFGS does."""
+        large = self._large_gain(slope[self._hessian.entries]) if self._hessian else 0
+        return large + inner(slope, slope / self._bounds) / 2
 
     def solve(self, gradient: Doubles, goal: float) -> tuple[Doubles, float]:
         """Return the step, and the most that an exact one could gain.
@@ -97,26 +121,27 @@ class _System:
         step, residual, product = np.zeros_like(gradient), -gradient, np.empty_like(gradient)
         direction = scaled = self._precondition(residual)
         size = first_size = inner(residual, scaled)
-        gain, unsolved = 0.0, math.inf
+        gain, unsolved, held = 0.0, math.inf, 0.0
+        if self._hessian and self._hessian.has_outliers:  # what an outlier's curvature may hide
+            held = LEAST_CURVATURE * self._large_gain(gradient[self._hessian.entries])
         for count in range(1, _PRODUCTS + 1):
             self._problem.precise.multiply(self._weights, direction, product)
             product += self._penalties * direction
             if not (curvature := inner(direction, product)) > 0:  # partial labels, or no gradient
-                return (step, gain + unsolved) if gain else (direction, size)
+                return (step, gain + unsolved + held) if gain else (direction, size + held)
             step += size / curvature * direction
             residual -= size / curvature * product
             gain += (latest := size**2 / curvature / 2)
             scaled, previous = self._precondition(residual), size
             size = inner(residual, scaled)
-            unsolved = min(
-                size / self._problem.least_curvature, inner(residual, residual / self._penalties)
-            )
+            unsolved = self._most_gain(residual)
             # The test of Nash and Sofer (1990), once the residual is ten times smaller.
             enough = gain > goal and count * latest < 0.1 * gain and size < 0.01 * first_size
-            if enough or unsolved <= goal / 2:
+            enough |= count >= _PRODUCTS // 5 and gain > 100 * goal  # far off, a rough step will do
+            if enough or unsolved <= max(goal, held) / 2:
                 break
             direction = scaled + size / previous * direction
-        return step, gain + unsolved
+        return step, gain + unsolved + held
 
 
 def minimise(problem: Problem, start: Floats) -> Steps:
@@ -137,8 +162,7 @@ def minimise(problem: Problem, start: Floats) -> Steps:
         goal, error = max(problem.tolerance, 1e-9) * abs(value), objective.error(values)
         system = _System(problem, hessian, values, objective.curvatures(values) + damping)
         step, gap = system.solve(gradient, max(_MARGIN * goal, error))
-        if hessian and hessian.has_outliers and gap <= goal:
-            gap += hessian.gap(gradient[hessian.entries], 1)
+        gap += objective.follow(values, step)
         sharp = error <= goal and (objective.width <= _NARROW or not problem.l1)
         if sharp and not damping and gap <= (goal if idle >= _IDLE // 2 else _MARGIN * goal):
             yield _last_step(problem, hessian, values, objective.widths)
@@ -147,7 +171,6 @@ def minimise(problem: Problem, start: Floats) -> Steps:
             return
         origin, noise = Point(0, value, inner(gradient, step)), 1e-15 * (problem.tokens + value)
         found = search(probe, origin, safe_length(values, step), noise, _TRIALS)
-        objective.follow(values, step)
         # A long step that had to be cut went where the loss is straight. Damping keeps the next
         # from going so far (Levenberg, 1944).
         if found and found.length < 0.3 and np.abs(step).max() > 10 and gap > goal:

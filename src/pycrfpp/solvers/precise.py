@@ -42,6 +42,9 @@ def joined(samples: list[Sample]) -> Sample:
 
 
 class PreciseLoss(Protocol):
+    def unevenness(self) -> float:
+        """Return the largest weight of a sequence over the median of those that are not zero."""
+
     def precise_value(self, weights: Weights, gradient: Doubles | None) -> float:
         """Return the loss of float64 weights, and overwrite `gradient`."""
 
@@ -59,6 +62,12 @@ class LocalPreciseLoss:
     @cached_property
     def _slices(self) -> list[tuple[int, int]]:
         return split_evenly(self._corpus.sequences, _TOKENS)
+
+    def unevenness(self) -> float:
+        weights = self._corpus.sequence_weights
+        if weights is None or not weights.any():
+            return 1.0
+        return float(weights.max()) / float(np.median(weights[weights > 0]))
 
     def precise_value(self, weights: Weights, gradient: Doubles | None) -> float:
         if gradient is not None:

@@ -109,11 +109,12 @@ class Problem:
 
     @cached_property
     def least_curvature(self) -> float:
-        """An offset adds to the diagonal, but not to the curvature where other features cancel it.
+        """An offset, or a heavy sequence, adds to the diagonal but not to every direction.
 
-        Float32 values have seven digits, which bounds how far that can go.
+        Float32 values have seven digits, which bounds how far an offset can go.
         """
-        return LEAST_CURVATURE / min(max(float(self.moments[1].max()), 1), 1e14)
+        squares = min(max(float(self.moments[1].max()), 1), 1e14)
+        return LEAST_CURVATURE / squares / self.precise.unevenness()
 
     def shared_by_labels(self, diagonal: Floats) -> Floats:
         """Give all of a feature's weights their mean curvature, in place.

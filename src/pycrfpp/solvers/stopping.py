@@ -5,6 +5,7 @@ import math
 from pycrfpp.solvers.problem import TINY, Problem
 
 _FEW_ROWS = 20  # tokens for each row of weights, beyond which passes of L-BFGS are hard to beat
+_LARGE_SQUARE = 1e3  # values beyond about 30 are better served by the Hessian that L-BFGS uses
 
 
 class StoppingRule:
@@ -22,7 +23,8 @@ class StoppingRule:
         self._least_factor = 0.7 + problem.l1 / (problem.l1 + problem.l2.max())
         self._least_factor *= 3 if problem.moments[1].max() > 1 else 1
         self._factor, self._lowest, self._setbacks = self._least_factor, math.inf, 0
-        self._few_rows = problem.layout.rows * _FEW_ROWS < problem.tokens
+        few_rows = problem.layout.rows * _FEW_ROWS < problem.tokens
+        self._impatient = few_rows or problem.moments[1].max() > _LARGE_SQUARE
         self._gaps: list[float] = []  # of each cycle
         self._halved_cycle = self._last_cycle = 0
         self._halved_gap = self._last_gap = self._last_value = math.inf
@@ -31,11 +33,11 @@ class StoppingRule:
     def stalled(self) -> bool:
         """Whether L-BFGS would now be quicker.
 
-        With few features, it is if five cycles do not halve the gap. With many, this
-        solver leads by far, unless the gap stops halving or the objective keeps rising.
+        With few features or large values, it is if five cycles do not halve the gap. Otherwise
+        this solver leads by far, unless the gap stops halving or the objective keeps rising.
         """
         gaps = self._gaps
-        slow = self._few_rows and len(gaps) > 5 and gaps[-1] > gaps[-6] / 2
+        slow = self._impatient and len(gaps) > 5 and gaps[-1] > gaps[-6] / 2
         return slow or len(gaps) > 30 + 2 * self._halved_cycle or self._setbacks > 5
 
     def is_due(self, gap: float) -> bool:

@@ -116,3 +116,28 @@ def test_semicolons_beside_decimal_commas(folder):
     Path("sheet.csv").write_text("1,5;A\n2,5;A\n3,5;B\n")
     with pytest.raises(DataError, match="use --delimiter semicolon"):
         pycrfpp.train("words", "sheet.csv")
+
+
+@pytest.mark.parametrize("options", [[], ["-v1"], ["--by", "marginal"]])
+def test_a_model_is_not_scored_against_its_own_output(folder, options):
+    pycrfpp.train("template", "train.txt", c=0.001).save("model")
+    output = run("pycrfpp", "tag", "-m", "model", *options, "train.txt").stdout
+    refused = run("pycrfpp", "eval", "-m", "model", stdin=output, check=False)
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert b"--label" in refused.stderr
+    Path("tagged").write_bytes(output)
+    scores = pycrfpp.evaluate(pycrfpp.load("model"), "tagged", label=2)
+    assert scores.as_dict() == pycrfpp.evaluate(pycrfpp.load("model"), "train.txt").as_dict()
+    assert scores.token_accuracy < 1
+
+
+def test_the_commands_of_crfpp_neither_guess_nor_skip(folder):
+    Path("word").write_text("U:%x[0,0]\n")
+    Path("data").write_text("word tag\n-DOCSTART- O\n# id\n1,5 N\na,b O\n")
+    run("crf_learn", "word", "data", "model")
+    assert set(pycrfpp.load("model").labels) == {"tag", "O", "id", "N"}
+    for text in ("1,5\n2,5\n3,5\n", "a,b\nc,d\ne,f\n", "-DOCSTART-\n<b>\n"):
+        output = run("crf_test", "-m", "model", stdin=text.encode()).stdout
+        assert output.count(b"\t") == text.count("\n")
+    assert run("pycrfpp", "tag", "-m", "model", stdin=b"1,5\n2,5\n3,5\n").stdout.count(b"\t") == 3
+    assert run("crf_test", "-m", "model", "--columns", "0", "data", check=False).returncode == 2

@@ -321,6 +321,7 @@ def test_verbatim_skips_nothing():
 
 def test_a_spreadsheets_quotes_between_tabs(saved):
     assert read(saved('a\tO\n""""\tO\n","\tO\n'))[0] == [["a", '"', ","]]
+    assert read(saved('"a"\t"O"\n""\t""\n"b"\t"O"\n')) == ([["a"], ["b"]], [["O"], ["O"]])
     assert read(saved('"\tO\n""""\tO\n"a"\tO\n'))[0] == [['"', '""""', '"a"']]
 
 
@@ -446,3 +447,84 @@ def test_chosen_columns_must_be_there(saved):
         read(FOLDER / "clean.txt", columns="0,1", label=1)
     with pytest.raises(OptionError, match="this data is in memory"):
         train([[["O", "a"]]], label=0)
+
+
+# Files as other projects publish them
+
+
+def published(row, above="", top="", below="\n", copies=5):
+    """Write the three sentences some times over, with a format for each row."""
+    text, index = top, 0
+    for number, pair in enumerate(zip(WORDS * copies, LABELS * copies, strict=True), 1):
+        text += above.format(number=number)
+        for at, (word, label) in enumerate(zip(*pair, strict=True), 1):
+            once, index = f"S{number}" * (at == 1), index + 1
+            text += (
+                row.format(
+                    number=number,
+                    at=at,
+                    word=word,
+                    label=label,
+                    once=once,
+                    index=index,
+                    offset=7 * index,
+                )
+                + "\n"
+            )
+        text += below
+    return text
+
+
+NAMES = {"columns": "word", "label": "tag"}
+PUBLISHED = {
+    "germeval": (
+        published("{at}\t{word}\t{label}\tO", "#\tnews {number}\t[2010-01-01]\n"),
+        {"columns": 1, "label": 2},
+    ),
+    "webanno": (
+        published("{number}-{at}\t0-3\t{word}\t{label}", "#Text=a b c d\n", "#FORMAT=TSV 3.3\n\n"),
+        {"columns": 2},
+    ),
+    "ontonotes": (
+        published("bc/00 0 {at} {word} {label} *", top="#begin document (bc/00); part 000\n")
+        + "#end document\n",
+        {"columns": 3, "label": 4},
+    ),
+    "jnlpba": (published("{word}\t{label}", "###MEDLINE:{number}\n\n"), {}),
+    "offsets first": (published("{offset} {word} {label}"), {"columns": 1}),
+    "vertical": (published("{word}\t{label}", "<s>\n", "<doc id='1'>\n", "</s>\n"), {}),
+    "label first": (published("{label}\t{word}"), {"label": 0}),
+    "pandas tsv": (published("{index}\t{word}\t{label}", top="\tword\ttag\n"), NAMES),
+    "r": (published('"{index}" "{word}" "{label}"', top='"word" "tag"\n'), NAMES),
+    "commented header": (published("{at} {word} {label}", top="# id word tag\n"), NAMES),
+    "kaggle tsv": (
+        published("{once}\t{word}\tN\t{label}", top="Sentence #\tword\tpos\ttag\n", below=""),
+        NAMES | {"delimiter": "tab", "sequence_id": 0},
+    ),
+    "pandas with empty rows": (
+        published("{index},{word},{label}", top=",word,tag\n", below="0,,\n"),
+        NAMES | {"delimiter": "comma"},
+    ),
+    "semicolons in cells": (published("{word},N;SG,{label}"), {"delimiter": "comma"}),
+    "spaces after commas": (published("{word}, {label}"), {"delimiter": "comma"}),
+    "features with names": (published("{word}\tkind=a\t{label}", copies=9), {}),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_forms_are_read_and_never_misread(saved, name):
+    text, options = PUBLISHED[name]
+    path, copies = saved(text), text.count("fox")
+    assert read(path, **options) == (WORDS * copies, LABELS * copies)
+    assert pycrfpp.evaluate(MODEL, path, **options).token_accuracy == 1
+    for left_out in [*({key} for key in options), set(options)]:
+        fewer = {key: value for key, value in options.items() if key not in left_out}
+        with contextlib.suppress(DataError, OptionError):
+            scores = pycrfpp.evaluate(MODEL, path, **fewer)
+            assert (scores.sequences, scores.token_accuracy) == (3 * copies, 1), fewer
+
+
+def test_numbers_are_suspect_only_as_the_word(saved):
+    path = saved(published("{at} {word} {label}"))
+    assert train(path, Template("U:%x[0,1]\nU1:%x[-1,1]\nU2:%x[0,0]")).labels == MODEL.labels
+    assert train(saved(published("{at} {label}"))).labels == MODEL.labels

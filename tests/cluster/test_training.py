@@ -1,6 +1,7 @@
 """Training on a cluster gives the model of local training."""
 
 import gzip
+import json
 import os
 import signal
 from itertools import chain
@@ -103,6 +104,17 @@ def as_spreadsheet(corpus):
     return "word,class,label\n" + as_text(corpus, ",").replace("\n\n", "\n,,\n")
 
 
+def as_reordered(corpus):
+    text = as_text([[[y, w, c] for w, c, y in rows] for rows in corpus])
+    return ("label\tword\tclass\n" + text.replace("\n\n", "\n\n# sent_id = 1\n")).encode()
+
+
+def as_json_lines(corpus):
+    keys = "words", "classes", "labels"
+    objects = (dict(zip(keys, zip(*rows, strict=True), strict=True)) for rows in corpus)
+    return "\n".join(map(json.dumps, objects)).encode()
+
+
 @pytest.mark.parametrize(
     ("write", "options"),
     [
@@ -110,8 +122,10 @@ def as_spreadsheet(corpus):
         (lambda corpus: as_text(corpus).encode("utf-16"), {"encoding": "utf-16"}),
         (lambda corpus: as_spreadsheet(corpus).encode(), {"delimiter": "comma", "header": True}),
         (lambda corpus: as_conllu(corpus).encode(), {"conllu": "upos"}),
+        (as_reordered, {"columns": "word,class", "label": "label"}),
+        (as_json_lines, {"layout": "jsonl", "columns": "words,classes"}),
     ],
-    ids=["windows", "utf-16", "csv", "conllu"],
+    ids=["windows", "utf-16", "csv", "conllu", "chosen columns", "jsonl"],
 )
 def test_every_dialect(client, corpus, tmp_path, write, options):
     (tmp_path / "data").write_bytes(write(corpus))

@@ -81,7 +81,7 @@ def score_model(
         else:
             batches = labelled_batches(featurizer, data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring)
-    check_score(reader.other_labels, scores.token_accuracy)
+    check_score(reader.other_labels, scores.token_accuracy, "-" in reader.paths)
     markers = Markers.of(model.parameters.training)
     for label in scores.labels:
         if markers.choices(label) != [label]:

@@ -123,9 +123,14 @@ class Template:
 
     def encoded(self, encoding: str | None) -> Self:
         """Return the template with its literals in a model's encoding."""
-        if isinstance(self.text, bytes) or self.text.isascii() or encoding in (None, "utf-8"):
+        if self.text.isascii() or encoding in (None, "utf-8"):
             return self
-        text = self.text.removeprefix("\ufeff")
+        if isinstance(self.text, bytes) and not self.text.startswith(codecs.BOM_UTF8):
+            for line in self.lines:
+                _require_encoding(line, encoding)
+            return self
+        text = to_text(self.text, None) if isinstance(self.text, bytes) else self.text
+        text = text.removeprefix("\ufeff")
         return type(self)(_encode(text, encoding, self.source), self.source, wapiti=self.wapiti)
 
     @property
@@ -191,6 +196,25 @@ def _encode(text: str, encoding: str | None, source: str) -> bytes:
         return to_bytes(text, encoding)
     except UnicodeError as error:
         raise TemplateError(f"{source}: {error}") from None
+
+
+def _require_encoding(line: Line, encoding: str | None) -> None:
+    """Refuse a line that is not in the data's encoding, or a pattern that may as well be UTF-8."""
+    patterns = b"".join(macro.function.pattern or b"" for macro in line.macros)
+    is_ambiguous = not patterns.isascii() and _decodes(patterns, "utf-8")
+    if is_ambiguous or not _decodes(bytes(line), encoding):
+        raise TemplateError(
+            f"{line.where}: this line does not seem to be in {encoding}, as the data is. Save the "
+            "template in that, or in UTF-8 with a byte-order mark"
+        )
+
+
+def _decodes(data: bytes, encoding: str | None) -> bool:
+    try:
+        data.decode(encoding or "utf-8")
+    except UnicodeError:
+        return False
+    return True
 
 
 def _read_lines(texts: list[bytes], source: str) -> list[Line]:

@@ -91,8 +91,8 @@ def is_quoted(table):
                 if stop - start > 2 and cells[rows[row], 1] - start > 1:  # not " " O
                     firsts += 1
                     needed += text[stop] == c"\t" and needs_quotes(text, start + 1, stop - 1)
-                else:
-                    bare += 1
+                elif not (stop and text[stop] == c"\t" and quoted_next(text, stop)):
+                    bare += 1  # and not the empty row of a writer that quotes every cell
             if row < SAMPLE_ROWS:
                 start = cells[rows[row + 1] - 1, 0]
                 lasts += quoted_end(text, start, c"\t") - start > 2

@@ -192,15 +192,22 @@ def find_rows(table, list wanted, bytes prefix):
     cdef const uint8_t[::1] text = table.text
     cdef const int32_t[:, ::1] cells = table.cells
     cdef const int32_t[::1] rows = table.rows
-    cdef bytes last = wanted[len(wanted) - 1]
-    cdef const char* letters = last
-    cdef int64_t row, cell, count = len(wanted), size = len(last)
+    cdef int64_t row, i, count = len(wanted)
+    cdef bytes expected, marked = prefix + wanted[0]
+    cdef const int32_t* span
     found = []
     for row in range(rows.shape[0] - 1):
-        cell = rows[row] + count - 1
-        if (cell < rows[row + 1] and cells[cell, 1] - cells[cell, 0] == size
-                and memcmp(&text[cells[cell, 0]], letters, size) == 0):
-            first, *rest = table.row(row)
-            if [first.removeprefix(prefix), *rest[:count - 1]] == wanted and not any(rest[count:]):
-                found.append(row)
+        if rows[row + 1] - rows[row] < count:
+            continue
+        for i in range(rows[row + 1] - rows[row]):
+            span, expected = &cells[rows[row] + i, 0], <bytes>wanted[i] if i < count else b""
+            if not (holds(&text[0], span, expected) or i == 0 and holds(&text[0], span, marked)):
+                break
+        else:
+            found.append(row)
     return found
+
+
+cdef inline bint holds(const uint8_t* text, const int32_t* span, bytes cell) noexcept:
+    return (span[1] - span[0] == len(cell)
+            and memcmp(text + span[0], <const char*>cell, len(cell)) == 0)

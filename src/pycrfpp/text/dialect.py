@@ -101,6 +101,16 @@ class Dialect(Settings):
         return [name.strip() for name in self.columns.split(",")] if self.columns else []
 
     @property
+    def choices(self) -> list[str]:
+        """Every column that an option gives, by its number or its name."""
+        return [name for name in (*self.column_names, self.sequence_id, self.label) if name]
+
+    @property
+    def names(self) -> list[str]:
+        """The choices that a header must explain."""
+        return [name for name in self.choices if not name.isdecimal()]
+
+    @property
     def record(self) -> dict[str, str | bool]:
         """What a model keeps of how its training files were read."""
         return {name: value for name in RECORDED if (value := getattr(self, name))}

@@ -10,7 +10,10 @@ def canonical(encoding: str) -> str:
         "a".encode(encoding)  # refuses codecs such as hex, which are not for text
     except (LookupError, TypeError, ValueError):
         raise OptionError(f"{encoding!r} is not a known text encoding") from None
-    return codecs.lookup(encoding).name
+    name = codecs.lookup(encoding).name
+    if name in ("idna", "punycode", "unicode-escape", "raw-unicode-escape"):
+        raise OptionError(f"{encoding!r} is for names or literals, and is no encoding of files")
+    return name
 
 
 def for_cells(encoding: str | None) -> str | None:

@@ -25,6 +25,7 @@ _SIGNATURES = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<lzma>\xfd7zXZ\0)"
     rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
 )
+_QUOTED_EMPTY_ROW = re.compile(rb'""(?<=\n"")(?:[\t,;]"")++\n')
 _MOST_HELD = 1 << 12  # bytes of carriage returns and tabs that wait for what follows them
 
 
@@ -112,6 +113,9 @@ class Cutter:
             end = pending.rfind(b"\n") + 1
         else:
             end = last_break(pending, line_start, self.filler)
+            if not end:
+                ends = [row.end() for row in _QUOTED_EMPTY_ROW.finditer(pending, line_start)]
+                end = ends[-1] if ends else 0
         if line > 1 or not 0 < end <= CHUNK_BYTES:
             return end
         rest = bytes(pending[:end])

@@ -50,7 +50,9 @@ class Reader:
         target = self.needs.encoding or for_cells(dialect.encoding)
         encoding = dialect.encoding or target
         filler = layout_for(dialect, self.needs).filler(dialect)
-        first_rows = 2 if dialect.header or dialect.columns or dialect.sequence_id else 1
+        first_rows = 1 + bool(
+            dialect.layout_name == "columns" and (dialect.header or dialect.names)
+        )
         return Cutter(
             filler, encoding, None if target == encoding else target, first_rows, self.chunk_bytes
         )
@@ -81,7 +83,7 @@ class Reader:
         chunks = self.cutter.read_range(os.fspath(path), *span) if span else chain([head], chunks)
         is_examined = bool(span and span[0])
         for chunk in layout.regroup(chunks):
-            part = chunk and Part(layout, chunk)
+            part = Part(layout, chunk) if chunk else None
             if part and not is_examined and part.table.tokens:
                 is_examined, is_first = True, path == self.paths[0]
                 found = diagnostics.examine(layout, part.chunk, part.table, is_first)

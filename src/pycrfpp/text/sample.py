@@ -51,6 +51,11 @@ class Sample:
         return set(self.column(self.label))
 
     @cached_property
+    def is_numbered(self) -> bool:
+        """Whether every row starts with a digit, as it does if the tokens are numbered."""
+        return all(row[0][:1].isdigit() for row in self.rows)
+
+    @cached_property
     def has_spans(self) -> bool:
         return are_span_labels(self.labels)
 

@@ -72,7 +72,7 @@ def examine(layout: Layout, chunk: FileChunk, table: Table, is_first: bool) -> O
     if not isinstance(layout, Columns):
         cause = None if dialect.verbatim else other_layout(layout, chunk, table)
     elif dialect.verbatim:
-        cause = notice_first_label(layout, table)
+        cause = None
     else:
         sample = Sample(chunk, table.original or table, layout.label)
         cause = (
@@ -81,11 +81,12 @@ def examine(layout: Layout, chunk: FileChunk, table: Table, is_first: bool) -> O
             or wrong_word(layout, sample)
             or no_sequences(layout, sample)
             or wrong_label(layout, sample, is_first)
-            or notice_first_label(layout, table)
         )
         found = other_labels(layout, sample)
     if cause:
         raise DataError(f"{table.where(0)}: {cause}. {advice_for(chunk, dialect, needs)}{_ESCAPE}")
+    if isinstance(layout, Columns):
+        notice_first_label(layout, table)
     return found
 
 
@@ -98,10 +99,10 @@ def check_rows(layout: Layout, chunk: FileChunk, table: Table) -> None:
     if fewest == most or (layout.needs.labels == "tagged" and layout.label < 0):
         return
     widths, starts = np.diff(whole.rows), whole.cells[whole.rows[:-1], 0]
-    if table.original is None:  # a token that is a space leaves a short, indented row
-        is_short = (widths < most) & (starts > 0) & (whole.text[starts - 1] != ord("\n"))
-        if is_short.any():
-            raise whole.width_error(int(is_short.argmax()), f"others have {most}")
+    # A first cell that is a space, or empty, leaves a short and indented row.
+    is_short = (widths < most) & (starts > 0) & (whole.text[starts - 1] != ord("\n"))
+    if is_short.any() and (table.original is None or b"\t" in chunk.text):
+        raise whole.width_error(int(is_short.argmax()), f"others have {most}")
     if layout.dialect.verbatim or layout.dialect.delimiter or b"\t" not in chunk.text:
         return
     usual = int(np.bincount(widths).argmax())
@@ -114,13 +115,21 @@ def check_rows(layout: Layout, chunk: FileChunk, table: Table) -> None:
             raise whole.width_error(token, f"the other rows have {usual}")
 
 
-def check_score(found: OtherLabels | None, accuracy: float) -> None:
-    """Refuse to score a model against its own output: labels that it matches far too well."""
-    if found and 1 - accuracy <= found.disagreement / 10:
+def check_score(found: OtherLabels | None, accuracy: float, is_piped: bool) -> None:
+    """Refuse to score a model against tagged output.
+
+    That has two columns of labels. It comes through a pipe, or else the model matches the last
+    ten times as well as the other does.
+    """
+    if found and (is_piped or 1 - accuracy <= found.disagreement / 10):
         raise DataError(
-            f"{found.source}: the last column is what this model predicts, and column "
-            f"{found.column} has labels too, so this is tagged output. Score it without a model, "
+            f"{found.source}: the last column seems to hold predictions, as column "
+            f"{found.column} has labels too. Score tagged output without a model, "
             "or name the gold column with --label"
+        )
+    if is_piped and accuracy == 1:
+        warn(
+            "every label is the predicted one. If this is the model's output, it has no gold labels"
         )
 
 

@@ -8,13 +8,16 @@ from itertools import groupby, pairwise
 
 from pycrfpp.text.dialect import DELIMITERS, Dialect, Needs
 from pycrfpp.text.files import FileChunk
-from pycrfpp.text.sample import ROWS, are_span_labels
+from pycrfpp.text.sample import MANY_ROWS, ROWS, are_span_labels
 
 Cells = Sequence[bytes]
 _JSON = re.compile(rb'\s*+\[?\s*+\{\s*+"[^"\n]*+"\s*+:')
 CONLLU_WORD = re.compile(rb"\d++(?:[-.]\d++)?(?:\t[^\t]*+){9}")
 NUMBER = re.compile(rb"[-+$]?\d[\d.,]*+%?")
 _SLASHED = re.compile(rb".+/[^/\d][^/]*+")
+_ATTRIBUTE = re.compile(rb".[=:]|^__")
+_JOINED_TAG = re.compile(rb".+[_|][A-Z][^_|]*+")  # word_TAG, which no layout reads
+_POSITION = re.compile(rb"(?:\d++[-._:])*(\d{1,18})")  # 7, or 2-7
 _WORD_NAME = re.compile(rb"(?i)(?:word|token|form|text|char|character|term)s?")
 _LABEL_NAME = re.compile(rb"(?i).*(?:label|tag|class|entity|chunk)s?|[ux]?pos|ner?|bio|iob2?")
 FEW_ROWS = 3  # fewer cannot show a pattern
@@ -26,7 +29,7 @@ def advice_for(chunk: FileChunk, dialect: Dialect, needs: Needs) -> str:
         is_offered = layout.startswith("--conllu") or not dialect.verbatim
         return f"To read it, use {layout}. " * (is_offered and dialect.layout_name not in layout)
     lines = first_lines(chunk)
-    delimiter = apparent_delimiter(lines) or dialect.delimiter
+    delimiter = apparent_delimiter(lines, dialect) or dialect.delimiter
     options = [f"--delimiter {delimiter}"] * (delimiter != dialect.delimiter)
     symbol = DELIMITERS.get(delimiter or "")
     rows = [line.split() for line in lines]
@@ -92,15 +95,19 @@ def apparent_layout(chunk: FileChunk) -> str | None:
         firsts = [row[0] for row in rows]
         are_labels = are_span_labels(firsts) or len(set(firsts)) < len(rows) / 5
         has_attributes = most((len(row) > 1 and b"=" in row[1][1:] for row in rows), 0.9)
+        has_attributes &= most(_ATTRIBUTE.search(row[-1]) for row in rows)  # and no label is last
         return "--layout crfsuite" if are_labels and has_attributes else None
     widths = Counter(map(len, rows))
     if len(widths) > FEW_ROWS - (len(rows) == FEW_ROWS) and max(widths.values()) <= len(rows) / 2:
-        return None if are_span_labels(row[-1] for row in rows) else "--layout segmented"
+        has_tags = are_span_labels(row[-1] for row in rows) or most(map(_JOINED_TAG.match, items))
+        return None if has_tags else "--layout segmented"
     return None
 
 
-def apparent_delimiter(lines: Cells) -> str | None:
+def apparent_delimiter(lines: Cells, dialect: Dialect) -> str | None:
     """Name the delimiter that the lines hold, if white space does not part them into columns."""
+    if dialect.separator and most(dialect.separator in line for line in lines):
+        return None
     for name in ("semicolon", "comma"):  # a comma may be a decimal one
         symbol = DELIMITERS[name].encode()
         if most((symbol in line and b"\t" not in line for line in lines), 0.9):
@@ -122,10 +129,13 @@ def is_numbering(cells: Cells) -> bool:
 
 
 def counts_tokens(cells: Cells) -> bool:
-    """Whether the cells go up by one, but where they start again."""
-    if len(cells) < FEW_ROWS or not most((cell.isdigit() for cell in cells), 0.8):
+    """Whether the cells go up by one, but where they start again. Many may rise by more."""
+    positions = [int(found[1]) for cell in cells if (found := _POSITION.fullmatch(cell))]
+    if len(positions) < max(FEW_ROWS, 0.8 * len(cells)):
         return False
-    steps = list(pairwise(int(cell[:18]) for cell in cells if cell.isdigit()))
+    steps = list(pairwise(positions))
+    if len(steps) >= 2 * MANY_ROWS and most((b > a for a, b in steps), 0.8):
+        return True
     return all(b == a + 1 or b <= 1 for a, b in steps) and most(b == a + 1 for a, b in steps)
 
 
@@ -138,7 +148,7 @@ def counts_sequences(cells: Cells) -> bool:
 
 def names_sequences(cells: Cells, words: Cells) -> bool:
     """Whether the cells are one name for many words, as a document's is."""
-    return len(set(cells)) == 1 and len(set(words)) > ROWS / 10
+    return len(set(cells)) == 1 and len(cells) >= MANY_ROWS and len(set(words)) >= MANY_ROWS / 2
 
 
 def most(conditions: Iterable[object], share: float = 0.5) -> bool:

@@ -115,7 +115,7 @@ def not_columns(layout: Columns, sample: Sample) -> str | None:
     if apparent and layout.chosen is None:
         is_labelled = most(cell in layout.needs.known_labels for cell in sample.column(-1))
         return None if is_labelled else "its lines do not seem to be tokens with columns"
-    delimiter = apparent_delimiter(first_lines(chunk))
+    delimiter = apparent_delimiter(first_lines(chunk), dialect)
     if delimiter and delimiter != dialect.delimiter and len(sample.rows) >= FEW_ROWS:
         return f"{delimiter}s seem to part its columns"
     return None
@@ -152,7 +152,7 @@ def first_row(layout: Columns, sample: Sample) -> str | None:
         table.sequences[1] == 1 and len(table.sequences) > FEW_ROWS and rest.is_foreign(label, 0)
     )
     is_alone = len(copies) == 1 and is_labelled and stands_out and _count(table, sample) == 1
-    if is_alone or (needs.record.get("header") and is_labelled and needs.known_labels):
+    if is_alone or (needs.record.get("header") and is_labelled and rest.is_foreign(label, 0)):
         return f"{shown(label)} is not a label, so this row seems to be a title or a header"
     return None
 
@@ -257,6 +257,8 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
     is_blank = most(cell in _BLANKS for cell in cells)
     if rivals and is_blank and not are_labels(cells):
         return f"column {label} is mostly {shown(cells[0])}, and column {rivals[0]} has labels"
+    if rivals and not known and len(set(cells)) > ROWS / 3:
+        return f"column {label} has too many values for labels, and column {rivals[0]} has labels"
     is_suspect = is_first and (rivals or (is_blank and width > 2 and not known))
     if is_suspect and len(set(cells)) == 1 and not _rows.changes(sample.table, label - width).any():
         return f"every label would be {shown(cells[0])}, from column {label}. --label chooses it"

@@ -38,13 +38,13 @@ class Columns(Layout):
             b"sep=%s\n" % dialect.separator
         )  # Excel's
         self._heading_lines = self._hint_lines = int(bool(hint))
-        if dialect.verbatim and not (dialect.header or self._options or needs.labels == "gold"):
+        if dialect.verbatim and not (dialect.header or dialect.choices or needs.labels == "gold"):
             return
         *lines, _ = head.text.split(b"\n", _HEAD_LINES)
         if any(line.strip() for line in lines):
             head = replace(head, text=b"\n".join([b"", *lines[1:]] if hint else lines) + b"\n")
         table = self.split(head, 0)
-        names = [name for name in self._options if not name.isdecimal()]
+        names = dialect.names
         if dialect.header or (names and needs.labels != "tagged"):
             self._find_header(head, table, names)
         assert table.lines is not None
@@ -54,10 +54,12 @@ class Columns(Layout):
         if self.header:
             is_token[_rows.find_rows(table, [*self.header], BOM_UTF8)] = False
         self._sample = Sample(head, table, tokens=np.flatnonzero(is_token))
-        if self._options:
-            self._choose(head.source, self._sample.width)
+        if names and self.header and not dialect.verbatim:
+            self.header = self._aligned(head, self._sample)
+        if dialect.choices:
+            self._choose(head.source, self.width or needs.width + 2)
             self._sample.label = self.label
-        if self._sample.width == 1 or self._header_is_data():
+        if self.width == 1 or self._header_is_data():
             self._repeats = []
 
     @property
@@ -65,16 +67,24 @@ class Columns(Layout):
         """The number of cells in most of the file's first tokens, or 0 if it is not known."""
         return self._sample.width if self._sample else 0
 
-    @property
-    def _options(self) -> list[str]:
-        dialect = self.dialect
-        return [
-            name for name in (*dialect.column_names, dialect.sequence_id, dialect.label) if name
-        ]
-
     def _header_is_data(self) -> bool:
         sample = self._sample
         return bool(self.header and sample and sample.label_of([*self.header]) in sample.labels)
+
+    def _aligned(self, head: FileChunk, sample: Sample) -> list[bytes]:
+        """Return the header with a name over each column, where it has more or fewer cells."""
+        header, width = [*self.header], sample.width
+        line = head.text.split(b"\n", self._heading_lines)[self._heading_lines - 1]
+        if len(header) == width or not width:
+            return header
+        if not self.dialect.separator and line.count(b"\t") + 1 == width:
+            return [name.strip(b' "') for name in line.split(b"\t")]  # empty, or with spaces
+        if header[0] == b"#" and len(header) > width:  # the header is a comment
+            return header[-width:]
+        is_padded = self.dialect.separator and line.endswith(self.dialect.separator)
+        if len(header) == width - 1 and sample.is_numbered and not is_padded:
+            return [b"", *header]  # R does not name its column of row numbers
+        return header
 
     def _find_header(self, head: FileChunk, table: Table, names: list[str]) -> None:
         """The header is the first row, unless that is a title or a comment."""

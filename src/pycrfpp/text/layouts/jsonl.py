@@ -21,6 +21,7 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 PREDICTED = "predicted"
+_PREDICTED_KEY = json.dumps(PREDICTED).encode()
 _TOKEN_KEYS = ("tokens", "words", "token", "word", "text", "sentence")
 _LABEL_KEY = re.compile(r"(?i)label|tag|ner|pos")
 
@@ -43,6 +44,8 @@ class JsonLines(Layout):
                 self._label = likely[0]
             elif needs.labelled:
                 raise DataError(f"{where}: name the key of the labels with --label. {offered}")
+        gold = first.get(self._label or "")
+        self._has_numbers = isinstance(gold, list) and all(type(each) is int for each in gold[:1])
         if needs.labelled:
             self._keys += [self._label or "labels"] + [PREDICTED] * (needs.labels == "tagged")
 
@@ -118,28 +121,39 @@ class JsonLines(Layout):
 
     def write(self, chunk: FileChunk, table: Table, labels: Strings) -> bytes:
         assert table.lines is not None
-        names = [to_text(label, self.encoding) for label in labels]
-        predicted: dict[int, list[Any]] = {}
-        for number, some in zip(table.lines[table.sequences[:-1]], table.split(names), strict=True):
-            predicted.setdefault(int(number), []).extend(some)
+        cells = list(labels)
+        spelling = {cell: self._dumped(self._value_of(cell)) for cell in set(cells)}
+        predicted: dict[int, list[bytes]] = {}
+        numbers = table.lines[table.sequences[:-1]].tolist()
+        for number, some in zip(numbers, table.split([spelling[c] for c in cells]), strict=True):
+            predicted.setdefault(number, []).extend(some)
         lines = chunk.text.split(b"\n")
-        for number, value in self._objects(chunk):
-            some, gold = predicted.get(number, []), value.get(self._label or "")
-            for at, token in enumerate(
-                value[self._keys[0]] if b"-DOCSTART-" in lines[number] else ()
-            ):
-                if str(token).startswith("-DOCSTART-"):
-                    some.insert(at, gold[at] if isinstance(gold, list) and gold[at:] else "O")
-            if gold and isinstance(gold, list) and isinstance(gold[0], int):
-                some = [
-                    int(label) if re.fullmatch(r"-?\d+", str(label)) else label for label in some
-                ]
-            if PREDICTED in value:
-                lines[number] = self._dumped(value | {PREDICTED: some})
-            else:  # all else stays as it was, to the byte
-                added = b', "%s": %s}' % (PREDICTED.encode(), self._dumped(some))
-                lines[number] = lines[number][: lines[number].rindex(b"}")] + added
+        for number, line in enumerate(lines):
+            if (end := line.rfind(b"}")) >= 0:
+                some = predicted.get(number, [])
+                if _PREDICTED_KEY in line or b"-DOCSTART-" in line:
+                    lines[number] = self._rewritten(line, some)
+                else:  # all else stays as it was, to the byte
+                    lines[number] = b"%s, %s: [%s]}" % (
+                        line[:end],
+                        _PREDICTED_KEY,
+                        b", ".join(some),
+                    )
         return b"\n".join(lines)
+
+    def _rewritten(self, line: bytes, labels: list[bytes]) -> bytes:
+        """Replace an earlier prediction, and keep the lists in step across a -DOCSTART-."""
+        value = json.loads(to_text(line, self.encoding).strip())
+        some = [json.loads(to_text(label, self.encoding)) for label in labels]
+        gold = value.get(self._label)
+        for at, token in enumerate(value[self._keys[0]]):
+            if str(token).startswith("-DOCSTART-"):
+                some.insert(at, gold[at] if isinstance(gold, list) and gold[at:] else "O")
+        return self._dumped(value | {PREDICTED: some})
+
+    def _value_of(self, label: bytes) -> str | int:
+        is_number = self._has_numbers and re.fullmatch(rb"-?[1-9]\d{,17}|0", label)
+        return int(label) if is_number else to_text(label, self.encoding)
 
     def _dumped(self, value: Any) -> bytes:
         try:

@@ -25,7 +25,7 @@ _MARKUP = re.compile(rb"(?:<[/?!]?[-A-Za-z][^<>\t]*+>)++")
 _DOCUMENT_MARK = re.compile(rb"(?i)</?(?:doc|document|text)[ >]|# ?(?:newdoc|begin document)\b")
 _SENTENCE_MARK = re.compile(rb"(?i)</?(?:s|sent|sentence|p)[ >]")
 _COMMENT = re.compile(rb"(?i)#+ (?:id|sent|sent_?id|sentence|doc|doc_?id|document|text|comment)\b")
-_ONE_WORD_COMMENT = re.compile(rb"#[A-Za-z][\w.]*+=.|#[-#=*_]{3}")  # "#FORMAT=3", or a rule
+_JOINED_COMMENT = re.compile(rb"#[A-Za-z][\w.]*+=.|###|#[-=*_]{3}")  # such as #FORMAT=3
 
 
 def actions_for(
@@ -44,52 +44,71 @@ def actions_for(
         # A line of several cells cannot be a token here, and that of "# key = value" is none.
         actions[(kinds != Kind.DOCSTART) & (np.diff(table.rows) == 1)] = KEEP
         return actions
-    doubtful = np.flatnonzero(kinds >= Kind.HASH)
-    if not len(doubtful):
-        return actions
-    sample = Sample(chunk, table, label, plain) if len(plain) else head
-    # For each doubtful row: the next sure token, and whether none is before it in its sequence.
-    places, bounded = np.searchsorted(plain, doubtful), np.concatenate([[-1], plain, [0]])
-    firsts = table.sequences[np.searchsorted(table.sequences, doubtful, "right") - 1]
-    leads = (bounded[places] < firsts).tolist()
-    widths = (table.rows[bounded[places + 1] + 1] - table.rows[bounded[places + 1]]).tolist()
-    rows, lines = _rows.rows_of(table, doubtful), lines_of(chunk, table, doubtful)
-    for at, row, line, leading, width in zip(doubtful, rows, lines, leads, widths, strict=True):
-        line = line.strip() if is_spaced else row[0]
-        if line.startswith(b"<"):
-            is_alone = len(row) == 1 or (is_spaced and len(row) > 1)
-            if not (sample and sample.rows and is_alone and _MARKUP.fullmatch(line)):
-                continue
-        elif leading and row == [b"#"]:
-            if not (at and actions[at - 1] == SKIP and sample and sample.rows):
-                continue  # it is an empty comment only among others
-        elif not _is_comment(line, row, leading, width, sample, is_spaced):
-            continue
-        ends_sequence = _SENTENCE_MARK.match(line)
-        actions[at] = END_DOCUMENT if _DOCUMENT_MARK.match(line) else SKIP + bool(ends_sequence)
+    angles, hashes = np.flatnonzero(kinds == Kind.ANGLE), np.flatnonzero(kinds == Kind.HASH)
+    if len(angles) and (len(plain) or (head and head.rows)):
+        if is_spaced:
+            lines = lines_of(chunk, table, angles)
+        else:
+            lines = [b"" if any(row[1:]) else row[0] for row in _rows.rows_of(table, angles)]
+        found = {line: _markup_action(line.strip()) for line in set(lines)}
+        actions[angles] = [found[line] for line in lines]
+    if len(hashes):
+        sample = Sample(chunk, table, label, plain) if len(plain) else head
+        # For each: the next sure token, and whether none is before it in its sequence.
+        places, bounded = np.searchsorted(plain, hashes), np.concatenate([[-1], plain, [0]])
+        firsts = table.sequences[np.searchsorted(table.sequences, hashes, "right") - 1]
+        leads = (bounded[places] < firsts).tolist()
+        widths = (table.rows[bounded[places + 1] + 1] - table.rows[bounded[places + 1]]).tolist()
+        rows = _rows.rows_of(table, hashes)
+        lines = lines_of(chunk, table, hashes) if is_spaced else [row[0] for row in rows]
+        each = zip(hashes.tolist(), rows, lines, leads, widths, strict=True)
+        for at, row, line, leading, width in each:
+            if row == [b"#"]:  # an empty comment, but only among others
+                actions[at] = leading and at > 0 and actions[at - 1] == SKIP
+            elif _is_comment(line := line.strip(), row, leading, width, sample, is_spaced, word):
+                actions[at] = END_DOCUMENT if _DOCUMENT_MARK.match(line) else SKIP
     return actions
+
+
+def _markup_action(line: bytes) -> int:
+    if not _MARKUP.fullmatch(line):
+        return KEEP
+    if _DOCUMENT_MARK.match(line):
+        return END_DOCUMENT
+    return END_SEQUENCE if _SENTENCE_MARK.match(line) else SKIP
 
 
 def _is_one_column(table: Table, plain: Longs, head: Sample | None) -> bool:
     if not len(plain):
         return head.width == 1 if head and head.rows else len(table.cells) == table.tokens
-    return 2 * np.count_nonzero(table.rows[plain + 1] - table.rows[plain] == 1) > len(plain)
+    singles = int(np.count_nonzero(table.rows[plain + 1] - table.rows[plain] == 1))
+    return 2 * singles > len(plain)
 
 
 def _is_comment(
-    line: bytes, row: list[bytes], leading: bool, width: int, sample: Sample | None, is_spaced: bool
+    line: bytes,
+    row: list[bytes],
+    leading: bool,
+    width: int,
+    sample: Sample | None,
+    is_spaced: bool,
+    word: int,
 ) -> bool:
     """Judge a row that starts with "#". `width` is that of the next token."""
     if not (sample and sample.rows):
         return len(row) > 2 and bool(_COMMENT.match(line))
     if len(row) == 1:  # it may be a hashtag that lacks its label
-        return b" " in line or (leading and bool(_ONE_WORD_COMMENT.match(line)))
+        return b" " in line or (leading and bool(_JOINED_COMMENT.match(line)))
     fits = len(row) == width or len(row) in sample.widths
     parted_otherwise = is_spaced and sample.has_tabs == (b"\t" not in line)
     label, is_set_off = sample.label_of(row), line.lstrip(b"#")[:1] in (b" ", b"\t", b"")
+    if sample.is_numbered and word and leading and not row[0][1:].isdigit():
+        return True  # a token's row starts with its number
     if sample.could_be_label(label):
         return parted_otherwise and not fits and b"\t" not in line
     if parted_otherwise and (not fits or (leading and is_set_off) or sample.is_foreign(label)):
+        return True
+    if leading and _JOINED_COMMENT.match(line) and (parted_otherwise or not fits):
         return True
     if not fits:
         return (leading and is_set_off) or len(row) > 2 or sample.is_foreign(label, 0)

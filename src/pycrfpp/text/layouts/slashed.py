@@ -53,7 +53,7 @@ class Slashed(Layout):
     def _has_tags(self, text: Bytes, items: Ints) -> bool:
         """Text to tag may be words alone, of which only a few hold a slash."""
         slashes = _rows.find_last(text, items, ord("/"))
-        return 2 * np.count_nonzero(slashes > items[:, 0]) > len(items)
+        return 2 * int(np.count_nonzero(slashes > items[:, 0])) > len(items)
 
     def write(self, chunk: FileChunk, table: Table, labels: Strings) -> Bytes:
         ends = table.cells[table.rows[1:] - 1, 1]

@@ -64,7 +64,7 @@ class TaggedColumns(Columns):
         for row, stop, line in zip(rows, stops, lines_of(chunk, table, rows), strict=True):
             if heading := _HEADING.match(line):
                 if row + 1 == stop:
-                    raise DataError(f"{table.where(row)}: expected a heading and then tokens")
+                    raise DataError(f"{table.where(int(row))}: expected a heading and then tokens")
                 dropped[row : stop if (heading[1] or b"").strip(b"0") else row + 1] = True
         return table.without(dropped)
 

@@ -21,6 +21,8 @@ LAYERS = [
     "features",
     "text",
     "_scorer lattice",
+    "_packed_path",
+    "_parts",
     "_decoder",
     "_lattice _agenda",
     "kernels",

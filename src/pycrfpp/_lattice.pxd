@@ -15,7 +15,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._agenda cimport Hypothesis
-from pycrfpp.kernels cimport RowKernels
+from pycrfpp.kernels cimport RowKernels, SparsePath
 
 
 cdef struct Chain:
@@ -53,6 +53,10 @@ cdef class Lattice:
     cdef void* transposed_potential  # [L, W] for a shared path
     cdef double path_peak  # the largest shared path score
     cdef bint potentials_ready
+    # The shared path again, if it is mostly zeros; else NULL. Set it after `set_shared_path`. It
+    # replaces `path_potential`, so pair_marginals, calcExpectation and sample are then not for
+    # scaled chains. _packed_path.pyx has their expectations.
+    cdef const SparsePath* sparse
     cdef void* floors  # [W]
     cdef void* scratch  # [W]
     cdef int64_t* positions  # [N] where each chain that is still running stands

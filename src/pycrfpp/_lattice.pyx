@@ -5,7 +5,7 @@ and McCallum (2012), section 4.1, and the scaling is that of their section 4.3.
 """
 
 cimport cython
-from libc.math cimport INFINITY, isfinite, log
+from libc.math cimport INFINITY, exp, isfinite, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -30,12 +30,13 @@ cdef enum:
 
 @cython.final
 cdef class Lattice:
-    """One thread's workspace for chains over this many labels."""
+    """One thread's workspace for chains over this many labels. A row has room for `columns`."""
 
-    def __cinit__(self, int64_t labels, bint float64=False):
+    def __cinit__(self, int64_t labels, bint float64=False, int64_t columns=0):
         self.variant = variant_for(labels, float64)
         self.kernels = row_kernels(self.variant)[0]
-        cdef int64_t j, lanes = self.kernels.lanes, width = (labels + lanes - 1) // lanes * lanes
+        cdef int64_t j, lanes = self.kernels.lanes
+        cdef int64_t width = (max(labels, columns) + lanes - 1) // lanes * lanes
         cdef int64_t row = width * self.kernels.item_size
         self.labels, self.width, self.arrays = labels, width, {}
         self.blank = allocate(self.arrays, "blank", row)
@@ -93,6 +94,7 @@ cdef class Lattice:
         if path:
             copy_padded(self, self.shared_path, path, self.labels)
         self.potentials_ready = self.ranges_ready = False
+        self.sparse = NULL
 
     cdef Chain* add_chain(self, int64_t length) noexcept nogil:
         """Append a chain of one position or more, whose scores the caller writes in place."""
@@ -190,8 +192,7 @@ cdef class Lattice:
                                          self.positions, running, width)
             running = advance(self, running, 1)
             if not self.path_step:
-                self.kernels.product(self.alpha, previous, self.path_potential, self.positions,
-                                     running, labels, width, width, 1, False)
+                step_shared(self, self.alpha, previous, running, False)
             for k in range(running if self.path_step else 0):
                 t = self.positions[k]
                 self.kernels.product(self.alpha, previous, self.table(self.path_potential, t), &t,
@@ -230,9 +231,7 @@ cdef class Lattice:
                 step % CORRECTION_STEPS == 0, self.positions, running, width)
             running = advance(self, running, -1)
             if not self.path_step:
-                self.kernels.product(self.beta, self.row(self.potential, 1),
-                                     self.transposed_potential, self.positions, running, labels,
-                                     width, width, 1, False)
+                step_shared(self, self.beta, self.row(self.potential, 1), running, True)
             for k in range(running if self.path_step else 0):
                 t = self.positions[k]
                 self.kernels.fill(self.row(self.beta, t), 0, width)
@@ -259,14 +258,16 @@ cdef class Lattice:
                                  const int32_t* labels) noexcept nogil:
         """out[k] = P(labels[k] and labels[k + 1] at their positions in the chain)."""
         cdef int64_t k, t, i, j, width = self.width
+        cdef double step
         for k in range(chain.stop - chain.start - 1):
             t, i, j = chain.start + k + 1, labels[k], labels[k + 1]
             if chain.in_log_space:
                 log_pair_marginals(self, self.scratch, t, i)
                 out[k] = self.get(self.scratch, j)
             else:
-                out[k] = (self.get(self.alpha, (t - 1) * width + i)
-                          * self.get(self.table(self.path_potential, t), i * width + j)
+                step = (exp(self.get(self.path, i * width + j)) if self.sparse
+                        else self.get(self.table(self.path_potential, t), i * width + j))
+                out[k] = (self.get(self.alpha, (t - 1) * width + i) * step
                           * self.get(self.potential, t * width + j))
 
     cdef void calcExpectation(self, void* out, int64_t first, int64_t last,
@@ -436,7 +437,7 @@ cdef inline void log_pair_marginals(Lattice lattice, void* out, int64_t t,
 
 cdef double exponentiate_scores(Lattice lattice, const Chain* chain) noexcept nogil:
     """Set a chain's potentials, each row or table scaled to a peak of 1. Return the log scale."""
-    cdef int64_t i, j, labels = lattice.labels, width = lattice.width
+    cdef int64_t labels = lattice.labels, width = lattice.width
     cdef int64_t steps = chain.stop - chain.start - 1
     cdef double peaks = lattice.kernels.exponentiate_rows(
         lattice.row(lattice.potential, chain.start), lattice.row(lattice.node, chain.start),
@@ -445,15 +446,29 @@ cdef double exponentiate_scores(Lattice lattice, const Chain* chain) noexcept no
         return peaks + lattice.kernels.exponentiate_rows(
             lattice.table(lattice.path_potential, chain.start + 1),
             lattice.table(lattice.path, chain.start + 1), steps, lattice.path_step)
+    if lattice.sparse:
+        return peaks
     if not lattice.potentials_ready:
         lattice.path_peak = lattice.kernels.exponentiate_rows(
             lattice.path_potential, lattice.shared_path, 1, labels * width)
-        for i in range(labels):
-            for j in range(labels):
-                lattice.put(lattice.transposed_potential, j * width + i,
-                            lattice.get(lattice.path_potential, i * width + j))
+        lattice.kernels.transpose(lattice.transposed_potential, lattice.path_potential, labels,
+                                  width)
         lattice.potentials_ready = True
     return peaks + steps * lattice.path_peak
+
+
+cdef inline void step_shared(Lattice lattice, void* out, const void* rows, int64_t running,
+                             bint transposed) noexcept nogil:
+    """out[t] = rows[t] @ exp(shared path), or its transpose, for each running chain's position."""
+    cdef int64_t labels = lattice.labels, width = lattice.width
+    if lattice.sparse:
+        lattice.kernels.sparse_product(
+            out, rows, &lattice.sparse.tables[transposed], lattice.positions, running, labels,
+            width, lattice.sparse.workspace)
+    else:
+        lattice.kernels.product(
+            out, rows, lattice.transposed_potential if transposed else lattice.path_potential,
+            lattice.positions, running, labels, width, width, 1, False)
 
 
 cdef inline int64_t advance(Lattice lattice, int64_t running, int64_t direction) noexcept nogil:

@@ -8,6 +8,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
 from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp._packed_path cimport PackedPath
+from pycrfpp._parts cimport PartScorer
 from pycrfpp.kernels cimport Firings, Matrix, WeightKernels
 from pycrfpp.support.memory cimport address, floats_of, int64s_of
 
@@ -25,6 +27,7 @@ cdef struct CorpusView:  # a `Corpus`, which documents each field; None is NULL
     const int32_t* labels
     const float* label_sets
     const float* sequence_weights
+    const float* costs
 
 # A residual with the features that it belongs to:
 # for k < count, matrix[rows[k] + shift] += values[k] * row.
@@ -44,11 +47,19 @@ cdef class Scorer:
     cdef CorpusView corpus
     cdef dict arrays
     cdef float* vector_weights  # [D, W] those of the D dense features
+    cdef PartScorer label_parts  # None unless the labels have parts
+    cdef PackedPath packed  # None unless the weights of label pairs are packed
+    cdef int64_t pair_rows  # R, the rows of a table of the shared label pairs: L unless packed
 
     cdef int use_corpus(self, corpus) except -1
     cdef void load_shared_path(self) noexcept nogil
     cdef void load_vector_weights(self) noexcept nogil
     cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil
+    cdef void add_parts(self, float* residuals, int64_t count) noexcept nogil
+    cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
+                           const float* weights) noexcept nogil
+    cdef void subtract_pairs(self, float* out, const int32_t* labels, int64_t length,
+                             float weight) noexcept nogil
     cdef int64_t list_shared(self, Residual* out, float* pairs, float* vectors) noexcept nogil
     cdef void scatter(self, const Matrix* target, const Residual* residuals, int64_t count,
                       bint squared, int64_t part, int64_t parts) noexcept nogil

@@ -1,7 +1,9 @@
 # The scorer's methods are for Cython, and _scorer.pxd declares them.
 
-from typing import Self, final
+from typing import Any, Self, final
+
+from pycrfpp.support.arrays import Floats
 
 @final
 class Scorer:
-    def __new__(cls, labels: int) -> Self: ...
+    def __new__(cls, columns: int, members: Floats | None = None, pairs: Any = None) -> Self: ...

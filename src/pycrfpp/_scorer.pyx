@@ -4,6 +4,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp._packed_path cimport PackedPath
+from pycrfpp._parts cimport PartScorer
 from pycrfpp.kernels cimport Firings, Matrix, Update, weight_kernels
 from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64s_of
 
@@ -13,11 +15,20 @@ cdef enum:
 
 @cython.final
 cdef class Scorer:
-    """One thread's lattice, with the weights and the corpus that give its scores."""
+    """One thread's lattice, with the weights and the corpus that give its scores.
 
-    def __cinit__(self, int64_t labels):
-        self.lattice, self.arrays = Lattice(labels), {}
+    `columns` are those of the weights. `members` and `pairs` are as in `PackedWeights`.
+    """
+
+    def __cinit__(self, int64_t columns, members=None, pairs=None):
+        cdef int64_t labels = columns if members is None else members.shape[1]
+        self.lattice, self.arrays = Lattice(labels, False, columns), {}
         self.kernels = weight_kernels(self.lattice.variant)[0]
+        if members is not None:
+            self.label_parts = PartScorer(self.lattice, members)
+        if pairs is not None:
+            self.packed = PackedPath(self.lattice, pairs, self.label_parts)
+        self.pair_rows = labels if pairs is None else pairs.rows
 
     cdef int use_corpus(self, corpus) except -1:
         self.corpus = CorpusView(
@@ -26,7 +37,7 @@ cdef class Scorer:
             floats_of(corpus.vectors), int32s_of(corpus.vector_rows),
             0 if corpus.vectors is None else len(corpus.vector_rows),
             floats_of(corpus.bonus), int32s_of(corpus.labels), floats_of(corpus.label_sets),
-            floats_of(corpus.sequence_weights),
+            floats_of(corpus.sequence_weights), floats_of(corpus.costs),
         )
         if self.corpus.dimensions:
             self.vector_weights = allocate_floats(self.arrays, "vector_weights",
@@ -37,9 +48,15 @@ cdef class Scorer:
 
     cdef void load_shared_path(self) noexcept nogil:
         """Sum the tables of the edge features that fire everywhere."""
-        self.kernels.sum_tables(
-            <float*>self.lattice.shared_path, <float*>self.lattice.blank, 0, &self.weights,
-            self.corpus.shared_edges, self.corpus.shared_edge_count, self.lattice.width)
+        if self.packed is not None:
+            self.packed.load(self.weights.values)
+            return
+        cdef float* path = <float*>self.lattice.shared_path
+        self.kernels.sum_tables(path, empty_row(self), 0, &self.weights, self.corpus.shared_edges,
+                                self.corpus.shared_edge_count, self.lattice.labels,
+                                self.lattice.width)
+        if self.label_parts is not None:
+            self.label_parts.add_to_labels(path, self.lattice.labels)
         self.lattice.set_shared_path(NULL)
 
     cdef void load_vector_weights(self) noexcept nogil:
@@ -64,32 +81,64 @@ cdef class Scorer:
         """
         cdef Chain* chain = self.lattice.add_chain(last - first)
         cdef int64_t t, width = self.lattice.width, dimensions = self.corpus.dimensions
+        cdef int64_t labels = self.lattice.labels
         cdef const Firings* edges = &self.corpus.edges
         cdef float* node = <float*>self.lattice.node + chain.start * width
-        self.kernels.sum_features(node, <float*>self.lattice.blank, &self.weights,
-                                  &self.corpus.states, first, last, width)
+        self.kernels.sum_features(node, empty_row(self), &self.weights, &self.corpus.states, first,
+                                  last, width)
         if dimensions:
             self.lattice.kernels.product(
                 node, self.corpus.vectors + first * dimensions, self.vector_weights, NULL,
                 last - first, dimensions, width, dimensions, 1, True)
+        if self.label_parts is not None:
+            self.label_parts.add_to_labels(node, last - first)
+        for t in range(first, last if self.corpus.costs else first):
+            if self.corpus.labels[t] >= 0:
+                self.lattice.kernels.add_rows(
+                    node + (t - first) * width, 0,
+                    self.corpus.costs + self.corpus.labels[t] * labels, 0, 1, 1, labels)
         for t in range(first + 1, last if edges.offsets else 0):
             self.kernels.sum_tables(
                 <float*>self.lattice.table(self.lattice.path, chain.start + t - first),
                 <float*>self.lattice.shared_path, width, &self.weights,
-                edges.rows + edges.offsets[t], edges.offsets[t + 1] - edges.offsets[t], width)
+                edges.rows + edges.offsets[t], edges.offsets[t + 1] - edges.offsets[t], labels,
+                width)
         return chain
+
+    cdef void add_parts(self, float* residuals, int64_t count) noexcept nogil:
+        """Complete some tokens' residuals: if the labels have parts, fill in those columns."""
+        if self.label_parts is not None:
+            self.label_parts.sum_over_labels(residuals, count)
+
+    cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
+                           const float* weights) noexcept nogil:
+        """out[R, W] = the lattice's calcExpectation, laid out as the shared edge weights are."""
+        if self.packed is not None:
+            self.packed.expect(out, first, last, weights)
+        else:
+            self.lattice.calcExpectation(out, first, last, weights)
+
+    cdef void subtract_pairs(self, float* out, const int32_t* labels, int64_t length,
+                             float weight) noexcept nogil:
+        """Subtract from out[R, W] the label pairs of one labelling, each `weight` times."""
+        cdef int64_t t, width = self.lattice.width
+        for t in range(1, length):
+            if self.packed is not None:
+                self.packed.add_pair(out, labels[t - 1], labels[t], -weight)
+            else:
+                out[labels[t - 1] * width + labels[t]] -= weight
 
     cdef int64_t list_shared(self, Residual* out, float* pairs, float* vectors) noexcept nogil:
         """List at most L + D residuals for the features of every token, and return how many.
 
-        pairs[L, W] is the sum for the shared edge features, and vectors[D, W] for the dense ones.
+        pairs[R, W] is the sum for the shared edge features, and vectors[D, W] for the dense ones.
         """
         cdef int64_t k, count = 0, width = self.lattice.width
         for k in range(self.corpus.dimensions):
             if self.corpus.vector_rows[k] >= 0:
                 out[count] = Residual(vectors + k * width, self.corpus.vector_rows + k, NULL, 1, 0)
                 count += 1
-        for k in range(self.lattice.labels if self.corpus.shared_edge_count else 0):
+        for k in range(self.pair_rows if self.corpus.shared_edge_count else 0):
             out[count] = Residual(pairs + k * width, self.corpus.shared_edges, NULL,
                                   <int32_t>self.corpus.shared_edge_count, <int32_t>k)
             count += 1
@@ -119,6 +168,13 @@ cdef class Scorer:
                     self.kernels.apply_updates(target, updates, listed, 1, NULL)
                     listed = 0
         self.kernels.apply_updates(target, updates, listed, 1, NULL)
+
+
+cdef inline const float* empty_row(Scorer scorer) noexcept nogil:
+    """Return the row that sums of weights start from. Parts' scores go where the padding is."""
+    if scorer.label_parts is None:
+        return <float*>scorer.lattice.blank
+    return scorer.label_parts.zeros
 
 
 cdef Firings firings_of(firings) except *:

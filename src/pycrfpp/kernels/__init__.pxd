@@ -11,6 +11,20 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
 
+# The entries of a table of scores that are not zero, for a product `row @ exp(scores)`. Its columns
+# are summed in *bundles* of four. A bundle's entries are interleaved, and padded with zeros.
+cdef struct SparseTable:
+    const int32_t* starts  # [bundles + 1] each bundle's first entry
+    const int32_t* targets  # [bundles, 4] the columns
+    const int32_t* sources  # [entries] the rows
+    void* corrections  # [entries] exp(score) - 1
+    const void* scores  # all of them, for a sum in which the corrections would cancel
+    int64_t source_step, target_step  # in `scores`
+
+cdef struct SparsePath:
+    SparseTable tables[2]  # the shared path scores, and their transpose
+    void* workspace  # [sparse_workspace(W, lanes)]
+
 # For the lattice, in float32 or float64. rows.pxi defines and documents them.
 cdef struct RowKernels:
     int64_t lanes  # numbers in a vector
@@ -42,6 +56,13 @@ cdef struct RowKernels:
     void (*normalise_beta)(void* beta, void* potential, void* marginal, const void* alpha,
                            const double* scales, bint correct, const int64_t* at, int64_t count,
                            int64_t width) noexcept nogil
+    void (*transpose)(void* out, const void* table, int64_t labels, int64_t width) noexcept nogil
+    void (*sparse_product)(void* out, const void* left, const SparseTable* table,
+                           const int64_t* at, int64_t count, int64_t labels, int64_t width,
+                           void* workspace) noexcept nogil
+    void (*sum_pairs)(void* out, const void* left, const void* right, int64_t count, int64_t width,
+                      const int32_t* firsts, const int32_t* seconds, int64_t pairs,
+                      const void* zeros, void* workspace) noexcept nogil
 
 
 cdef struct Matrix:  # a `Weights`: rows of L floats, without padding
@@ -76,7 +97,7 @@ cdef struct WeightKernels:
                          const Firings* firings, int64_t first, int64_t last,
                          int64_t width) noexcept nogil
     void (*sum_tables)(float* out, const float* initial, int64_t initial_step,
-                       const Matrix* weights, const int32_t* rows, int64_t count,
+                       const Matrix* weights, const int32_t* rows, int64_t count, int64_t labels,
                        int64_t width) noexcept nogil
     void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count, float factor,
                           const float* steps) noexcept nogil
@@ -93,6 +114,11 @@ cdef struct WeightKernels:
     void (*shrink_rows)(const Proximal* state, const Update* updates, int64_t count) noexcept nogil
     double (*move_centres)(const Proximal* state, float rate, float growth, int64_t first,
                            int64_t last) noexcept nogil
+
+
+cdef inline int64_t sparse_workspace(int64_t width, int64_t lanes) noexcept nogil:
+    """Return the numbers that the sparse kernels need: four vectors a label, on two sides."""
+    return 2 * 4 * lanes * width
 
 
 cdef inline const RowKernels* row_kernels(variant) except NULL:

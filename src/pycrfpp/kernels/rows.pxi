@@ -7,7 +7,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t
 
-from pycrfpp.kernels cimport RowKernels
+from pycrfpp.kernels cimport RowKernels, SparseTable
 
 cdef extern from "products.h" nogil:
     enum: LANES
@@ -36,6 +36,17 @@ cdef extern from "products.h" nogil:
                   int64_t width) noexcept
     void sum_rows(real* out, const real* initial, const real* matrix, int64_t labels,
                   const int32_t* rows, const real* values, int64_t count)
+
+cdef extern from "sparse.h" nogil:
+    void transpose(void* out, const void* table, int64_t labels, int64_t width) noexcept
+    void multiply_sparse(void* out, const void* left, const int64_t* at, int64_t count,
+                         int64_t labels, int64_t width, const int32_t* starts,
+                         const int32_t* targets, const int32_t* sources, const real* corrections,
+                         const real* scores, int64_t source_step, int64_t target_step,
+                         real* workspace)
+    void sum_pairs(void* out, const void* left, const void* right, int64_t count, int64_t width,
+                   const int32_t* firsts, const int32_t* seconds, int64_t pairs, const void* zeros,
+                   void* workspace) noexcept
 
 
 cdef inline real* item(const void* array, int64_t index) noexcept nogil:
@@ -220,11 +231,21 @@ cdef void normalise_beta(void* beta, void* potential, void* marginal, const void
             v_store(item(potential, j), v_mul(load(potential, j), v_mul(term, factor)))
 
 
+cdef void sparse_product(void* out, const void* left, const SparseTable* table, const int64_t* at,
+                         int64_t count, int64_t labels, int64_t width,
+                         void* workspace) noexcept nogil:
+    """out[t] = left[t] @ exp(the table's scores), for t in at[:count]."""
+    multiply_sparse(out, left, at, count, labels, width, table.starts, table.targets, table.sources,
+                    item(table.corrections, 0), item(table.scores, 0), table.source_step,
+                    table.target_step, item(workspace, 0))
+
+
 cdef RowKernels ROW_KERNELS = RowKernels(
     lanes=LANES, item_size=sizeof(real), fill=fill, scale=scale, add=add, multiply=multiply,
     largest=largest, exponentiate=exponentiate, exponentiate_rows=exponentiate_rows,
     add_rows=add_rows, product=product, dot_rows=dot_rows, outer_product=outer_product,
     log_product=log_product, max_plus=max_plus, normalise_alpha=normalise_alpha,
-    normalise_beta=normalise_beta,
+    normalise_beta=normalise_beta, transpose=transpose, sparse_product=sparse_product,
+    sum_pairs=sum_pairs,
 )
 row_kernels = PyCapsule_New(&ROW_KERNELS, "RowKernels", NULL)

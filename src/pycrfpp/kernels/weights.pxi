@@ -98,20 +98,21 @@ cdef void sum_features(float* out, const float* initial, const Matrix* weights,
 
 
 cdef void sum_tables(float* out, const float* initial, int64_t initial_step, const Matrix* weights,
-                     const int32_t* rows, int64_t count, int64_t width) noexcept nogil:
+                     const int32_t* rows, int64_t count, int64_t labels,
+                     int64_t width) noexcept nogil:
     """out[i] = initial[i * initial_step:] + sum over k of weights[rows[k] + i], for each label i.
 
     That adds up the L x L tables of some edge features.
     """
     cdef Matrix matrix = weights[0]
-    cdef int64_t i, labels = matrix.labels
+    cdef int64_t i
     for i in range(labels):
         if matrix.offsets:
             gather_sparse(out + i * width, initial + i * initial_step, &matrix, rows, NULL, count,
                           i, width)
         else:
-            gather_dense(out + i * width, initial + i * initial_step, matrix.values + i * labels,
-                         labels, rows, NULL, count, width)
+            gather_dense(out + i * width, initial + i * initial_step,
+                         matrix.values + i * matrix.labels, matrix.labels, rows, NULL, count, width)
 
 
 cdef void apply_updates(const Matrix* target, const Update* updates, int64_t count, float factor,

@@ -152,7 +152,7 @@ cdef class Part:
 
     cdef void commit(self, float share) noexcept nogil:
         """Move the stored residuals, and the common rows that this part owns."""
-        cdef int64_t n, p, labels = self.unshrunk.labels
+        cdef int64_t n, p, labels = self.proposal.lattice.labels
         cdef const Move* move
         for n in range(self.proposal.count):
             move = self.proposal.moves + n

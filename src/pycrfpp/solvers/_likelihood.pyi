@@ -2,10 +2,11 @@ from typing import Self, final
 
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers.packing import PackedWeights
 
 @final
 class Likelihood:
-    def __new__(cls, corpus: Corpus, labels: int) -> Self: ...
+    def __new__(cls, corpus: Corpus, layout: PackedWeights) -> Self: ...
     def evaluate(
         self,
         weights: Weights,

@@ -48,12 +48,13 @@ cdef class Likelihood:
     cdef float* pair_totals  # [L, W] for the edge features that fire everywhere
     cdef float* vector_totals  # [D, W] for the dense features
 
-    def __cinit__(self, corpus, int64_t labels):
-        self.owner, self.arrays, self.scorer = corpus, {}, Scorer(labels)
+    def __cinit__(self, corpus, layout):
+        self.owner, self.arrays = corpus, {}
+        self.scorer = Scorer(layout.labels, layout.members, layout.pairs)
         self.scorer.use_corpus(corpus)
         self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
         self.kernels = &self.lattice.kernels
-        cdef int64_t width = self.lattice.width
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         self.pairs = allocate_floats(self.arrays, "pairs", labels * width)
         self.pair_totals = allocate_floats(self.arrays, "pair_totals", labels * width)
         self.vector_totals = allocate_floats(self.arrays, "vectors", self.corpus.dimensions * width)
@@ -89,7 +90,7 @@ cdef class Likelihood:
         with nogil:
             self.scorer.load_shared_path()
             self.scorer.load_vector_weights()
-            self.kernels.fill(self.pair_totals, 0, lattice.labels * lattice.width)
+            self.kernels.fill(self.pair_totals, 0, self.scorer.pair_rows * lattice.width)
             self.kernels.fill(self.vector_totals, 0, self.corpus.dimensions * lattice.width)
             while first < last:
                 lattice.clear()
@@ -149,6 +150,7 @@ cdef class Likelihood:
                 self.chain_weights[c] *= -1
             self.expect(nodes, NULL)
         if self.with_gradient:
+            self.scorer.add_parts(nodes, self.lattice.size)
             for t in range(self.lattice.size):
                 self.residuals[self.count + t] = residual_at(&self.corpus.states, self.origin + t,
                                                              0, nodes + t * width)
@@ -174,7 +176,8 @@ cdef class Likelihood:
 
         The residuals of single labels are added to `nodes`.
         """
-        cdef int64_t c, t, labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t c, t, width = self.lattice.width
+        cdef bint shared = not self.lattice.path_step and self.corpus.shared_edge_count
         cdef const Chain* chain
         cdef float* marginal = <float*>self.lattice.marginal
         self.lattice.calcAlpha()
@@ -183,16 +186,17 @@ cdef class Likelihood:
         if not self.with_gradient:
             return
         self.lattice.calcBeta()
-        if not self.lattice.path_step and self.corpus.shared_edge_count:
-            self.lattice.calcExpectation(self.pairs, 0, self.lattice.count, self.chain_weights)
-            self.kernels.add(self.pair_totals, self.pair_totals, self.pairs, 0, labels * width)
+        if shared:
+            self.scorer.expect_pairs(self.pairs, 0, self.lattice.count, self.chain_weights)
+            self.kernels.add(self.pair_totals, self.pair_totals, self.pairs, 0,
+                             self.scorer.pair_rows * width)
         for c in range(self.lattice.count):
             chain = self.lattice.chains + c
-            for t in range(chain.start + 1, chain.stop):
-                if self.lattice.path_step:
-                    self.add_edges(chain, t, gold, self.chain_weights[c])
-                elif gold:
-                    self.pair_totals[gold[t - 1] * width + gold[t]] -= self.chain_weights[c]
+            for t in range(chain.start + 1, chain.stop if self.lattice.path_step else 0):
+                self.add_edges(chain, t, gold, self.chain_weights[c])
+            if shared and gold:
+                self.scorer.subtract_pairs(self.pair_totals, gold + chain.start,
+                                           chain.stop - chain.start, self.chain_weights[c])
             for t in range(chain.start, chain.stop):
                 self.to_residual(marginal + t * width, gold[t] if gold else -1)
             self.kernels.add_rows(nodes + chain.start * width, width,

@@ -33,7 +33,8 @@ cdef class Proposal:
     """The moves of one part of a batch."""
 
     def __cinit__(self, state):
-        self.arrays, self.scorer = {}, Scorer(state.weights.labels)
+        self.arrays = {}
+        self.scorer = Scorer(state.weights.labels, state.weights.members, state.weights.pairs)
         self.scorer.use_corpus(state.corpus)
         self.scorer.weights = matrix_of(state.weights)
         self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
@@ -65,7 +66,7 @@ cdef class Proposal:
         cdef dict arrays = self.arrays
         cdef bint paths_vary = self.corpus.edges.offsets != NULL
         cdef int64_t width = self.lattice.width
-        cdef int64_t rows = size + self.lattice.labels * (size if paths_vary else blocks)
+        cdef int64_t rows = size + self.scorer.pair_rows * (size if paths_vary else blocks)
         self.lattice.reserve(size, paths_vary)
         self.moves = <Move*>allocate(arrays, "moves", (rows + 1) * sizeof(Move))
         self.changes = allocate_floats(arrays, "changes", rows * width)
@@ -96,7 +97,7 @@ cdef class Proposal:
         self.count = self.moving_count = 0
         self.slope = self.curvature = 0
         self.free_row = self.changes + self.lattice.size * width
-        self.kernels.fill(self.pairs, 0, self.lattice.labels * width)
+        self.kernels.fill(self.pairs, 0, self.scorer.pair_rows * width)
         for k in range(count):
             self.prefetch_residuals(blocks[min(k + 1, count - 1)])
             self.propose_block(blocks[k], self.block_chains[k], self.block_chains[k + 1])
@@ -166,7 +167,7 @@ cdef class Proposal:
         One length serves the whole block, since lengths that differ along a chain can diverge.
         """
         cdef int64_t n, k, nodes, before = self.count
-        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t pair_rows = self.scorer.pair_rows, width = self.lattice.width
         cdef float length, rare = 0, common = 0, slope = self.compare_nodes(block, first, last)
         cdef const float* pairs = self.block_pairs
         if self.cuts[block] >= 0:
@@ -188,7 +189,7 @@ cdef class Proposal:
         for n in range(before, self.count):
             self.add_curvature(&self.moves[n].change, n < nodes, &rare, &common)
         common += <float>self.kernels.multiply(self.total, self.total, self.total, width)
-        for k in range(labels if self.corpus.shared_edge_count else 0):
+        for k in range(pair_rows if self.corpus.shared_edge_count else 0):
             common += self.steps[self.corpus.shared_edges[0] + k] * <float>self.kernels.multiply(
                 self.total, pairs + k * width, pairs + k * width, width)
         length = slope / (slope + rare + common)
@@ -197,7 +198,7 @@ cdef class Proposal:
         for n in range(before, self.count):
             self.moves[n].length = length
         if self.corpus.shared_edge_count:
-            self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, labels * width)
+            self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, pair_rows * width)
         for n in range(before, nodes if self.corpus.dimensions else 0):
             self.add_moving_vector(self.moves + n)
 
@@ -218,6 +219,7 @@ cdef class Proposal:
                 <float*>self.lattice.marginal + start * width, self.corpus.labels + token + start,
                 self.residuals + (token + start) * labels, self.chain_weights[c],
                 chain.stop - start, labels, width)
+            self.scorer.add_parts(self.changes + start * width, chain.stop - start)
             for t in range(start, chain.stop):  # with no branch, which would often be mispredicted
                 gain = self.gains[t] / self.runs[t]
                 gap += gain
@@ -232,20 +234,21 @@ cdef class Proposal:
 
     cdef void compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
         """List the move of a block's one table of label pairs."""
-        cdef int64_t c, t, labels = self.lattice.labels, width = self.lattice.width
-        cdef float* stored = self.pair_residuals + block * labels * labels
+        cdef int64_t c, rows = self.scorer.pair_rows
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef float* stored = self.pair_residuals + block * rows * labels
         cdef float* out = self.free_row
-        cdef const int32_t* gold
-        prefetch_span(stored, labels * labels * sizeof(float))
-        self.lattice.calcExpectation(out, first, last, self.chain_weights)
+        cdef const Chain* chain
+        prefetch_span(stored, rows * labels * sizeof(float))
+        self.scorer.expect_pairs(out, first, last, self.chain_weights)
         for c in range(first, last):
-            gold = self.corpus.labels + self.chain_tokens[c]
-            for t in range(1, self.lattice.chains[c].stop - self.lattice.chains[c].start):
-                out[gold[t - 1] * width + gold[t]] -= self.chain_weights[c]
-        self.kernels.add_rows(out, width, stored, labels, -1, labels, labels)
-        self.moves[self.count] = Move(Residual(out, NULL, NULL, 0, 0), stored, <int32_t>labels, 0)
+            chain = self.lattice.chains + c
+            self.scorer.subtract_pairs(out, self.corpus.labels + self.chain_tokens[c],
+                                       chain.stop - chain.start, self.chain_weights[c])
+        self.kernels.add_rows(out, width, stored, labels, -1, rows, labels)
+        self.moves[self.count] = Move(Residual(out, NULL, NULL, 0, 0), stored, <int32_t>rows, 0)
         self.count += 1
-        self.free_row += labels * width
+        self.free_row += rows * width
 
     cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil:
         """With B macros each token has a table of label pairs. List the rows that matter.

@@ -1,7 +1,7 @@
 """Cut a corpus into the blocks that the stochastic solver visits.
 
-Short sequences are joined, so that a block's L x L table of label pairs is no larger than its
-tokens' rows. Long ones are cut, so that even one sequence gives many steps in a pass.
+Short sequences are joined, so that a block's table of label pairs costs no more than its tokens'
+rows. Long ones are cut, so that even one sequence gives many steps in a pass.
 """
 
 from dataclasses import dataclass
@@ -21,8 +21,9 @@ class Blocks:
     cuts: Longs  # [blocks + 1] the number of the cut at that token, or -1 at a sequence's start
 
     @classmethod
-    def of(cls, offsets: Longs, labels: int) -> Self:
-        size, lengths = max(SHORTEST, labels), np.diff(offsets)
+    def of(cls, offsets: Longs, tokens: int) -> Self:
+        """Return blocks of about this many tokens."""
+        size, lengths = max(SHORTEST, tokens), np.diff(offsets)
         counts = np.where(lengths > 4 * size, lengths // (2 * size), 1)
         sequences = np.repeat(np.arange(len(lengths)), counts)
         pieces = spans(np.zeros_like(counts), counts)

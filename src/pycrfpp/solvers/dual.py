@@ -56,7 +56,7 @@ def stored_floats(corpus: Corpus, labels: int) -> int:
 
 def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     """Set the residuals and centres for which these are the weights."""
-    layout, values = problem.layout, state.weights.values
+    layout, values = state.weights, state.weights.values
     values[:] = start
     # A pass with tiny steps into a spare array stores the residuals, and leaves G there.
     probe, tiny = copy.copy(state), np.float32(2**-50)

@@ -4,6 +4,7 @@ import numpy as np
 
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.solvers.blocks import Blocks
+from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import Problem
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.storage import Storage
@@ -16,15 +17,16 @@ class DualState:
     """The arrays that the kernels work on."""
 
     def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
-        layout, labels = problem.layout, problem.layout.labels
+        layout = PackedWeights.of_layout(problem.layout, corpus)
+        labels = layout.label_count
         self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
         self.centres = np.zeros(len(layout.values), np.float32)
         self.weights = layout.with_values(np.zeros_like(self.centres))
         self.unshrunk = layout.with_values(np.zeros_like(self.centres)) if self.l1 else self.weights
-        self.blocks = blocks = Blocks.of(corpus.sequences, labels)
+        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
         tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
-        self.pair_residuals = storage.zeros((tables, labels**2), np.float32)
+        self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
         self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)
         self.new_messages = np.zeros_like(self.messages)
         self.gaps = np.zeros(len(blocks), np.float32)

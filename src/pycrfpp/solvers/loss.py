@@ -6,6 +6,7 @@ from functools import partial
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._likelihood import Likelihood
+from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import Evaluation, token_cost
 from pycrfpp.support.arrays import Floats, split_evenly
 from pycrfpp.support.threads import Workers
@@ -23,16 +24,18 @@ class LocalLoss:
     """
 
     def __init__(self, corpus: Corpus, layout: Weights, workers: Workers) -> None:
+        self._layout = layout = PackedWeights.of_layout(layout, corpus)
         labels, self._workers = layout.labels, workers
         work = token_cost(corpus, labels) * corpus.tokens
         residuals = corpus.tokens * max(labels, 8) * (1 + labels * bool(corpus.edges))
         count = max(work / _LARGEST_SLICE, residuals / _SLICE_RESIDUALS)
         count = 8 * math.ceil(count / 8)  # whole rounds on two, four or eight threads
-        # Each slice also has to prepare the L x L path scores.
-        count = int(max(1, min(count, work / _SMALLEST_SLICE, corpus.tokens / (4 * labels))))
+        # Each slice also has to prepare the path scores.
+        most = corpus.tokens / (4 * layout.path_rows)
+        count = int(max(1, min(count, work / _SMALLEST_SLICE, most)))
         self._slices = split_evenly(corpus.sequences, corpus.tokens // count + 1)
         threads = min(workers.count, len(self._slices))
-        self._workspaces = [Likelihood(corpus, labels) for _ in range(threads)]
+        self._workspaces = [Likelihood(corpus, layout) for _ in range(threads)]
 
     def evaluate(
         self,
@@ -42,6 +45,7 @@ class LocalLoss:
         count_errors: bool = False,
     ) -> Evaluation:
         threads, found = len(self._workspaces), []
+        weights = self._layout.with_values(weights.values)
 
         def evaluate(job: tuple[Likelihood, tuple[int, int]]) -> tuple[float, int, int]:
             return job[0].evaluate(weights, *job[1], target is not None, curvature, count_errors)

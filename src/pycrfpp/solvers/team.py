@@ -35,7 +35,8 @@ class Team:
         parts = 2  # a power of two, so that the usual numbers of threads divide it
         while parts < _dual.LARGEST_TEAM and batch >= 2 * parts * _USUAL_PART:
             parts *= 2
-        self._part_tokens = max(_SMALLEST_PART, labels, min(int(batch / parts), _LARGEST_PART))
+        least = max(_SMALLEST_PART, state.weights.batch_tokens)
+        self._part_tokens = max(least, min(int(batch / parts), _LARGEST_PART))
         parts = parts if cost * corpus.tokens >= _SHARED_PASS else 1
         self._parts = [_dual.Part(state, index, parts) for index in range(parts)]
         self._threads = min(parts, 1 << int(math.log2(self._workers.count)))

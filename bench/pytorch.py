@@ -1,6 +1,6 @@
 """Time pycrfpp.torch.CRF against pytorch-crf, side by side on one thread.
 
-python -m bench.pytorch [--batches 8 64] [--tokens 20 200] [--labels 5 50] [--full] [--time-first]
+python -m bench.pytorch [--batches 8 64] [--tokens 20 200] [--labels 5 50]
 """
 
 import argparse
@@ -39,21 +39,26 @@ def timed(call):
     return times
 
 
-def compare(batch, tokens, labels, full, batch_first):
+def compare(batch, tokens, labels, arguments):
     """Return the median seconds of the peer and of ours, for a training step and for decoding."""
+    batch_first = not arguments.time_first
     peer, ours = torchcrf.CRF(labels, batch_first), CRF(labels, batch_first)
+    if arguments.bio:
+        names = ["O", *(f"{'BI'[n % 2]}-T{n // 2}" for n in range(labels - 1))]
+        ours = CRF(labels, batch_first, labels=names, scheme="BIO")
     ours.load_state_dict(peer.state_dict())
-    lengths = torch.randint(tokens if full else tokens // 2, tokens + 1, (batch, 1))
+    lengths = torch.randint(tokens if arguments.full else tokens // 2, tokens + 1, (batch, 1))
     lengths[0] = tokens
     inputs = [
-        torch.randn(batch, tokens, labels),
-        torch.randint(labels, (batch, tokens)),
+        torch.randn(batch, tokens, labels) * arguments.spread,
+        torch.randint(2 if arguments.bio else labels, (batch, tokens)),  # O and B go anywhere
         torch.arange(tokens) < lengths,
     ]
     if not batch_first:
         inputs = [tensor.transpose(0, 1).contiguous() for tensor in inputs]
     inputs[0].requires_grad_()
-    torch.testing.assert_close(ours(*inputs), peer(*inputs), rtol=1e-4, atol=0)
+    if not arguments.bio:
+        torch.testing.assert_close(ours(*inputs), peer(*inputs), rtol=1e-4, atol=0)
     results = []
     for job in (train, decode):
         times = {peer: [], ours: []}
@@ -70,6 +75,8 @@ def main():
     parser.add_argument("--labels", type=int, nargs="+", default=[5, 9, 20, 50])
     parser.add_argument("--full", action="store_true", help="no sequence has padding")
     parser.add_argument("--time-first", action="store_true", help="batch_first=False")
+    parser.add_argument("--bio", action="store_true", help="constrain our layer, but not the peer")
+    parser.add_argument("--spread", type=float, default=1, help="the emissions' standard deviation")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -77,7 +84,7 @@ def main():
     print("|---" * 7 + "|")
     ratios = {}
     for size in product(arguments.batches, arguments.tokens, arguments.labels):
-        results = compare(*size, arguments.full, not arguments.time_first)
+        results = compare(*size, arguments)
         cells = [f"{a * 1e3:.2f} to {b * 1e3:.3f} | {a / b:.1f}x" for a, b in results]
         print("|", " | ".join(map(str, [*size, *cells])), "|", flush=True)
         ratios[size] = [a / b for a, b in results]

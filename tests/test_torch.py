@@ -233,6 +233,13 @@ def test_double_backward_is_refused():
         torch.autograd.grad(layer()(emissions, tags), emissions, create_graph=True)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracing_is_refused():
+    crf = layer().requires_grad_(False)
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(lambda x: crf.marginals(x), batch()[0])
+
+
 def test_copies_keep_parameters_and_constraints():
     crf, emissions = layer(**BIO), batch()[0]
     for other in (copy.deepcopy(crf), pickle.loads(pickle.dumps(crf))):

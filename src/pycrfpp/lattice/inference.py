@@ -1,6 +1,7 @@
 """The public lattice. It checks the caller's arrays, and leaves all recursions to the engine."""
 
 import copy
+import sys
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -309,5 +310,5 @@ def _precision(dtype: DTypeLike | None, node: Array) -> np.dtype[Any]:
 
 def _log_ratio(part: Doubles, whole: Doubles) -> Doubles:
     """Return part - whole, but -inf where both are, and never above 0 through rounding."""
-    ratio: Doubles = np.minimum(part - np.where(whole == -np.inf, 0, whole), 0)
+    ratio: Doubles = np.minimum(part - np.maximum(whole, -sys.float_info.max), 0)
     return ratio

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.lattice import Lattice, ScoreError
+from pycrfpp.lattice import Gradient, Lattice, ScoreError
 from pycrfpp.support.schemes import Tagset
 
 Arguments = ParamSpec("Arguments")
@@ -30,6 +30,10 @@ def _eager(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @wraps(method)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if torch.jit.is_tracing():  # the trace would record this call's result as a constant
+            raise RuntimeError(
+                "pycrfpp.torch.CRF cannot be traced or exported: export the encoder alone"
+            )
         chosen = torch.compiler.disable(method) if torch.compiler.is_compiling() else method
         result: Result = chosen(*arguments, **keywords)
         return result
@@ -109,17 +113,20 @@ class CRF(nn.Module):  # type: ignore[misc]  # mypy does not read PyTorch: see p
             lost = torch.stack([tensor.sum() for tensor in scores]).sum() * torch.nan
             return lost.repeat(len(self._array(emissions))) if reduction == "none" else lost
         labels = self._labels(tags, mask)
-        values = lattice.log_probability(labels)
+        factor, gradient = 1.0, None
+        if reduction in ("mean", "token_mean"):
+            factor /= max(1, len(labels) if reduction == "mean" else int(lattice.lengths.sum()))
+        if reduction != "none" and torch.is_grad_enabled():
+            # All sequences will have the same weight, so one pass can give the gradient as well.
+            gradient = lattice.gradient(labels)
+        values = lattice.log_probability(labels) if gradient is None else gradient.value
         if self.scheme and values.min(initial=0) == -np.inf:
             raise DataError(
                 f"the tags of sequence {values.argmin()} are impossible: they break the "
                 f"{self.scheme} scheme, or have an emission of -inf"
             )
-        factor = 1.0
-        if reduction in ("mean", "token_mean"):
-            factor /= max(1, len(values) if reduction == "mean" else int(lattice.lengths.sum()))
         value = values if reduction == "none" else values.sum() * factor
-        loss = _Loss(lattice, labels, value, factor, self.batch_first)
+        loss = _Loss(lattice, labels, value, gradient, factor, self.batch_first)
         return _LogLikelihood.apply(loss, *scores)
 
     @_eager
@@ -190,8 +197,7 @@ class CRF(nn.Module):  # type: ignore[misc]  # mypy does not read PyTorch: see p
         given = self._array(tags)
         if given.ndim == 3:
             return given.copy()
-        stray = given == -1
-        if self.unknown != -1 and (stray if mask is None else stray[self._array(mask) != 0]).any():
+        if self.unknown != -1 and -1 in (given if mask is None else given[self._array(mask) != 0]):
             raise DataError(
                 "the tag -1 is not masked: mask padding, or for partial tags use CRF(unknown=-1)"
             )
@@ -227,6 +233,7 @@ class _Loss(NamedTuple):
     lattice: Lattice
     labels: Array
     value: Array
+    gradient: Gradient | None  # of the sum over the sequences, if it is known already
     factor: float  # by which the reduction multiplied each sequence's value
     batch_first: bool
 
@@ -251,7 +258,13 @@ class _LogLikelihood(torch.autograd.Function):  # type: ignore[misc]
                 "create_graph=True asks for, is not supported"
             )
         loss: _Loss = context.loss
-        _, node, *others = loss.lattice.gradient(loss.labels, _numpy(upstream) * loss.factor)
+        weights = _numpy(upstream)
+        if loss.gradient is None:
+            _, node, *others = loss.lattice.gradient(loss.labels, weights)
+        else:
+            weight = float(weights) * loss.factor
+            with np.errstate(over="ignore", invalid="ignore"):  # a gradient scaler expects these
+                node, *others = [array * weight for array in loss.gradient[1:]]
         parts = zip((_swapped(node, loss.batch_first), *others), context.kinds, strict=True)
         return None, *[_tensor(array, *kind) for array, kind in parts]
 

@@ -76,14 +76,14 @@ def read_dataset(
 ) -> Dataset:
     template = featurizer.template
     batches = labelled_batches(featurizer, data, labels, dialect, workers)
-    draft = collect(batches, shared_edges(template), Storage(options.scratch), weights)
-    refuse_empty(draft.corpus.tokens, data)
-    refuse_weightless(draft.corpus.sequence_weights)
+    raw = collect(batches, shared_edges(template), Storage(options.scratch), weights)
+    refuse_empty(raw.corpus.tokens, data)
+    refuse_weightless(raw.corpus.sequence_weights)
     vocabulary = Vocabulary.of(
-        template, featurizer.encoding, draft.labels, draft.states, draft.edges, options
+        template, featurizer.encoding, raw.labels, raw.states, raw.edges, options
     )
-    corpus = vocabulary.renumber(draft.corpus)
-    del draft
+    corpus = vocabulary.renumber(raw.corpus)
+    del raw
     layout = layout_of(vocabulary, lambda: seen_pairs(corpus, len(vocabulary.labels)), options)
     drop_zeros(corpus.states)
     if not template:

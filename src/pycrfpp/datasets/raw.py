@@ -97,23 +97,23 @@ class _Collector:
         names = self.namer.finish()
         totals = np.zeros((len(names), 2), np.uint64)
         _table.tally(firings.offsets, firings.rows, values, salt, totals)
-        census = FeatureCounts(names, totals[:, 0].view(np.int64), totals[:, 1])
-        np.add.at(census.counts, everywhere, counts)
+        features = FeatureCounts(names, totals[:, 0].view(np.int64), totals[:, 1])
+        np.add.at(features.counts, everywhere, counts)
         # A signature's lowest bit is not compared, and names such as v0 and v1 differ only there.
-        census.signatures[everywhere] += hash_strings(names.take(everywhere)) << np.uint64(1)
-        return firings, census
+        features.signatures[everywhere] += hash_strings(names.take(everywhere)) << np.uint64(1)
+        return firings, features
 
 
-class _Blocks:
-    """Gathers the batches' dense blocks, with no second copy if all have the same features."""
+class _Vectors:
+    """Gathers the batches' dense vectors, with no second copy if all have the same features."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._values = storage, storage.spool(np.float32)
         self._parts: list[tuple[slice, Ints]] = []  # the tokens and the features of each
 
-    def add(self, start: int, features: Ints, block: Floats) -> None:
-        self._values.append(block)
-        self._parts.append((slice(start, start + len(block)), features))
+    def add(self, start: int, features: Ints, matrix: Floats) -> None:
+        self._values.append(matrix)
+        self._parts.append((slice(start, start + len(matrix)), features))
 
     def finish(self, tokens: int) -> tuple[Ints, Floats]:
         """Return the features, and their values as [tokens, features]."""
@@ -124,8 +124,8 @@ class _Blocks:
         vectors = self._storage.zeros((tokens, len(rows)), np.float32)
         for span, features in self._parts:
             shape = span.stop - span.start, len(features)
-            block, values = np.split(values, [shape[0] * shape[1]])
-            vectors[span, np.searchsorted(rows, features)] = block.reshape(shape)
+            matrix, values = np.split(values, [shape[0] * shape[1]])
+            vectors[span, np.searchsorted(rows, features)] = matrix.reshape(shape)
         return rows, vectors
 
 
@@ -139,13 +139,13 @@ def collect(
     """`salt` must differ, by more than their tokens, between the parts of one corpus."""
     states, edges, label_namer = _Collector(storage), _Collector(storage), Namer(storage)
     labels, lengths = storage.spool(np.int32), storage.spool(np.int64)
-    blocks = _Blocks(storage)
+    dense = _Vectors(storage)
     shared = edges.namer.number_names(shared_edges)
     edges_read_input = False
     for batch in batches:
         assert batch.labels is not None
         if batch.vectors is not None and batch.vector_names is not None:
-            blocks.add(labels.size, states.namer.number_names(batch.vector_names), batch.vectors)
+            dense.add(labels.size, states.namer.number_names(batch.vector_names), batch.vectors)
         states.add(batch.states)
         if batch.edges:
             edges.add(batch.edges)
@@ -154,16 +154,16 @@ def collect(
         lengths.append(np.diff(batch.sequences))
     given = lengths.finish()
     sequences, tokens = offsets_of(given[given > 0]), labels.size
-    vector_rows, vectors = blocks.finish(tokens)
-    state_firings, state_census = states.finish(salt, vector_rows, tokens)
-    edge_firings, edge_census = edges.finish(salt, shared, tokens - len(sequences) + 1)
+    vector_rows, vectors = dense.finish(tokens)
+    state_firings, state_counts = states.finish(salt, vector_rows, tokens)
+    edge_firings, edge_counts = edges.finish(salt, shared, tokens - len(sequences) + 1)
     corpus = Corpus(sequences, state_firings, edge_firings if edges_read_input else None, shared)
     corpus.labels = labels.finish()
     if len(vector_rows):
         corpus.vectors, corpus.vector_rows = vectors, vector_rows
     if weights is not None:
         corpus.sequence_weights = checked_weights(weights, len(given))[given > 0]
-    return RawCorpus(corpus, label_namer.finish(), state_census, edge_census, len(given))
+    return RawCorpus(corpus, label_namer.finish(), state_counts, edge_counts, len(given))
 
 
 def refuse_weightless(weights: Floats | None) -> None:

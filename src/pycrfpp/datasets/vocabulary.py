@@ -33,29 +33,29 @@ class Selection:
     groups: Ints  # [names]
     sizes: Ints  # [groups]
     counts: Floats  # [groups]
-    leaders: Ints  # [groups] the number in the census of the feature that stands for the group
-    seen: int  # features in the census
+    leaders: Ints  # [groups] the number, among all that were seen, of the group's first feature
+    seen: int  # features, before the cut-off
 
     @classmethod
-    def of(cls, census: FeatureCounts, options: DataOptions) -> Self:
-        kept = np.flatnonzero(census.counts >= max(options.cutoff, 1)).astype(np.int32)
+    def of(cls, features: FeatureCounts, options: DataOptions) -> Self:
+        kept = np.flatnonzero(features.counts >= max(options.cutoff, 1)).astype(np.int32)
         if options.groups_features:
-            groups, leaders = _alike(census.signatures, kept)
+            groups, leaders = _alike(features.signatures, kept)
         else:
             groups, leaders = np.arange(len(kept), dtype=np.int32), kept
-        counts = census.counts[leaders].astype(np.float32)
+        counts = features.counts[leaders].astype(np.float32)
         # A sort of 16-bit keys takes linear time, and the order of the top few does not matter.
         order = np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16), kind="stable")
         groups = _inverse(order, len(order))[groups]
         sizes = np.bincount(groups).astype(np.int32)
-        seen = len(census.names)
+        seen = len(features.names)
         # Names in scratch files are copied, or the model would keep those files.
         whole = len(kept) == seen and not options.scratch
-        names = census.names if whole else census.names.take(kept)
+        names = features.names if whole else features.names.take(kept)
         return cls(names, groups, sizes, counts[order], leaders[order], seen)
 
     def mapping(self) -> Ints:
-        """Return for each feature of the census the group that it stands for, or -1."""
+        """Return for each feature that was seen the group that it stands for, or -1."""
         return _inverse(self.leaders, self.seen)
 
 
@@ -139,7 +139,7 @@ class Vocabulary:
         return np.concatenate([edges, getattr(self.states, figure)], dtype=np.float32)
 
     def renumber(self, corpus: Corpus) -> Corpus:
-        """Give a draft's corpus its final rows and labels, in place."""
+        """Give a raw corpus its final rows and labels, in place."""
         mappings = self.states.mapping(), self.edges.mapping()
         return renumber(corpus, *mappings, len(self.edges.sizes), self.labelling)
 
@@ -194,7 +194,7 @@ class Vocabulary:
 def renumber(
     corpus: Corpus, states: Ints, edges: Ints, edge_groups: int, labelling: Labelling
 ) -> Corpus:
-    """Map a draft's features to groups, and its label cells to labels, in place."""
+    """Map a raw corpus's features to groups, and its label cells to labels, in place."""
     assert corpus.labels is not None
     labels = len(labelling.labels)
     first_state_row = edge_groups * labels

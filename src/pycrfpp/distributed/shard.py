@@ -51,7 +51,7 @@ class ShardReader:
     threads: int
     width: int = 0  # of the corpus's first row, which all others must have
 
-    def draft(
+    def read(
         self, number: int, sources: tuple[Source, ...], weights: Floats | None = None
     ) -> tuple[RawCorpus, Sizes]:
         featurizer = Featurizer(self.template, self.encoding)
@@ -64,8 +64,8 @@ class ShardReader:
 
         with Workers(self.threads) as workers:
             edges, storage = shared_edges(self.template), Storage(self.scratch)
-            draft = collect(batches(), edges, storage, weights, salt=number << _TOKEN_BITS)
-        return draft, featurizer.vector_sizes
+            raw = collect(batches(), edges, storage, weights, salt=number << _TOKEN_BITS)
+        return raw, featurizer.vector_sizes
 
     def _batches(
         self, pieces: Iterable[Piece | None], featurizer: Featurizer, workers: Workers
@@ -128,21 +128,21 @@ class Shard:
 
 
 def count(reader: ShardReader, number: int, *sources: Source) -> Count:
-    draft, vector_sizes = reader.draft(number, sources)
-    sizes = draft.given, len(draft.corpus.sequences) - 1, draft.corpus.tokens
-    return Count(draft.labels, draft.states, draft.edges, vector_sizes, *sizes, _checksum(draft))
+    raw, vector_sizes = reader.read(number, sources)
+    sizes = raw.given, len(raw.corpus.sequences) - 1, raw.corpus.tokens
+    return Count(raw.labels, raw.states, raw.edges, vector_sizes, *sizes, _checksum(raw))
 
 
 def encode(
     reader: ShardReader, number: int, share: Share, with_pairs: bool, *sources: Source
 ) -> Shard:
     share = realigned(share)
-    draft, _ = reader.draft(number, sources, share.sequence_weights)
-    if _checksum(draft) != share.checksum:
+    raw, _ = reader.read(number, sources, share.sequence_weights)
+    if _checksum(raw) != share.checksum:
         raise DataError("the training data changed while the cluster was training on it")
-    states, edges = _places(draft.states, share.states), _places(draft.edges, share.edges)
-    labelling = share.labelling.take(Index.of(share.cells).find_names(draft.labels))
-    corpus = renumber(draft.corpus, states, edges, len(share.edges), labelling)
+    states, edges = _places(raw.states, share.states), _places(raw.edges, share.edges)
+    labelling = share.labelling.take(Index.of(share.cells).find_names(raw.labels))
+    corpus = renumber(raw.corpus, states, edges, len(share.edges), labelling)
     pairs = seen_pairs(corpus, len(labelling.labels)) if with_pairs else None
     drop_zeros(corpus.states)
     return Shard(corpus, len(labelling.labels), reader.threads, pairs)
@@ -183,15 +183,15 @@ def evaluate(
     return found, None if target is None else target.reshape(values.shape)
 
 
-def _places(census: FeatureCounts, keys: Keys) -> Ints:
+def _places(features: FeatureCounts, keys: Keys) -> Ints:
     index = Index(len(keys))
     index.add(keys)
-    return index.find_names(census.names)
+    return index.find_names(features.names)
 
 
-def _checksum(draft: RawCorpus) -> int:
+def _checksum(raw: RawCorpus) -> int:
     """The order of a token's features does not count: that of a set differs among processes."""
-    assert draft.corpus.labels is not None
-    total = sum(int(hash_strings(c.names) @ c.signatures) for c in (draft.states, draft.edges))
-    arrays = draft.corpus.sequences, draft.corpus.labels, draft.labels.text
+    assert raw.corpus.labels is not None
+    total = sum(int(hash_strings(c.names) @ c.signatures) for c in (raw.states, raw.edges))
+    arrays = raw.corpus.sequences, raw.corpus.labels, raw.labels.text
     return total + sum(zlib.crc32(array.data) for array in arrays)

@@ -22,7 +22,7 @@ from pycrfpp.text.strings import Strings
 class _Part(NamedTuple):
     """What the driver keeps of a shard's count, once that is merged."""
 
-    states: Ints  # the numbers of its features in the merged census
+    states: Ints  # the numbers of its features in the merged counts
     edges: Ints
     given: int
     tokens: int
@@ -30,15 +30,15 @@ class _Part(NamedTuple):
 
 
 class _Merger:
-    """Adds up censuses in the shards' order, so names come in the order of local training."""
+    """Adds up feature counts in the shards' order, so names come in the order of local training."""
 
     def __init__(self, storage: Storage) -> None:
         self._namer = Namer(storage)
         self._counts, self._signatures = np.zeros(0, np.int64), np.zeros(0, np.uint64)
 
-    def add(self, census: FeatureCounts) -> Ints:
-        numbers = self._namer.number_names(census.names)
-        for totals, part in ((self._counts, census.counts), (self._signatures, census.signatures)):
+    def add(self, counts: FeatureCounts) -> Ints:
+        numbers = self._namer.number_names(counts.names)
+        for totals, part in ((self._counts, counts.counts), (self._signatures, counts.signatures)):
             totals.resize(len(self._namer), refcheck=False)
             totals[numbers] += part
         return numbers
@@ -50,9 +50,9 @@ class _Merger:
 class _Groups:
     """Features of one group fire together, so a shard that has one of them has their leader."""
 
-    def __init__(self, census: FeatureCounts, selection: Selection) -> None:
+    def __init__(self, counts: FeatureCounts, selection: Selection) -> None:
         self._mapping = selection.mapping()
-        self._keys = hash_strings(census.names.take(selection.leaders))
+        self._keys = hash_strings(counts.names.take(selection.leaders))
 
     def used_by(self, features: Ints) -> tuple[Ints, Keys]:
         """Return the rising groups of some features, and the keys of their leaders."""

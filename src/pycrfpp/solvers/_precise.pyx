@@ -30,7 +30,7 @@ cdef class PreciseLikelihood:
     cdef const int64_t[::1] sequences, state_offsets, edge_offsets, row_offsets
     cdef const int32_t[::1] state_rows, edge_rows, shared_edges, vector_rows, gold
     cdef const float[::1] state_values, sequence_weights
-    cdef const float[:, ::1] vectors, label_sets
+    cdef const float[:, ::1] vectors, label_sets, costs
     cdef const uint16_t[::1] columns
     cdef double[::1] weights, gradient
     cdef int64_t labels
@@ -48,6 +48,7 @@ cdef class PreciseLikelihood:
         self.edge_rows = corpus.edges and corpus.edges.rows
         self.vectors, self.vector_rows = corpus.vectors, corpus.vector_rows
         self.label_sets, self.sequence_weights = corpus.label_sets, corpus.sequence_weights
+        self.costs = corpus.costs
         self.row_offsets, self.columns = weights.offsets, weights.columns
         self.weights, self.gradient = np.require(weights.values, np.float64, "W"), gradient
         longest = np.diff(corpus.sequences).max()
@@ -81,7 +82,7 @@ cdef class PreciseLikelihood:
             for s in range(first, last):
                 start, length = self.sequences[s], self.sequences[s + 1] - self.sequences[s]
                 weight = 1 if self.sequence_weights is None else self.sequence_weights[s]
-                self.score_nodes(start, length)
+                self.score_nodes(start, length, True)
                 loss += weight * self.forward(start, length, False)
                 if wanted or marginals is not None:
                     self.backward(start, length, weight)
@@ -110,8 +111,8 @@ cdef class PreciseLikelihood:
             for s in range(first, last):
                 start, length = self.sequences[s], self.sequences[s + 1] - self.sequences[s]
                 weight = 1 if self.sequence_weights is None else self.sequence_weights[s]
-                self.score_nodes(start, length)
-                along.score_nodes(start, length)
+                self.score_nodes(start, length, True)
+                along.score_nodes(start, length, False)
                 for agreeing in range(1 if self.label_sets is None else 2):
                     self.forward(start, length, agreeing)
                     self.differentiate(start, length, weight, along)
@@ -159,7 +160,7 @@ cdef class PreciseLikelihood:
                 self.add_row(self.vector_rows[k], factor * self.vectors[token, k], vector,
                              to_gradient)
 
-    cdef void score_nodes(self, int64_t start, int64_t length) noexcept nogil:
+    cdef void score_nodes(self, int64_t start, int64_t length, bint with_costs) noexcept nogil:
         """Each token's best score is made 0, so that a huge one cannot swamp the others' digits."""
         cdef int64_t t, j
         cdef double peak
@@ -167,6 +168,9 @@ cdef class PreciseLikelihood:
             for j in range(self.labels):
                 self.node[t, j] = (t > 0) * self.entering[j] + (t + 1 < length) * self.leaving[j]
             self.add_states(start + t, 1, &self.node[t, 0], False)
+            if with_costs and self.costs is not None and self.gold[start + t] >= 0:
+                for j in range(self.labels):
+                    self.node[t, j] += self.costs[self.gold[start + t], j]
             peak = -INFINITY
             for j in range(self.labels):
                 peak = max(peak, self.node[t, j])

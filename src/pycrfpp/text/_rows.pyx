@@ -10,6 +10,10 @@ from libc.string cimport memcmp
 import numpy as np
 
 
+cdef enum:
+    CASE_BIT = 32  # by which the two cases of an ASCII letter differ
+
+
 cpdef enum Kind:
     TOKEN
     DOCSTART
@@ -59,7 +63,7 @@ cdef inline bint starts_with(const uint8_t* text, const char* prefix) noexcept n
 
 
 cdef inline bint is_letter(uint8_t byte) noexcept nogil:
-    return c"a" <= byte | 32 <= c"z"
+    return c"a" <= byte | CASE_BIT <= c"z"
 
 
 cdef inline Kind kind_of_hash(const uint8_t* line) noexcept nogil:
@@ -188,7 +192,10 @@ def find_last(const uint8_t[::1] text, const int32_t[:, :] spans, uint8_t byte):
 
 
 def find_rows(table, list wanted, bytes prefix):
-    """Return the tokens whose row is `wanted`. It may have `prefix`, and more cells if empty."""
+    """Return the tokens whose row is `wanted`, in any letter case.
+
+    It may also have `prefix` before it, and empty cells after it.
+    """
     cdef const uint8_t[::1] text = table.text
     cdef const int32_t[:, ::1] cells = table.cells
     cdef const int32_t[::1] rows = table.rows
@@ -209,5 +216,12 @@ def find_rows(table, list wanted, bytes prefix):
 
 
 cdef inline bint holds(const uint8_t* text, const int32_t* span, bytes cell) noexcept:
-    return (span[1] - span[0] == len(cell)
-            and memcmp(text + span[0], <const char*>cell, len(cell)) == 0)
+    cdef const uint8_t* letters = cell
+    cdef int32_t i
+    if span[1] - span[0] != len(cell):
+        return False
+    for i in range(span[1] - span[0]):
+        if text[span[0] + i] != letters[i] and not (
+                is_letter(letters[i]) and text[span[0] + i] == letters[i] ^ CASE_BIT):
+            return False
+    return True

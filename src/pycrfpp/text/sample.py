@@ -13,6 +13,7 @@ from pycrfpp.text.files import FileChunk
 from pycrfpp.text.table import Table
 
 ROWS = 200  # several sentences, and little work beside splitting a chunk
+_CELLS = 50 * ROWS  # fewer rows are taken if they are very wide
 MANY_ROWS = 20  # from here on, a cell of a shape that no label has is unlikely to be a label
 _SPAN_LABEL = re.compile(rb"O|[BIESLUM](?:[-_].+)?|.+-[BIESLU]")
 _SHAPES = [re.compile(pattern) for pattern in (rb"[a-z]", rb"[0-9]", rb"[\x80-\xff]")]
@@ -26,6 +27,8 @@ class Sample:
     ) -> None:
         self.chunk, self.table, self.label = chunk, table, label
         self.tokens = np.arange(min(table.tokens, ROWS)) if tokens is None else tokens[:ROWS]
+        cells = np.cumsum(table.rows[self.tokens + 1] - table.rows[self.tokens])
+        self.tokens = self.tokens[: np.searchsorted(cells, _CELLS) + 1]
         self.rows = _rows.rows_of(table, self.tokens)
         self.widths = Counter(map(len, self.rows))
         self.width = max(self.widths, key=lambda width: (self.widths[width], width), default=0)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from pycrfpp.errors import DataError, warn
+from pycrfpp.errors import DataError, OptionError, warn
 from pycrfpp.text import _cells, _rows
 from pycrfpp.text.diagnostics.advice import advice_for
 from pycrfpp.text.diagnostics.signs import (
@@ -141,11 +141,14 @@ def notice_many_labels(labels: int, tokens: int) -> None:
 
 @contextmanager
 def remedies(layout: Layout, chunk: FileChunk) -> Iterator[None]:
-    """Add the likely remedy to the error for a row of the wrong width."""
+    """Add the likely remedy to the error for a row of the wrong width, or a missing column."""
     try:
         yield
     except WidthError as error:
         raise DataError(f"{error}. {_remedy(layout, chunk, error)}".rstrip(". ")) from None
+    except OptionError as error:
+        advice = advice_for(chunk, layout.dialect, layout.needs) * isinstance(layout, Columns)
+        raise OptionError(f"{error}. {advice}".rstrip(". ")) from None
 
 
 def _remedy(layout: Layout, chunk: FileChunk, error: WidthError) -> str:
@@ -160,6 +163,8 @@ def _remedy(layout: Layout, chunk: FileChunk, error: WidthError) -> str:
         return advice
     if is_spaced and len(row) < usual and line[:1].isspace():
         return "If its token is a space, use --delimiter tab"
+    if token == 0 and chunk.line == 1 and len(row) < usual and not (layout.header or advice):
+        return "If it is a title, remove it or use --header"
     if is_spaced and len(row) != usual == line.count(b"\t") + 1 > 1:
         return "If a cell holds a space or is empty, use --delimiter tab. " + advice
     if advice:

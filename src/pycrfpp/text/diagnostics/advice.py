@@ -20,6 +20,7 @@ _JOINED_TAG = re.compile(rb".+[_|][A-Z][^_|]*+")  # word_TAG, which no layout re
 _POSITION = re.compile(rb"(?:\d++[-._:])*(\d{1,18})")  # 7, or 2-7
 _WORD_NAME = re.compile(rb"(?i)(?:word|token|form|text|char|character|term)s?")
 _LABEL_NAME = re.compile(rb"(?i).*(?:label|tag|class|entity|chunk)s?|[ux]?pos|ner?|bio|iob2?")
+_HEAD_BYTES = 1 << 15  # ROWS lines of any usual length
 FEW_ROWS = 3  # fewer cannot show a pattern
 
 
@@ -32,7 +33,7 @@ def advice_for(chunk: FileChunk, dialect: Dialect, needs: Needs) -> str:
     delimiter = apparent_delimiter(lines, dialect) or dialect.delimiter
     options = [f"--delimiter {delimiter}"] * (delimiter != dialect.delimiter)
     symbol = DELIMITERS.get(delimiter or "")
-    rows = [line.split() for line in lines]
+    rows = [[cell.strip(b'"') or cell for cell in line.split()] for line in lines]
     if symbol:
         split = (
             next(csv.reader([line[:999].decode("latin-1")], delimiter=symbol)) for line in lines
@@ -76,7 +77,8 @@ def _roles(columns: list[list[bytes]], chunk: FileChunk, dialect: Dialect) -> li
 
 def first_lines(chunk: FileChunk) -> list[bytes]:
     """Return the first lines that are neither empty nor likely to be skipped."""
-    lines = chunk.text.split(b"\n", ROWS)[:-1]
+    *lines, rest = chunk.text[:_HEAD_BYTES].split(b"\n", ROWS)
+    lines = lines or [rest]
     skipped = b"# ", b"-DOCSTART-", b"sep="
     return [line for line in lines if line.strip() and not line.startswith(skipped)]
 

@@ -31,6 +31,7 @@ from pycrfpp.text.sample import ROWS, Sample, are_span_labels
 from pycrfpp.text.table import Table
 
 _CONLLU_ONLY = re.compile(rb"^# global\.columns|^\d++[-.]\d++(?:\t[^\t\n]*+){9}", re.MULTILINE)
+_COLUMNS = 16  # the most that are searched for words or labels; corpora put those early
 _BLANKS = {b"-", b"_", b"*", b"--"}  # what corpora put in a column that says nothing
 
 
@@ -198,16 +199,19 @@ def wrong_word(layout: Columns, sample: Sample) -> str | None:
         return None
     word = chosen[most_read[0][0]]
     cells = sample.column(word)
+    numbers_tokens, numbers_sequences = counts_tokens(cells), counts_sequences(cells)
+    if not (numbers_tokens or numbers_sequences or len(set(cells)) == 1):
+        return None
     used = used_columns(layout, width) if needs.columns else {word}
-    for column in set(range(width)) - used - {layout.sequence_id}:
+    for column in set(range(min(width, _COLUMNS))) - used - {layout.sequence_id}:
         others = sample.column(column)
         is_label = column == layout.label % width and needs.labelled
         if is_label or set(others) <= needs.known_labels or are_span_labels(others):
             continue
         if not is_numbering(others) and len(set(others)) > 1:
-            if counts_tokens(cells):
+            if numbers_tokens:
                 return f"column {word} numbers the tokens, and would be read as the word"
-            if counts_sequences(cells) or names_sequences(cells, others):
+            if numbers_sequences or names_sequences(cells, others):
                 return f"column {word} numbers the sequences, and would be read as the word"
     return None
 
@@ -219,7 +223,7 @@ def no_sequences(layout: Columns, sample: Sample) -> str | None:
     if len(sample.table.sequences) > 2 or text.endswith((b"\n\n", b",\n", b";\n", b"\t\n")):
         return None
     used = used_columns(layout, sample.width) if layout.needs.columns or layout.chosen else set()
-    for column in set(range(sample.width)) - used - {layout.label % sample.width}:
+    for column in set(range(min(sample.width, _COLUMNS))) - used - {layout.label % sample.width}:
         if counts_sequences(sample.column(column)):
             return f"no empty row ends a sequence, and column {column} seems to number them"
     return None
@@ -241,7 +245,7 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
     def are_labels(column: list[bytes]) -> bool:
         return most(cell in known for cell in column) if known else are_span_labels(column)
 
-    rivals = [at for at in range(label) if are_labels(sample.column(at))]
+    rivals = [at for at in range(min(label, _COLUMNS)) if are_labels(sample.column(at))]
     if len(cells) < FEW_ROWS:
         return None
     if not are_labels(cells) and (0 in rivals or (known and set(rivals) - used)):
@@ -270,7 +274,7 @@ def other_labels(layout: Columns, sample: Sample) -> OtherLabels | None:
     if not known or layout.needs.labels != "gold" or layout.dialect.label:
         return None
     used = used_columns(layout, sample.width)
-    for back in range(2, sample.width + 1):
+    for back in range(2, min(sample.width, _COLUMNS) + 1):
         pairs = [(row[-back], row[-1]) for row in sample.rows if len(row) >= back]
         if sample.width - back not in used and most(cell in known for cell, _ in pairs):
             disagreement = sum(cell != last for cell, last in pairs) / len(pairs)

@@ -71,22 +71,15 @@ class JsonLines(Layout):
                 yield number, value
 
     def table(self, chunk: FileChunk) -> Table:
-        numbers, lengths, lists = [], [], []
-        for number, value in self._objects(chunk):
-            found = [value.get(key) for key in self._keys]
-            for key, each in zip(self._keys, found, strict=True):
-                if not isinstance(each, list) or len(each) != len(found[0]):  # type: ignore[arg-type]
-                    fault = f"has {len(each)} items" if isinstance(each, list) else "is no list"
-                    raise DataError(
-                        f"{chunk.source}:{chunk.line + number}: {key!r} {fault}, and it must have "
-                        f"one for each token. The keys are {', '.join(map(repr, value))}"
-                    )
-            if found and found[0]:
-                numbers.append(number)
-                lengths.append(len(found[0]))
-                lists.append(found)
-        lines = np.repeat(np.array(numbers, np.int32), lengths)
-        columns = [list(chain.from_iterable(column)) for column in zip(*lists, strict=True)]
+        objects = list(self._objects(chunk))
+        lists: list[list[Any]] = [[value.get(key) for _, value in objects] for key in self._keys]
+        are_lists = all(set(map(type, each)) <= {list} for each in lists)
+        sizes = [list(map(len, each)) for each in lists] if are_lists else []
+        if not are_lists or any(each != sizes[0] for each in sizes):
+            raise self._uneven(chunk, objects)
+        lengths = np.array(sizes[0] if sizes else [0] * len(objects), np.int64)
+        lines = np.repeat(np.array([number for number, _ in objects], np.int32), lengths)
+        columns = [list(chain.from_iterable(each)) for each in lists]
         try:
             packed = Table.of(columns, self.encoding)
         except DataError:
@@ -96,8 +89,22 @@ class JsonLines(Layout):
             packed = Table.of(spelled, self.encoding)
         cells = packed.cells.reshape(len(self._keys), len(lines), 2).swapaxes(0, 1)
         text = np.append(packed.text, np.uint8(ord("\n")))
-        table = grid_table(text, cells, offsets_of(lengths), lines, chunk)
+        table = grid_table(text, cells, offsets_of(lengths[lengths > 0]), lines, chunk)
         return skipping.without_docstart(chunk, table)
+
+    def _uneven(self, chunk: FileChunk, objects: list[tuple[int, dict[str, Any]]]) -> DataError:
+        """Make the error for the first object whose lists are missing or differ in length."""
+        number, value, key = next(
+            (number, value, key)
+            for number, value in objects
+            for key in self._keys
+            if not isinstance(value.get(key), list) or len(value[key]) != len(value[self._keys[0]])
+        )
+        fault = f"has {len(value[key])} items" if key in _lists(value) else "is no list"
+        return DataError(
+            f"{chunk.source}:{chunk.line + number}: {key!r} {fault}, and it must have one item for "
+            f"each token. The keys are {', '.join(map(repr, value))}"
+        )
 
     def _spelled(self, column: list[Any], lines: Any, chunk: FileChunk) -> list[bytes]:
         """Spell numbers, which Hugging Face writes for labels, and refuse what is no cell."""

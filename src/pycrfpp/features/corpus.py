@@ -29,7 +29,7 @@ class Batch:
     sequences: Longs  # [sequences + 1] each sequence's first token
     states: Mentions
     edges: Mentions | None = None  # edge features that read the input
-    vectors: Floats | None = None  # [tokens, dimensions] a dense block of node features
+    vectors: Floats | None = None  # [tokens, dimensions] a dense matrix of node features
     vector_names: Strings | None = None  # [dimensions]
     labels: Strings | None = None  # [tokens]
     has_text: bool = False  # some name came from a str beyond ASCII

@@ -23,7 +23,7 @@ cdef enum:
     HEADER_BYTES = 24
     BYTE_ORDER_MARK = 0x62445371
     RECORD_EXTRA = 9  # the number, the length and the NUL
-    BLOCK = 12  # the bytes that the hash takes in one step
+    STEP = 12  # the bytes that the hash takes in one step
 
 FIRST_RECORD = HEADER_BYTES + 8 * TABLES
 
@@ -93,17 +93,17 @@ cdef inline uint32_t rotated(uint32_t word, int bits) noexcept nogil:
 cdef inline uint32_t lookup3(const uint8_t* text, uint32_t size) noexcept nogil:
     """Hash at least one byte. Each round changes one of three words, and they then change roles."""
     cdef uint32_t a = <uint32_t>0xDEADBEEFU + size, b = a, c = a
-    cdef uint32_t[3] block
+    cdef uint32_t[3] words
     cdef int step
-    while size > BLOCK:
-        memcpy(block, text, BLOCK)
-        a, b, c = a + block[0], b + block[1], c + block[2]
+    while size > STEP:
+        memcpy(words, text, STEP)
+        a, b, c = a + words[0], b + words[1], c + words[2]
         for step in range(6):
             a, b, c = b, c + b, (a - c) ^ rotated(c, MIXING[step])
-        text, size = text + BLOCK, size - BLOCK
-    memset(block, 0, BLOCK)
-    memcpy(block, text, size)
-    a, b, c = a + block[0], b + block[1], c + block[2]
+        text, size = text + STEP, size - STEP
+    memset(words, 0, STEP)
+    memcpy(words, text, size)
+    a, b, c = a + words[0], b + words[1], c + words[2]
     for step in range(7):
         a, b, c = b, (c ^ b) - rotated(b, FINISHING[step]), a
     return b

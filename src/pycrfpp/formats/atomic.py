@@ -13,7 +13,7 @@ from pycrfpp.text.files import Path
 
 @contextlib.contextmanager
 def replacing(path: Path, *, commit: bool = True) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` if the block succeeds.
+    """Yield a new file that takes the place of `path` unless an error is raised.
 
     A process that has the old file open or mapped keeps the old contents.
     """

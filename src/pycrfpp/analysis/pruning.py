@@ -1,10 +1,8 @@
 """Drop the weights that have the least effect on scores, and the features left with none.
 
-A weight's effect is the most that it adds to the score of a token: its absolute value, times its
-feature's scale. The scale is the largest absolute value that the feature has in the training data.
+parameters/effects.py defines a weight's effect.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,17 +12,14 @@ import numpy as np
 from pycrfpp import limits
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.chunks import chunks_of
-from pycrfpp.formats import native
+from pycrfpp.formats import size_limit
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
-from pycrfpp.parameters.transitions import transition_rows
-from pycrfpp.parameters.weights import Weights
+from pycrfpp.parameters.effects import effects_of, pruned
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.settings import Settings, option, refuse_unknown
 
 DEFAULT_SHARE = 0.005
-_STEPS = 1000  # thresholds tried for a file size, so it is met to about 0.1%
-_DENSE_BYTES, _SPARSE_BYTES = 4, 6  # in a file, for each weight: a float32, and a uint16 label
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Pruning(Settings):
     )
     megabytes: float | None = option(
         None,
-        "keep the weights of most effect that fit in a file of this many million bytes",
+        "keep, and round, the weights of most effect that fit in a file of this many million bytes",
         above=0,
         metavar="SIZE",
     )
@@ -81,12 +76,13 @@ def prune_model(model: Model, pruning: Pruning, data: Iterable[Any] | None = Non
     """Do the work of `prune`, with options that are already checked."""
     parameters = _with_scales(model, data, pruning.binary)
     if pruning.megabytes is not None:
-        return Model(_fitted(parameters, pruning.megabytes))
+        return Model(size_limit.fitted(parameters, pruning.megabytes))
     threshold = pruning.threshold
     if threshold is None:
         share = DEFAULT_SHARE if pruning.share is None else pruning.share
         threshold = _threshold_for(parameters, share)
-    return Model(_cut(parameters, threshold))
+    kept = effects_of(parameters) >= threshold
+    return Model(pruned(parameters, np.where(kept, parameters.weights.values, np.float32(0))))
 
 
 def _with_scales(model: Model, data: Iterable[Any] | None, binary: bool) -> Parameters:
@@ -120,27 +116,11 @@ def _scales_in(model: Model, data: Iterable[Any]) -> Floats:
     return scales[parameters.first_state_row :]
 
 
-def _effects(parameters: Parameters) -> Floats:
-    """Return each weight's effect, or infinity if it must stay."""
-    weights = parameters.weights
-    effects = np.abs(weights.values)
-    if parameters.scales is not None:
-        edges = np.ones(parameters.first_state_row, np.float32)
-        effects *= weights.per_entry(np.concatenate([edges, parameters.scales]))
-    for row in transition_rows(parameters).tolist():
-        effects[weights.start_of(row) : weights.start_of(row + 1)] = np.inf
-    return effects
-
-
-def _candidates(effects: Floats) -> Floats:
-    """Return the thresholds worth trying, in rising order. The last drops all that may go."""
-    return np.append(np.sort(effects[np.isfinite(effects)]), np.finfo(np.float32).max)
-
-
 def _threshold_for(parameters: Parameters, share: float) -> float:
     """Return the highest threshold that drops at most this share of the squared effects."""
-    effects = _effects(parameters)
-    candidates = _candidates(effects)
+    effects = effects_of(parameters)
+    # The thresholds worth trying, in rising order. The last drops all that may go.
+    candidates = np.append(np.sort(effects[np.isfinite(effects)]), np.finfo(np.float32).max)
     dropped = np.cumsum(np.square(candidates[:-1], dtype=np.float64))
     total = dropped.max(initial=0)
     if parameters.scales is not None and share < 1:
@@ -149,30 +129,3 @@ def _threshold_for(parameters: Parameters, share: float) -> float:
         capped = np.minimum(effects, np.maximum(np.abs(parameters.weights.values), 1))
         total = np.square(capped[np.isfinite(effects)], dtype=np.float64).sum()
     return float(candidates[np.searchsorted(dropped, share * total, "right")])
-
-
-def _cut(parameters: Parameters, threshold: float) -> Parameters:
-    """Drop the weights whose effect is below the threshold, and store the rest compactly."""
-    values = np.where(_effects(parameters) >= threshold, parameters.weights.values, np.float32(0))
-    cut = replace(parameters, weights=parameters.weights.with_values(values)).without_zeros()
-    weights = cut.weights
-    if _SPARSE_BYTES * len(weights.values) > _DENSE_BYTES * weights.rows * weights.labels:
-        weights = Weights.of(weights.matrix())
-    return replace(cut, weights=weights, training={**cut.training, "pruned": True})
-
-
-def _fitted(parameters: Parameters, megabytes: float) -> Parameters:
-    """Find by bisection the lowest threshold whose model fits in a file of this size."""
-    most_weights = int(min(megabytes * 1e6 / _DENSE_BYTES, len(parameters.weights.values)))
-    candidates = _candidates(_effects(parameters))[-most_weights - 1 :]
-    largest = _cut(parameters, candidates[0])  # each step cuts this, which is quicker
-
-    def file_size(threshold: float) -> float:
-        return len(native.to_bytes(_cut(largest, threshold))) / 1e6
-
-    steps = np.unique(candidates[np.linspace(0, len(candidates) - 1, _STEPS).astype(int)])
-    found = bisect_left(steps, True, key=lambda threshold: file_size(threshold) <= megabytes)
-    if found == len(steps):
-        least = file_size(steps[-1])
-        raise OptionError(f"the labels, template and transitions alone take {least:g} megabytes")
-    return _cut(largest, steps[found])

@@ -1,5 +1,6 @@
 """Run a solver: report progress, watch the dev set, save checkpoints, and finish the model."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -73,6 +74,16 @@ class Fit:
         self.warn_at_limit, self.count_errors = warn_at_limit, count_errors
         self.tagset = tagset_of(dataset, options.scheme)
         self.permitted = constraints_for(dataset, self.tagset, options.scheme, warm_start)
+        self._reset()
+
+    def again(self, dataset: Dataset, options: Options) -> "Fit":
+        """Return a new run with the same dev set, constraints and vocabulary."""
+        other = copy.copy(self)
+        other.dataset, other.options = dataset, options
+        other._reset()
+        return other
+
+    def _reset(self) -> None:
         self.ending = "interrupted"  # until the solver is done
         self.objectives: list[float] = []
         self.dev_scores: list[Score] = []
@@ -86,8 +97,6 @@ class Fit:
         progress: Callable[[Progress], object] | None = None,
     ) -> Model:
         """Train from the weights `start`, or from zero, and return the model."""
-        if start is not None and not start.any():
-            warn("the warm start is of no use: it has none of these features and labels")
         try:
             self.iterate(start, workers, progress)
             return self.model()

@@ -13,9 +13,12 @@ from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.support.arrays import Bools, Ints, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Floats, Longs, offsets_of, spans
 from pycrfpp.support.labels import as_scores
+from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.threads import Workers
+from pycrfpp.training.fitting import Fit
+from pycrfpp.training.held_out import Answers, Score
 from pycrfpp.training.options import Options
 
 _RUNS = 10  # the runs of sequences in each fold of sorted data
@@ -67,12 +70,15 @@ def _runs(total: int, count: int) -> Longs:
     return np.repeat(np.arange(count), total // count + (np.arange(count) < total % count))
 
 
-def tagged(corpus: Corpus, weights: Weights, permitted: Bools | None) -> Ints:
-    """Return the labels that these weights give to a corpus."""
-    bounds = None if permitted is None else as_scores(permitted)
-    decoder = CorpusDecoder(weights, 1.0, bounds)
-    labels: Ints = Decoded(*decoder.decode(corpus, 1, False, False)).labels[0]
-    return labels
+def held_out_score(held: Corpus, fit: Fit, values: Floats, tagset: Tagset | None) -> Score:
+    """Score these weights, in the layout of the fit's dataset, on the fold that it left out."""
+    assert held.labels is not None
+    sets = None if held.label_sets is None else held.label_sets == 0
+    tagset = tagset if sets is None else None
+    answers = Answers(held.labels, sets, held.sequences, tagset, held.sequence_weights)
+    bounds = None if fit.permitted is None else as_scores(fit.permitted)
+    decoder = CorpusDecoder(fit.dataset.layout.with_values(values), 1.0, bounds)
+    return answers.score(Decoded(*decoder.decode(held, 1, False, False)).labels[0])
 
 
 def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Workers) -> Dataset:
@@ -81,14 +87,14 @@ def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Worke
     Sparse weights are chosen anew, as those of the whole corpus would reveal held-out labels.
     """
     layout = layout_of(whole.vocabulary, lambda: seen_pairs(corpus, whole.layout.labels), options)
-    return replace(
-        whole,
-        layout=layout,
-        loss=LocalLoss(corpus, layout, workers),
-        corpus=corpus,
-        sequences=len(corpus.sequences) - 1,
-        tokens=corpus.tokens,
-    )
+    part = replace(whole, corpus=corpus, sequences=len(corpus.sequences) - 1, tokens=corpus.tokens)
+    return with_layout(part, layout, workers)
+
+
+def with_layout(dataset: Dataset, layout: Weights, workers: Workers) -> Dataset:
+    """Return the dataset with only these weights to train."""
+    assert dataset.corpus
+    return replace(dataset, layout=layout, loss=LocalLoss(dataset.corpus, layout, workers))
 
 
 def _take(corpus: Corpus, sequences: Longs) -> Corpus:

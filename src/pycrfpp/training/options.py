@@ -11,6 +11,13 @@ from pycrfpp.support.settings import option
 
 @dataclass(frozen=True)
 class Options(SolverOptions, DataOptions):
+    megabytes: float | None = option(
+        None,
+        "train the most accurate model that fits in a file of this many million bytes; "
+        "C and the share of L1 are chosen too, if they are left at their defaults",
+        above=0,
+        metavar="SIZE",
+    )
     patience: int | None = option(
         None, "stop after N iterations without a better dev score, and keep the best", least=1
     )

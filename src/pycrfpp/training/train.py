@@ -8,7 +8,7 @@ from typing import Any
 
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset, read_dataset
-from pycrfpp.errors import OptionError
+from pycrfpp.errors import OptionError, warn
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import require_files
 from pycrfpp.features.template import Template
@@ -22,6 +22,7 @@ from pycrfpp.text.files import Path
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
+from pycrfpp.training.small import SmallFit
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ def train_model(
         raise OptionError(f"warm_start is a Model or a path, not {type(warm_start).__name__}")
     require_function("progress", progress)
     writers = {name: formats.writer(name) for name in fit_for}
+    if options.megabytes and (others := writers.keys() - {"pycrfpp"}):
+        raise OptionError(f"megabytes is a size in our own format, not in {min(others)!r}")
     if "wapiti" in writers and isinstance(inputs.template, str | os.PathLike):
         template = Template.read(inputs.template, inputs.dialect.encoding, wapiti=True)
         inputs = replace(inputs, template=template)
@@ -137,6 +140,10 @@ def train_model(
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
         notice_many_labels(dataset.layout.labels, dataset.tokens)
         start = dataset.vocabulary.start_from(old, dataset.layout) if old else None
+        if start is not None and not start.any():
+            warn("the warm start is of no use: it has none of these features and labels")
+        if options.megabytes:
+            return SmallFit(fit, workers, progress).run(start)
         return fit.run(start, workers, progress)
 
 

@@ -16,14 +16,14 @@ from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.files import Path
 from pycrfpp.training.constraints import tagset_of
 from pycrfpp.training.fitting import Fit
-from pycrfpp.training.folds import folds_of, tagged
-from pycrfpp.training.held_out import Answers, HeldOut, Score
+from pycrfpp.training.folds import folds_of, held_out_score
+from pycrfpp.training.held_out import HeldOut, Score
 from pycrfpp.training.options import Options
 from pycrfpp.training.train import Inputs
 
 CANDIDATES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 FOLDS = 5
-NOT_FOR_TUNING = ("c", "checkpoint", "checkpoint_seconds")
+NOT_FOR_TUNING = ("c", "checkpoint", "checkpoint_seconds", "megabytes")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def tune(
 
     They are scored on `dev` or, without it, by cross-validation in `folds` (by default 5) parts.
     The score is the F1 of spans or words if the labels mark those, and else token accuracy.
-    The other arguments and options are those of `train`, without `c` and checkpoints.
+    The other arguments and options are those of `train`, without `c`, `megabytes` and checkpoints.
     """
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
@@ -151,12 +151,8 @@ def _by_folds(
     totals = {options.c: Score() for options in path}
     tagset = tagset_of(dataset, path[0].scheme)
     for fold, (rest, held) in enumerate(folds_of(dataset, folds, path[0], workers), 1):
-        assert held.labels is not None
-        sets = None if held.label_sets is None else held.label_sets == 0
-        whole = tagset if sets is None else None
-        answers = Answers(held.labels, sets, held.sequences, whole, held.sequence_weights)
         for fit, values in _fits(rest, path, workers):
-            score = answers.score(tagged(held, rest.layout.with_values(values), fit.permitted))
+            score = held_out_score(held, fit, values, tagset)
             totals[fit.options.c] += score
             report(Trial(fit.options.c, fold, score.accuracy, score.f1))
     return totals, Fit(dataset, replace(path[0], c=_best(totals))).run(None, workers)

@@ -141,3 +141,11 @@ def test_the_commands_of_crfpp_neither_guess_nor_skip(folder):
         assert output.count(b"\t") == text.count("\n")
     assert run("pycrfpp", "tag", "-m", "model", stdin=b"1,5\n2,5\n3,5\n").stdout.count(b"\t") == 3
     assert run("crf_test", "-m", "model", "--columns", "0", "data", check=False).returncode == 2
+
+
+def test_a_space_in_a_token_is_noticed_however_late_it_comes(folder):
+    Path("data").write_text(as_text(PLACES))
+    pycrfpp.train("words", "data", delimiter="tab").save("model")
+    Path("late").write_text("is\n\n" * 100_000 + "New York\n")
+    refused = run("pycrfpp", "tag", "-m", "model", "late", check=False)
+    assert b"late:200001: the model was trained with --delimiter tab" in refused.stderr

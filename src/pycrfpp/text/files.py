@@ -26,6 +26,7 @@ _SIGNATURES = re.compile(
     rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
 )
 _QUOTED_EMPTY_ROW = re.compile(rb'""(?<=\n"")(?:[\t,;]"")++\n')
+_TAIL_BYTES = 1 << 12  # a few sentences
 _MOST_HELD = 1 << 12  # bytes of carriage returns and tabs that wait for what follows them
 
 
@@ -113,9 +114,9 @@ class Cutter:
             end = pending.rfind(b"\n") + 1
         else:
             end = last_break(pending, line_start, self.filler)
-            if not end:
-                ends = [row.end() for row in _QUOTED_EMPTY_ROW.finditer(pending, line_start)]
-                end = ends[-1] if ends else 0
+            for start in (max(line_start, len(pending) - _TAIL_BYTES), line_start):
+                rows = () if end else _QUOTED_EMPTY_ROW.finditer(pending, start)
+                end = max((row.end() for row in rows), default=end)
         if line > 1 or not 0 < end <= CHUNK_BYTES:
             return end
         rest = bytes(pending[:end])

@@ -5,30 +5,18 @@ at a sample of each file, or run once a row has been found odd, so a clean file 
 them. With `verbatim`, nothing is refused on a guess about the file alone.
 
 This file has the checks that the reader calls. `signs.py` finds what is wrong, and `advice.py` the
-options that would put it right.
+options that would put it right. They are imported on first use, as crf_test seldom needs them.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from pycrfpp.errors import DataError, OptionError, warn
 from pycrfpp.text import _cells, _rows
-from pycrfpp.text.diagnostics.advice import advice_for
-from pycrfpp.text.diagnostics.signs import (
-    OtherLabels,
-    first_row,
-    needs_record,
-    no_sequences,
-    not_columns,
-    notice_first_label,
-    other_labels,
-    other_layout,
-    used_columns,
-    wrong_label,
-    wrong_word,
-)
 from pycrfpp.text.dialect import Dialect, Needs, flag
 from pycrfpp.text.files import FileChunk
 from pycrfpp.text.layouts.base import Layout
@@ -36,16 +24,16 @@ from pycrfpp.text.layouts.columns import Columns
 from pycrfpp.text.sample import ROWS, Sample, lines_of
 from pycrfpp.text.table import Table, WidthError
 
-__all__ = [
-    "OtherLabels",
-    "check_rows",
-    "check_score",
-    "check_text",
-    "examine",
-    "notice_many_labels",
-    "remedies",
-]
+_SPACED_TOKEN = re.compile(rb"^(?!# |-DOCSTART-|<)[^ \n]*+ ", re.MULTILINE)
 _ESCAPE = "If the file is right as it is, use --verbatim"
+
+
+class OtherLabels(NamedTuple):
+    """A column of a model's labels, beside the one that is taken for the gold label."""
+
+    source: str
+    column: int
+    disagreement: float  # the share of the sample's rows in which the two differ
 
 
 def check_text(head: FileChunk, dialect: Dialect, needs: Needs) -> None:
@@ -54,44 +42,68 @@ def check_text(head: FileChunk, dialect: Dialect, needs: Needs) -> None:
     if dialect.conllu and record.get("conllu", dialect.conllu).lower() != dialect.conllu.lower():
         message = f"the model was trained with --conllu {record['conllu']}, not {dialect.conllu}"
         warn(message)
-    if record and dialect.layout_name == "columns" and needs_record(head, dialect, needs):
-        options = [flag(name) + f" {value}" * (value is not True) for name, value in record.items()]
-        raise DataError(
-            f"{head.source}:1: the model was trained with {' '.join(options)}, and this input "
-            "seems to need that too. If it has plain columns, use --delimiter space"
-        )
+    if record and dialect.layout_name == "columns":
+        from pycrfpp.text.diagnostics.signs import needs_record
+
+        if needs_record(head, dialect, needs):
+            raise _forgotten(head, 0, needs)
+
+
+def _forgotten(chunk: FileChunk, offset: int, needs: Needs) -> DataError:
+    options = [
+        flag(name) + f" {value}" * (value is not True) for name, value in needs.record.items()
+    ]
+    return chunk.error(
+        offset,
+        f"the model was trained with {' '.join(options)}, and this input seems to need that too. "
+        "If it has plain columns, use --delimiter space",
+    )
+
+
+def _check_spaces(layout: Layout, chunk: FileChunk) -> None:
+    """A model that was trained with --delimiter tab may meet a space in a cell, in any chunk."""
+    if layout.needs.record.get("delimiter") == "tab" and isinstance(layout, Columns):
+        is_doubtful = not layout.dialect.delimiter and b" " in chunk.text
+        if is_doubtful and (found := _SPACED_TOKEN.search(chunk.text)):
+            raise _forgotten(chunk, found.start(), layout.needs)
 
 
 def examine(layout: Layout, chunk: FileChunk, table: Table, is_first: bool) -> OtherLabels | None:
     """Check a file's first tokens. `is_first` says that no other file came before it."""
     dialect, needs, found = layout.dialect, layout.needs, None
+    if dialect.verbatim and not needs.labelled:
+        return None
+    from pycrfpp.text.diagnostics import signs
+
     is_bare = needs.labels == "gold" and needs.columns != () and table.rows[1] == 1
     if is_bare and table.values is None:
         with remedies(layout, chunk):
             raise table.width_error(0, "labelled data needs a token and its label")
     if not isinstance(layout, Columns):
-        cause = None if dialect.verbatim else other_layout(layout, chunk, table)
+        cause = None if dialect.verbatim else signs.other_layout(layout, chunk, table)
     elif dialect.verbatim:
         cause = None
     else:
         sample = Sample(chunk, table.original or table, layout.label)
         cause = (
-            not_columns(layout, sample)
-            or first_row(layout, sample)
-            or wrong_word(layout, sample)
-            or no_sequences(layout, sample)
-            or wrong_label(layout, sample, is_first)
+            signs.not_columns(layout, sample)
+            or signs.first_row(layout, sample)
+            or signs.wrong_word(layout, sample)
+            or signs.no_sequences(layout, sample)
+            or signs.wrong_label(layout, sample, is_first)
         )
-        found = other_labels(layout, sample)
+        if other := signs.other_labels(layout, sample):
+            found = OtherLabels(chunk.source, *other)
     if cause:
-        raise DataError(f"{table.where(0)}: {cause}. {advice_for(chunk, dialect, needs)}{_ESCAPE}")
+        raise DataError(f"{table.where(0)}: {cause}. {_advice(layout, chunk)}{_ESCAPE}")
     if isinstance(layout, Columns):
-        notice_first_label(layout, table)
+        signs.notice_first_label(layout, table)
     return found
 
 
 def check_rows(layout: Layout, chunk: FileChunk, table: Table) -> None:
     """Where rows may be ragged, refuse one that white space splits otherwise than its tabs do."""
+    _check_spaces(layout, chunk)
     whole = table.original or table
     if not isinstance(layout, Columns) or layout.dialect.separator or not table.tokens:
         return
@@ -105,6 +117,8 @@ def check_rows(layout: Layout, chunk: FileChunk, table: Table) -> None:
         raise whole.width_error(int(is_short.argmax()), f"others have {most}")
     if layout.dialect.verbatim or layout.dialect.delimiter or b"\t" not in chunk.text:
         return
+    from pycrfpp.text.diagnostics.signs import used_columns
+
     usual = int(np.bincount(widths).argmax())
     odd = np.flatnonzero(widths != usual)[: 10 * ROWS]
     used = used_columns(layout, usual) | ({layout.label} if layout.needs.labelled else set())
@@ -145,10 +159,17 @@ def remedies(layout: Layout, chunk: FileChunk) -> Iterator[None]:
     try:
         yield
     except WidthError as error:
+        _check_spaces(layout, chunk)
         raise DataError(f"{error}. {_remedy(layout, chunk, error)}".rstrip(". ")) from None
     except OptionError as error:
-        advice = advice_for(chunk, layout.dialect, layout.needs) * isinstance(layout, Columns)
+        advice = _advice(layout, chunk) * isinstance(layout, Columns)
         raise OptionError(f"{error}. {advice}".rstrip(". ")) from None
+
+
+def _advice(layout: Layout, chunk: FileChunk) -> str:
+    from pycrfpp.text.diagnostics.advice import advice_for
+
+    return advice_for(chunk, layout.dialect, layout.needs)
 
 
 def _remedy(layout: Layout, chunk: FileChunk, error: WidthError) -> str:
@@ -158,7 +179,7 @@ def _remedy(layout: Layout, chunk: FileChunk, error: WidthError) -> str:
     table = table.original or table
     row, line = table.row(token), lines_of(chunk, table, np.array([token]))[0]
     usual, is_spaced = layout.width or Sample(chunk, table).width, not dialect.separator
-    advice = advice_for(chunk, dialect, layout.needs) if chunk.line == 1 else ""
+    advice = _advice(layout, chunk) if chunk.line == 1 else ""
     if "--layout" in advice or "--conllu" in advice:
         return advice
     if is_spaced and len(row) < usual and line[:1].isspace():

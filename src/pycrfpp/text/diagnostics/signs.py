@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,15 +34,6 @@ _COLUMNS = 16  # the most that are searched for words or labels; corpora put tho
 _BLANKS = {b"-", b"_", b"*", b"--"}  # what corpora put in a column that says nothing
 
 
-@dataclass(frozen=True)
-class OtherLabels:
-    """A column of a model's labels, beside the one that is taken for the gold label."""
-
-    source: str
-    column: int
-    disagreement: float  # the share of the sample's rows in which the two differ
-
-
 def needs_record(head: FileChunk, dialect: Dialect, needs: Needs) -> bool:
     record, lines = needs.record, first_lines(head)
     rows = [line.split(dialect.separator or None) for line in lines]
@@ -52,12 +42,9 @@ def needs_record(head: FileChunk, dialect: Dialect, needs: Needs) -> bool:
     if not dialect.delimiter:
         if "conllu" in record and any(map(CONLLU_WORD.match, lines)):
             return True
-        if symbol := DELIMITERS.get(record.get("delimiter", "")):
-            # White space splits at tabs too. A token may be a comma, but not most of them.
-            if symbol == "\t" and any(b" " in line for line in lines):
-                return not dialect.verbatim or b"\t" in head.text
-            if symbol != "\t" and most(symbol.encode() in row[0] for row in rows):
-                return not all(NUMBER.fullmatch(row[0]) for row in rows)
+        symbol = DELIMITERS.get(record.get("delimiter", ""), "").encode()
+        if symbol and most(symbol in row[0] for row in rows):  # a few tokens may hold a comma
+            return not all(NUMBER.fullmatch(row[0]) for row in rows)
     if record.get("layout") == "segmented":
         encoding = needs.encoding or "utf-8"
         return most(
@@ -269,7 +256,8 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
     return None
 
 
-def other_labels(layout: Columns, sample: Sample) -> OtherLabels | None:
+def other_labels(layout: Columns, sample: Sample) -> tuple[int, float] | None:
+    """Find a second column of the model's labels, and the share of rows in which it differs."""
     known = layout.needs.known_labels
     if not known or layout.needs.labels != "gold" or layout.dialect.label:
         return None
@@ -278,5 +266,5 @@ def other_labels(layout: Columns, sample: Sample) -> OtherLabels | None:
         pairs = [(row[-back], row[-1]) for row in sample.rows if len(row) >= back]
         if sample.width - back not in used and most(cell in known for cell, _ in pairs):
             disagreement = sum(cell != last for cell, last in pairs) / len(pairs)
-            return OtherLabels(sample.chunk.source, sample.width - back, disagreement)
+            return sample.width - back, disagreement
     return None

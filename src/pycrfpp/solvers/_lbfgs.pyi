@@ -12,50 +12,50 @@ def penalty(
     stop: int,
 ) -> float: ...
 def steepest(
-    weights: Reals, gradient: Reals, l1: float, out: Reals, start: int, stop: int
+    weights: Floats, gradient: Floats, l1: float, out: Floats, start: int, stop: int
 ) -> None: ...
 def differences(
-    weights: Reals,
-    old_weights: Reals,
-    gradient: Reals,
-    old_gradient: Reals,
+    weights: Floats,
+    old_weights: Floats,
+    gradient: Floats,
+    old_gradient: Floats,
     free_only: bool,
-    move: Reals,
-    change: Reals,
+    move: Floats,
+    change: Floats,
     start: int,
     stop: int,
 ) -> None: ...
 def history_products(
-    moves: Reals,
-    changes: Reals,
+    moves: Floats,
+    changes: Floats,
     diagonal: Floats,
-    slope: Reals,
-    change: Reals,
+    slope: Floats,
+    change: Floats,
     start: int,
     stop: int,
 ) -> Doubles: ...
 def combine_history(
-    moves: Reals,
-    changes: Reals,
+    moves: Floats,
+    changes: Floats,
     diagonal: Floats,
-    slope: Reals,
+    slope: Floats,
     move_factors: Doubles,
     change_factors: Doubles,
     length: float,
-    weights: Reals | None,
-    out: Reals,
+    weights: Floats | None,
+    out: Floats,
     start: int,
     stop: int,
 ) -> float: ...
 def advance(
-    weights: Reals,
-    direction: Reals,
+    weights: Floats,
+    direction: Floats,
     length: float,
     stop_at_zero: bool,
-    out: Reals,
+    out: Floats,
     start: int,
     stop: int,
 ) -> None: ...
 def slope_along(
-    weights: Reals, gradient: Reals, l1: float, direction: Reals, start: int, stop: int
+    weights: Floats, gradient: Floats, l1: float, direction: Floats, start: int, stop: int
 ) -> float: ...

@@ -1,7 +1,7 @@
-"""The passes of L-BFGS over its long vectors, in float32 or float64.
+"""The passes of the solvers over their long vectors. Those of L-BFGS alone are in float32.
 
 Each call does the slice [start, stop). It goes a piece at a time, so that every vector is read from
-memory once. These loops wait for memory, so wider instructions than the baseline's gain little.
+memory once.
 """
 
 from cython cimport floating
@@ -81,11 +81,11 @@ def penalty(const floating[::1] weights, const int64_t[::1] offsets, int64_t lab
     return total
 
 
-def steepest(const floating[::1] weights, const floating[::1] gradient, double l1,
-             floating[::1] out, int64_t start, int64_t stop):
+def steepest(const float[::1] weights, const float[::1] gradient, double l1,
+             float[::1] out, int64_t start, int64_t stop):
     """out = the smallest subgradient of the objective with its L1 term (Andrew and Gao, 2007)."""
     cdef int64_t j
-    cdef floating low, high, slope = <floating>l1
+    cdef float low, high, slope = <float>l1
     with nogil:
         for j in range(start, stop):
             low = gradient[j] + (slope if weights[j] > 0 else -slope)
@@ -93,24 +93,24 @@ def steepest(const floating[::1] weights, const floating[::1] gradient, double l
             out[j] = (low if low > 0 else 0) + (high if high < 0 else 0)
 
 
-def differences(const floating[::1] weights, const floating[::1] old_weights,
-                const floating[::1] gradient, const floating[::1] old_gradient, bint free_only,
-                floating[::1] move, floating[::1] change, int64_t start, int64_t stop):
+def differences(const float[::1] weights, const float[::1] old_weights,
+                const float[::1] gradient, const float[::1] old_gradient, bint free_only,
+                float[::1] move, float[::1] change, int64_t start, int64_t stop):
     """With `free_only`, ignore the change of gradient at weights that did not move."""
     cdef int64_t j
-    cdef floating step, rise
+    cdef float step, rise
     with nogil:
         for j in range(start, stop):
             step, rise = weights[j] - old_weights[j], gradient[j] - old_gradient[j]
             move[j], change[j] = step, 0 if free_only & (step == 0) else rise
 
 
-def history_products(const floating[:, ::1] moves, const floating[:, ::1] changes,
-                     const float[::1] diagonal, const floating[::1] slope,
-                     const floating[::1] change, int64_t start, int64_t stop):
+def history_products(const float[:, ::1] moves, const float[:, ::1] changes,
+                     const float[::1] diagonal, const float[::1] slope,
+                     const float[::1] change, int64_t start, int64_t stop):
     """For each pair (s, y), return s.g, y.Dg, s.c and y.Dc, for `slope` g and `change` c."""
-    cdef floating[PIECE] scaled_slope
-    cdef floating[PIECE] scaled_change
+    cdef float[PIECE] scaled_slope
+    cdef float[PIECE] scaled_change
     cdef int64_t i, j, count
     products = np.zeros((4, moves.shape[0]))
     cdef double[:, ::1] out = products
@@ -129,28 +129,28 @@ def history_products(const floating[:, ::1] moves, const floating[:, ::1] change
     return products
 
 
-def combine_history(const floating[:, ::1] moves, const floating[:, ::1] changes,
-                    const float[::1] diagonal, const floating[::1] slope,
+def combine_history(const float[:, ::1] moves, const float[:, ::1] changes,
+                    const float[::1] diagonal, const float[::1] slope,
                     const double[::1] move_factors, const double[::1] change_factors,
-                    double length, const floating[::1] weights, floating[::1] out, int64_t start,
+                    double length, const float[::1] weights, float[::1] out, int64_t start,
                     int64_t stop):
     """out = -length D (g + changes' combination) - moves' combination. Return out.g.
 
     If `weights` are given, one that is zero may only move downhill.
     """
-    cdef floating[PIECE] piece
-    cdef floating[PIECE] moved
-    cdef floating of_change, of_move, factor = <floating>-length
+    cdef float[PIECE] piece
+    cdef float[PIECE] moved
+    cdef float of_change, of_move, factor = <float>-length
     cdef int64_t i, j, count
     cdef double total = 0
     cdef bint keep_signs = weights is not None
     with nogil:
         while start < stop:
             count = min(<int64_t>PIECE, stop - start)
-            memcpy(piece, &slope[start], count * sizeof(floating))
-            memset(moved, 0, count * sizeof(floating))
+            memcpy(piece, &slope[start], count * sizeof(float))
+            memset(moved, 0, count * sizeof(float))
             for i in range(moves.shape[0]):
-                of_change, of_move = <floating>change_factors[i], <floating>move_factors[i]
+                of_change, of_move = <float>change_factors[i], <float>move_factors[i]
                 for j in range(count):
                     piece[j] += of_change * changes[i, start + j]
                     moved[j] += of_move * moves[i, start + j]
@@ -160,28 +160,28 @@ def combine_history(const floating[:, ::1] moves, const floating[:, ::1] changes
                 for j in range(count):
                     piece[j] = piece[j] if (
                         (weights[start + j] != 0) | (piece[j] * slope[start + j] < 0)) else 0
-            memcpy(&out[start], piece, count * sizeof(floating))
+            memcpy(&out[start], piece, count * sizeof(float))
             total += dot(&piece[0], &slope[start], count)
             start += count
     return total
 
 
-def advance(const floating[::1] weights, const floating[::1] direction, double length,
-            bint stop_at_zero, floating[::1] out, int64_t start, int64_t stop):
+def advance(const float[::1] weights, const float[::1] direction, double length,
+            bint stop_at_zero, float[::1] out, int64_t start, int64_t stop):
     """out = weights + length * direction. With `stop_at_zero`, no weight changes its sign."""
     cdef int64_t j
-    cdef floating value, factor = <floating>length, floor = 0 if stop_at_zero else -INFINITY
+    cdef float value, factor = <float>length, floor = 0 if stop_at_zero else -INFINITY
     with nogil:
         for j in range(start, stop):
             value = weights[j] + factor * direction[j]
             out[j] = 0 if value * weights[j] < floor else value
 
 
-def slope_along(const floating[::1] weights, const floating[::1] gradient, double l1,
-                const floating[::1] direction, int64_t start, int64_t stop):
+def slope_along(const float[::1] weights, const float[::1] gradient, double l1,
+                const float[::1] direction, int64_t start, int64_t stop):
     """Return the objective's derivative along `direction`. Under L1, zeros stay where they are."""
-    cdef floating[PIECE] piece
-    cdef floating weight, full, slope = <floating>l1
+    cdef float[PIECE] piece
+    cdef float weight, full, slope = <float>l1
     cdef int64_t j, count
     cdef double total = 0
     with nogil:

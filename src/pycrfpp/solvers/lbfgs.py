@@ -25,6 +25,7 @@ def minimise(problem: Problem, start: Floats) -> Generator[Step, None, Floats]:
     trial, gradient, trial_gradient, direction, slope = (np.empty_like(start) for _ in range(5))
     current = tried = problem.evaluate(values, gradient)
     objectives, stuck = [current.value], False
+    noise = 1e-7 * problem.tokens  # how far rounding can move the loss: float32 has seven digits
     next_refresh = next_test = level_since = probes = 0
 
     def probe(length: float) -> Point:
@@ -52,8 +53,10 @@ def minimise(problem: Problem, start: Floats) -> Generator[Step, None, Floats]:
             next_test = count + 2 + count // 10
         if count > 1 and not stuck:
             yield Step(values, current, fraction_done(recent, problem.tolerance))
-        # Give up if the objective has long been level, or if few steps have the right length.
+        # Give up if the objective has long been level, if few steps have the right length, or if
+        # the objective is so small that rounding hides what is left to gain.
         hopeless = count > 2 * level_since + 10 or probes > 2 * count + 2 * _TRIALS
+        hopeless |= (level or stuck) and noise > problem.allowed_gap * current.value
         if hopeless or (stuck and not history.order):
             return values
         if stuck:
@@ -62,13 +65,12 @@ def minimise(problem: Problem, start: Floats) -> Generator[Step, None, Floats]:
         length = 1.0 if history.order or derivative >= 0 else min(1, 1 / math.sqrt(-derivative))
         if history.hessian:
             length = min(length, safe_length(values, direction))
-        noise = 1e-7 * problem.tokens  # float32 has seven digits
         stuck = not search(probe, Point(0, current.value, derivative), length, noise, _TRIALS)
         if not stuck:
             history.remember(trial, values, trial_gradient, gradient)
             values, trial, gradient, trial_gradient = trial, values, trial_gradient, gradient
             current = tried
-            objectives.append(current.value)
+            objectives.append(min(current.value, objectives[-1]))  # rounding can raise it
 
 
 def _recent_gain(objectives: list[float]) -> float:

@@ -96,7 +96,10 @@ class _System:
         diagonal = np.empty(len(values), np.float32)
         problem.loss.evaluate(layout.with_values(values.astype(np.float32)), diagonal, True)
         self._bounds = penalties + problem.least_curvature * diagonal
-        self._diagonal = 1 / (penalties + problem.shared_by_labels(diagonal))
+        # As in history.py, a root keeps a frequent feature from counting for its whole curvature.
+        units = problem.shared_by_labels(diagonal) / layout.per_entry(problem.moments[1])
+        roots = np.sqrt(1 + units / layout.per_entry(problem.penalty_curvatures(1)))
+        self._diagonal = 1 / (penalties + diagonal / roots)
         if hessian:
             hessian.measure(values, penalties[hessian.entries])
             self._bounds[hessian.entries] = np.inf
@@ -138,7 +141,7 @@ class _System:
             # The test of Nash and Sofer (1990), once the residual is ten times smaller.
             enough = gain > goal and count * latest < 0.1 * gain and size < 0.01 * first_size
             enough |= count >= _PRODUCTS // 5 and gain > 100 * goal  # far off, a rough step will do
-            if enough or unsolved <= max(goal, held) / 2:
+            if (enough and unsolved < 10 * gain) or unsolved <= max(goal, held) / 2:
                 break
             direction = scaled + size / previous * direction
         return step, gain + unsolved + held

@@ -32,6 +32,7 @@ _PRODUCTS = 250  # with the Hessian, for one step
 _TRIALS = 60  # lengths for one step; the kink that an outlier makes takes many to find
 _IDLE = 50  # steps without gain; an outlier can hold its feature still for log(its size) steps
 _MARGIN = 0.03  # of the tolerance: the decrement is too low where the curvature is fading
+_WEAK = 1e-3  # a penalty's curvature, under which weights can grow into the hundreds
 _NARROW = 2e-4  # weights that belong at zero are about a width from it, and must be easy to tell
 _ROUNDING = 5e-4  # the share of the objective that storing the weights as float32 may cost
 _NUDGES = 30  # tries at a better rounding, each of which costs a pass
@@ -155,6 +156,10 @@ def minimise(problem: Problem, start: Floats) -> Steps:
         hessian.centre(values)
     gradient, trial_gradient, trial = np.empty((3, len(values)))
     value, damping, idle = objective.evaluate(values, gradient), 0.0, 0
+    # A weak penalty lets tokens with large values saturate. Until they have, their curvature hides
+    # a gain from the decrement, so ever more exact steps must bring the gradient itself down.
+    curvatures = problem.penalty_curvatures()
+    strict = hessian is not None and curvatures.max() < _WEAK
     best = Step(start, problem.evaluate(start.astype(np.float64)))
 
     def probe(length: float) -> Point:
@@ -164,10 +169,14 @@ def minimise(problem: Problem, start: Floats) -> Steps:
     while True:
         goal, error = max(problem.tolerance, 1e-9) * abs(value), objective.error(values)
         system = _System(problem, hessian, values, objective.curvatures(values) + damping)
-        step, gap = system.solve(gradient, max(_MARGIN * goal, error))
+        step, gap = system.solve(gradient, max(_MARGIN * goal / 2 ** (idle * strict), error))
         gap += objective.follow(values, step)
         sharp = error <= goal and (objective.width <= _NARROW or not problem.l1)
-        if sharp and not damping and gap <= (goal if idle >= _IDLE // 2 else _MARGIN * goal):
+        settled = gap <= _MARGIN * goal
+        if strict:  # the duality gap itself
+            slack = inner(gradient, gradient / problem.layout.per_entry(curvatures)) / 2
+            settled &= slack <= problem.allowed_gap * value
+        if sharp and not damping and (settled or (gap <= goal and idle >= _IDLE // 2)):
             yield _last_step(problem, hessian, values, objective.widths)
             return
         if idle >= _IDLE:

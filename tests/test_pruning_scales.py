@@ -48,7 +48,8 @@ def without_scales(model):
 @pytest.mark.parametrize("target", [{}, {"threshold": 0.1}, {"megabytes": 1}], ids=str)
 def test_a_small_weight_on_a_large_value_stays(model, target):
     if "megabytes" in target:
-        target = {"megabytes": (native.file_size(prune(model, **target).parameters) - 150) / 1e6}
+        lossless = prune(model, megabytes=0.002)
+        target = {"megabytes": (native.file_size(lossless.parameters) - 150) / 1e6}
     pruned = prune(model, **target)
     assert accuracy(pruned) > accuracy(model) - 0.02 > 0.9
     assert 0 < np.count_nonzero(pruned.parameters.weights.values) < 68

@@ -6,6 +6,7 @@ is rounded to a multiple of a smaller share. The lowest threshold whose file fit
 writing files in memory, so the size is known and not estimated.
 """
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,8 +26,10 @@ _WEIGHT_SHARE = 1 / 2
 # The rounding step. Halving it costs a bit for each weight, which is about 5% of the file.
 _STEP_SHARE = 1 / 8
 _FINEST = 1e-5  # the lowest threshold, as a share of the median effect; float32 has little more
-SLACK = 0.005  # the share of the size that may be left unused
-_TRIALS = 30  # most searches take five or so
+SLACK = 0.005  # the share of the room for features that may be left unused
+_GUESSES, _TRIALS = 6, 30  # of thresholds; most searches end within the first number
+_HISTORIES = ("objectives", "dev_accuracies", "dev_f1s")  # in the record; an item an iteration
+_HISTORY_SHARE = 0.01  # of the size; histories that would take more are left out
 
 Importance = Callable[[Parameters], Floats]  # gives a factor for the effects in each row
 
@@ -57,20 +60,24 @@ def fitted(
     """Return the model with the lowest threshold that fits, from `least_threshold` up.
 
     With a threshold of 0 nothing is lost. The search ends once all but the share `slack` of the
-    size is used.
+    room is used.
     """
+    size, record = bytes_in(megabytes), dict(parameters.training)
+    histories = {name: record[name] for name in _HISTORIES if name in record}
+    if len(json.dumps(histories)) > _HISTORY_SHARE * size:
+        parameters = replace(parameters, training=record | {name: [] for name in histories})
     require_room(parameters, megabytes)
-    size = bytes_in(megabytes)
     # A weight takes over a byte, so the rest would not stay, and need not slow the search down.
     effects = _effects(parameters, importance)
     cutoff = 0.0
-    if np.count_nonzero(effects) > size:
-        cutoff = min(float(np.partition(effects, -size)[-size]), float(np.finfo(np.float32).max))
+    rank = size + np.count_nonzero(np.isinf(effects))  # plain transitions come on top
+    if np.count_nonzero(effects) > rank:
+        cutoff = float(np.partition(effects, -rank)[-rank])
     values = np.where(effects >= cutoff, parameters.weights.values, np.float32(0))
     largest = pruned(parameters, values)
     largest = largest.keep(_by_name(largest.states), _by_name(largest.edges))
     cuts = _Cuts(replace(largest, compressed=True), importance)
-    return _search(cuts, size, max(least_threshold, cutoff / _WEIGHT_SHARE), slack)
+    return _search(cuts, size, max(least_threshold, cutoff), slack)
 
 
 def _by_name(names: Strings) -> Longs:
@@ -94,6 +101,7 @@ class _Cuts:
         rows = weights.per_entry(np.arange(weights.rows))
         norms = np.sqrt(np.bincount(rows, np.square(effects, dtype=np.float64)))
         self._limits = np.minimum(effects / _WEIGHT_SHARE, norms[rows])  # up to which each stays
+        self._limits *= 1 + 1e-9 * rows / weights.rows  # or equal features could only go together
         # Each weight's step at a threshold of 1. Powers of two let features share their values.
         factors = row_scales(parameters) * (importance(parameters) if importance else 1)
         self._steps = np.ldexp(_STEP_SHARE, 1 - np.frexp(factors)[1])[rows]
@@ -117,26 +125,28 @@ class _Cuts:
 
 
 def _search(cuts: _Cuts, size: int, least: float, slack: float) -> Parameters:
-    """Narrow a range of thresholds. At its lower end the file is too large; at the top it fits."""
+    """Narrow a range of thresholds. At its bottom the file is too large, and at its top it fits."""
     model = cuts.at(least)
     found = native.file_size(model)
     if found <= size:
         return model
     low, high = max(least, cuts.lowest), cuts.highest
-    best, threshold = cuts.at(high), low
-    for _ in range(_TRIALS):
-        # The size is nearly in proportion to the number of weights. Where that guess is of no
-        # use, as when only the rounding changes, the range is halved.
-        count = np.count_nonzero(model.weights.values) * (1 - slack / 2) * size / found
+    best = cuts.at(high)
+    fixed = native.file_size(best)  # what a file takes without any weights
+    target = (size - fixed) * (1 - slack / 2)
+    for trial in range(_TRIALS):
+        # The rest is nearly in proportion to the number of weights. Where that guess is of no use,
+        # as when only the rounding changes, or is slow to get there, the range is halved.
+        count = np.count_nonzero(model.weights.values) * target / max(found - fixed, 1)
         threshold = cuts.threshold_keeping(int(count))
-        if not low < threshold < high:
+        if not low < threshold < high or (trial > _GUESSES and trial % 2):
             threshold = math.sqrt(low * high)
         model = cuts.at(threshold)
         found = native.file_size(model)
         if found > size:
             low = threshold
-        else:
-            best, high = model, threshold
-        if (1 - slack) * size <= found <= size or high <= (1 + slack) * low:
+            continue
+        best, high = model, threshold
+        if size - found <= slack * (size - fixed):
             break
     return best

@@ -39,8 +39,6 @@ _COUNT_POWER = 0.15
 _HARMLESS_THRESHOLD = 1 / 32  # a CRF gains nothing from weights that are smaller or more precise
 _HARMLESS_LOSS = 0.005  # the share of the squared effects that can go without training again
 _TRIAL_SLACK = 0.1  # a trial's model need not fill the file
-_HISTORIES = ("objectives", "dev_accuracies", "dev_f1s")  # these grow with the iterations
-_HISTORY_SHARE = 0.01  # of the file; longer histories are left out
 _RECORD_BYTES = 400  # for the numbers and names in the record of training, apart from the options
 _LABEL_BYTES = 16  # room for a few weights for each label, or the model would be of no use
 
@@ -76,7 +74,8 @@ class SmallFit:
         dataset, layout = self._dataset, self._dataset.layout
         offsets = np.zeros(layout.rows + 1, np.int64)
         empty = Weights(layout.labels, np.empty(0, np.float32), offsets, np.empty(0, np.uint16))
-        record = [asdict(self._options), dataset.dialect.record, dataset.vector_sizes]
+        options = asdict(replace(self._options, megabytes=None))  # any size gets the same answer
+        record = [options, dataset.dialect.record, dataset.vector_sizes]
         spare = len(json.dumps(record)) + _RECORD_BYTES + _LABEL_BYTES * layout.labels
         bare = dataset.vocabulary.parameters(empty, self._plain.permitted)
         size_limit.require_room(bare, self._megabytes, spare)
@@ -93,7 +92,7 @@ class SmallFit:
             return small
         kept = self._dataset.layout.with_values(self._values_of(small)).without_zeros()
         narrow = with_layout(self._dataset, kept, self._workers)
-        return self._cut(self._fit(narrow, whole.training["options"]["c"], kept.values.copy())[0])
+        return self._cut(self._fit(narrow, _c_of(whole), kept.values.copy())[0])
 
     def _with_best_c(self, start: Floats | None) -> Parameters:
         """Try a larger C than the first and, unless it wins, ever smaller ones while they do."""
@@ -122,9 +121,7 @@ class SmallFit:
             best = smaller
         if dev:
             return best[1]
-        return self._fit(self._dataset, best[1].training["options"]["c"], self._values_of(best[1]))[
-            0
-        ]
+        return self._fit(self._dataset, _c_of(best[1]), self._values_of(best[1]))[0]
 
     def _fit(self, dataset: Dataset, c: float, start: Floats | None) -> tuple[Parameters, Floats]:
         """Return a model, and its weights in the dataset's layout."""
@@ -151,13 +148,8 @@ class SmallFit:
         self._progress(overall)
 
     def _cut(self, whole: Parameters, slack: float = size_limit.SLACK) -> Parameters:
-        record = dict(whole.training)
-        histories = {name: record[name] for name in _HISTORIES if name in record}
-        if len(json.dumps(histories)) > _HISTORY_SHARE * size_limit.bytes_in(self._megabytes):
-            record |= {name: [] for name in histories}
         # Under a strong penalty, all the weights are small in proportion to C.
-        least = _HARMLESS_THRESHOLD * min(record["options"]["c"], 1) if self._is_crf else 0
-        whole = replace(whole, training=record)
+        least = _HARMLESS_THRESHOLD * min(_c_of(whole), 1) if self._is_crf else 0
         return size_limit.fitted(whole, self._megabytes, self._importance, least, slack)
 
     def _importance(self, parameters: Parameters) -> Floats:
@@ -175,6 +167,10 @@ class SmallFit:
 
 def _is_default(options: Options, name: str) -> bool:
     return bool(getattr(options, name) == getattr(Options, name))
+
+
+def _c_of(parameters: Parameters) -> float:
+    return float(parameters.training["options"]["c"])
 
 
 def _squares(parameters: Parameters) -> float:

@@ -145,7 +145,11 @@ def main():
         for make, template in ((files_of, "words"), (segmented_files_of, "characters")):
             small, large = (timings(make(some), template, n, Path(folder)) for some, n in sizes)
             (name, clean), *others = ((name, small[name] + large[name]) for name in small)
-            print(f"| {name} |", " | ".join(f"{1000 * seconds:.3g} ms" for seconds in clean), "|")
+            print(
+                f"| {name} |",
+                " | ".join(f"{1000 * seconds:.{int(seconds < 0.01)}f} ms" for seconds in clean),
+                "|",
+            )
             for name, times in others:
                 ratios = (f"{ours / base:.1f}x" for ours, base in zip(times, clean, strict=True))
                 print(f"| {name} |", " | ".join(ratios), "|")

@@ -128,6 +128,8 @@ def first_row(layout: Columns, sample: Sample) -> str | None:
     first, label = sample.rows[0], sample.label_of(sample.rows[0])
     if len(first) < 2 or label in needs.known_labels or sample.chunk.line > 1:
         return None
+    if any(row != first and sample.label_of(row) == label for row in sample.rows):
+        return None  # the usual case: other tokens have the same label
     copies = _rows.find_rows(table, first, b"")
     rest = Sample(sample.chunk, table, sample.label, np.setdiff1d(sample.tokens, copies))
     if not rest.rows or rest.could_be_label(label):

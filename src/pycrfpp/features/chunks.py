@@ -12,7 +12,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._snapshot import snapshots
 from pycrfpp.features.frames import is_frame
 from pycrfpp.features.matrices import Stacked, is_matrix, is_sparse
-from pycrfpp.support.arrays import split_evenly
+from pycrfpp.support.arrays import Longs, offsets_of, split_evenly
 from pycrfpp.text.files import Path
 
 CHUNK_TOKENS = 1 << 13  # enough to hide the cost of a call, and few enough to stay in the cache
@@ -26,9 +26,35 @@ class Chunk:
     sequences: Sequence[Any]
     start: int = 0
     labels: list[Any] | None = None
+    documents: Longs | None = None  # the first sequence of each, if the caller marked any
 
     def where(self, sequence: int) -> str:
         return f"sequence {self.start + sequence}"
+
+
+class Documents(Sequence[Any]):
+    """Sequences that belong to documents, made from a list of lists of sequences.
+
+    It may stand wherever a list of sequences may, and labels and results still have one entry for
+    each sequence. A template with `%elsewhere` then sees a token's whole document.
+    """
+
+    __module__ = "pycrfpp"  # so that pickles use the public name
+
+    def __init__(self, documents: Iterable[Iterable[Any]]) -> None:
+        parts = []
+        for document in settled(documents):
+            if isinstance(document, str | bytes) or not isinstance(document, Iterable):
+                raise DataError(f"a document is a list of sequences, not {type(document).__name__}")
+            parts.append(list(settled(document)))
+        self._sequences = [sequence for part in parts for sequence in part]
+        self.offsets = offsets_of([len(part) for part in parts if part])  # [documents + 1]
+
+    def __len__(self) -> int:
+        return len(self._sequences)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._sequences[index]
 
 
 def paths_in(data: Any) -> list[Path] | None:
@@ -62,6 +88,9 @@ def chunks_of(
     entries, start = iter(settled(() if labels is None else labels)), 0
     for part, own in _parts_of(sequences, entries, size):
         chunk = Chunk(part, start, None if labels is None else own)
+        if isinstance(sequences, Documents):
+            first, last = np.searchsorted(sequences.offsets, [start, start + len(part)])
+            chunk.documents = sequences.offsets[first:last] - start
         if labels is not None and len(own) < len(part):
             raise DataError(f"sequence {start + len(own)} has no entry in {name}")
         if name == "labels":
@@ -91,6 +120,12 @@ def _parts_of(
     """Yield runs of sequences that have about `size` tokens, each with its entries."""
     if isinstance(sequences, Stacked):
         for start, stop in split_evenly(sequences.offsets, size):
+            yield sequences[start:stop], list(islice(entries, stop - start))
+        return
+    if isinstance(sequences, Documents):
+        ends = offsets_of([_length(each) or 1 for each in sequences])[sequences.offsets]
+        for first, last in split_evenly(ends, size):
+            start, stop = sequences.offsets[[first, last]].tolist()
             yield sequences[start:stop], list(islice(entries, stop - start))
         return
     part, own, tokens = [], [], 0

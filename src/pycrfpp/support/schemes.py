@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.errors import OptionError
-from pycrfpp.support.arrays import Bools, Ints, Longs, offsets_of
+from pycrfpp.support.arrays import Bools, Bytes, Ints, Longs, offsets_of
 from pycrfpp.support.arrays import spans as ranges
 
 
@@ -157,6 +157,16 @@ class Tagset:
         if self.outside:
             found = found.take(found.types >= 0)
         return self._well_formed(found, self._marks[labels], sequences) if strict else found
+
+    def continuations(self) -> tuple[Ints, Bytes]:
+        """Return each label's type, or -1, and [L, L]: whether `spans` puts a pair in one span."""
+        types, opens, closes = self._types[:-1], self._opens[:-1], self._closes[:-1]
+        joined = (types[:, None] == types) & (types >= 0) & ~closes[:, None] & ~opens
+        return types.astype(np.int32), joined.view(np.uint8)
+
+    def first_labels(self) -> Bools:
+        """Return which labels a span may begin with."""
+        return self._having((self.scheme.single, self.scheme.first, self.scheme.adjacent))[:-1]
 
     def _well_formed(self, found: Spans, marks: NDArray[np.str_], sequences: Longs) -> Spans:
         wrong = marks != _marks_for(found, sequences, self.scheme)

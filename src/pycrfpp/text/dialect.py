@@ -11,12 +11,13 @@ from pycrfpp.text import encodings
 
 DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";"}
 CRFPP_OPTIONS = ("encoding", "delimiter", "header", "conllu")  # those of crf_learn and crf_test
-RECORDED = ("delimiter", "conllu", "header", "layout", "columns", "label", "sequence_id")
+RECORDED = ("delimiter", "conllu", "header", "layout", "columns", "label", "sequence_id", "tokens")
 # The options that only some layouts take.
 _TAKEN = {
     "columns": ("delimiter", "header", "columns", "label", "sequence_id"),
     "conllu": ("columns", "label"),
     "jsonl": ("columns", "label"),
+    "spans": ("label", "tokens"),
 }
 
 
@@ -43,8 +44,8 @@ class Dialect(Settings):
     layout: str | None = option(
         None,
         "a token a line (columns, the default), words parted by spaces, word/TAG, CRFsuite's data "
-        "files, or JSON lines",
-        choices=("columns", "segmented", "slashed", "crfsuite", "jsonl"),
+        "files, JSON lines of tokens, or JSON lines of raw text with spans",
+        choices=("columns", "segmented", "slashed", "crfsuite", "jsonl", "spans"),
     )
     columns: str | None = option(
         None,
@@ -58,6 +59,17 @@ class Dialect(Settings):
         None,
         "a new value in this column starts a sequence, and an empty cell continues one",
         metavar="C",
+    )
+    tokens: str | None = option(
+        None,
+        "what --layout spans splits text into; the default is words, or characters for the "
+        "template of that name",
+        choices=("words", "characters"),
+    )
+    documents: bool | None = option(
+        None,
+        "let the template see the documents that marks such as -DOCSTART- begin; it does by "
+        "default, except when tagging a pipe",
     )
     verbatim: bool = option(
         False, "take every row for a token, as CRF++ does, and do not question the layout"
@@ -81,7 +93,7 @@ class Dialect(Settings):
             change("encoding", encodings.canonical(self.encoding))
         if self.conllu and self.layout:
             raise OptionError("--conllu is a layout of its own, so leave out --layout")
-        for name in _TAKEN["columns"]:
+        for name in (*_TAKEN["columns"], "tokens"):
             if getattr(self, name) and name not in _TAKEN.get(self.layout_name, ()):
                 raise OptionError(f"the layout {self.layout_name} takes no {flag(name)}")
         if not all(self.column_names):
@@ -127,6 +139,7 @@ class Needs:
     encoding: str | None = None  # that the cells must be in
     known_labels: frozenset[bytes] = frozenset()
     record: Mapping[str, Any] = field(default_factory=dict)  # a `Dialect.record` of earlier files
+    documents: bool = False  # whether each table must hold whole documents
 
     @property
     def labelled(self) -> bool:

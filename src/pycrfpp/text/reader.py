@@ -1,15 +1,19 @@
 """The one reader of files: from paths to tables, by way of a layout and the diagnostics."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from pycrfpp.errors import DataError
 from pycrfpp.support.settings import refuse_unknown
 from pycrfpp.text import _cells, diagnostics
 from pycrfpp.text.dialect import Dialect, Needs
+from pycrfpp.text.documents import whole_documents
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.text.files import CHUNK_BYTES, Cutter, FileChunk, Path, compression_of
 from pycrfpp.text.layouts import layout_for
@@ -24,6 +28,8 @@ class Part:
     layout: Layout
     chunk: FileChunk
     _table: Table | None = None
+    in_document: bool = False  # a mark before the chunk has begun a document
+    ignores_documents: bool = False
 
     @property
     def table(self) -> Table:
@@ -33,6 +39,11 @@ class Part:
                 self._table = table = layout.table(chunk)
                 diagnostics.check_rows(layout, chunk, table)
             table.has_text = layout.dialect.encoding is not None and not chunk.text.isascii()
+            if self.ignores_documents:
+                table.document_ends = None
+            elif self.in_document:
+                ends = table.document_ends
+                table.document_ends = np.union1d([0], [0] if ends is None else ends)
         return self._table
 
 
@@ -82,17 +93,32 @@ class Reader:
             layout.begin(head)
         chunks = self.cutter.read_range(os.fspath(path), *span) if span else chain([head], chunks)
         is_examined = bool(span and span[0])
-        for chunk in layout.regroup(chunks):
-            part = Part(layout, chunk) if chunk else None
+        for part in self._parts(path, layout, layout.regroup(chunks)):
             if part and not is_examined and part.table.tokens:
                 is_examined, is_first = True, path == self.paths[0]
                 found = diagnostics.examine(layout, part.chunk, part.table, is_first)
                 self.other_labels = self.other_labels or found
             yield part
 
+    def _parts(self, path: Path, layout: Layout, chunks: Chunks) -> Iterator[Part | None]:
+        wanted = self.dialect.documents
+        if wanted is None and self.needs.documents:
+            # Whoever feeds a tagger through a pipe may wait for each answer before sending more.
+            wanted = self.needs.labels in ("gold", "tagged") or not _is_pipe(path)
+        if self.needs.documents and wanted and self.dialect.layout != "spans":  # a document a line
+            for found in whole_documents(chunks, lambda chunk: Part(layout, chunk).table):
+                yield found and Part(layout, found[0], in_document=found[1])
+        else:
+            for chunk in chunks:
+                yield Part(layout, chunk, ignores_documents=wanted is False) if chunk else None
+
     def _all_chunks(self) -> Chunks:
         for path in filter(os.path.isfile, self.paths):
             yield from self.cutter.read(path)
+
+
+def _is_pipe(path: Path) -> bool:
+    return not (sys.stdin.buffer.seekable() if path == "-" else os.path.isfile(path))
 
 
 def read(

@@ -12,6 +12,10 @@ from pycrfpp.text.sample import MANY_ROWS, ROWS, are_span_labels
 
 Cells = Sequence[bytes]
 _JSON = re.compile(rb'\s*+\[?\s*+\{\s*+"[^"\n]*+"\s*+:')
+# A first line with a raw text, and with no list of tokens that are plain strings.
+_RAW_TEXT = re.compile(
+    rb'\s*+(?=[^\n]*"text"\s*+:\s*+")(?![^\n]*"(?:tokens|words)"\s*+:\s*+\[\s*+")'
+)
 CONLLU_WORD = re.compile(rb"\d++(?:[-.]\d++)?(?:\t[^\t]*+){9}")
 NUMBER = re.compile(rb"[-+$]?\d[\d.,]*+%?")
 _SLASHED = re.compile(rb".+/[^/\d][^/]*+")
@@ -86,7 +90,7 @@ def first_lines(chunk: FileChunk) -> list[bytes]:
 def apparent_layout(chunk: FileChunk) -> str | None:
     lines = first_lines(chunk)
     if _JSON.match(chunk.text):
-        return "--layout jsonl"
+        return "--layout spans" if _RAW_TEXT.match(chunk.text) else "--layout jsonl"
     if chunk.text.startswith(b"# global.columns") or most(map(CONLLU_WORD.match, lines)):
         return "--conllu FIELD"
     rows = [line.split() for line in lines]

@@ -50,7 +50,7 @@ def needs_record(head: FileChunk, dialect: Dialect, needs: Needs) -> bool:
         return most(
             len(row[0].decode(encoding, "replace")) > 1 or len(row) > 2 for row in rows if row
         )
-    if record.get("layout") in ("slashed", "crfsuite", "jsonl"):
+    if record.get("layout") in ("slashed", "crfsuite", "jsonl", "spans"):
         return apparent_layout(head) == f"--layout {record['layout']}"
     # A file that is as wide as the training files were has their other columns too.
     lacking = [
@@ -74,7 +74,7 @@ def other_layout(layout: Layout, chunk: FileChunk, table: Table) -> str | None:
     sample = (
         Sample(chunk, table) if table.values is None and layout.needs.labels == "gold" else None
     )
-    if name == "segmented" and apparent in ("--layout slashed", "--layout jsonl"):
+    if name == "segmented" and apparent in ("--layout slashed", "--layout jsonl", "--layout spans"):
         return "these are not plain words"
     if name in ("segmented", "crfsuite"):
         rows = [line.split() for line in first_lines(chunk)]

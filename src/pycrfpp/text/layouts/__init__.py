@@ -13,6 +13,7 @@ _CLASSES = {
     "jsonl": "JsonLines",
     "segmented": "Segmented",
     "slashed": "Slashed",
+    "spans": "Spans",
     "tagged": "TaggedColumns",
 }
 

@@ -30,7 +30,9 @@ class JsonLines(Layout):
     def begin(self, head: FileChunk) -> None:
         """Settle the keys by the first object that has any list."""
         dialect, needs = self.dialect, self.needs
-        number, first = next((each for each in self._objects(head) if _lists(each[1])), (0, {}))
+        number, first = next(
+            (each for each in objects_of(head, self.encoding) if _lists(each[1])), (0, {})
+        )
         where, lists = f"{head.source}:{head.line + number}", _lists(first)
         offered = f"Its lists are {', '.join(map(repr, lists)) or 'none'}"
         self._keys = dialect.column_names or [key for key in _TOKEN_KEYS if key in lists][:1]
@@ -49,29 +51,8 @@ class JsonLines(Layout):
         if needs.labelled:
             self._keys += [self._label or "labels"] + [PREDICTED] * (needs.labels == "tagged")
 
-    def _objects(self, chunk: FileChunk) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield each object, with its line's number within the chunk."""
-        encoding, decode = self.encoding or "utf-8", json.JSONDecoder().raw_decode
-        try:
-            lines = chunk.text.decode(encoding).split("\n")
-        except UnicodeDecodeError as error:
-            cause = f"this is not {encoding} text. Name its encoding with --encoding (encoding=)"
-            raise chunk.error(error.start, cause) from None
-        for number, line in enumerate(lines):
-            if line := line.strip():
-                try:
-                    value, end = decode(line)
-                except (ValueError, RecursionError):
-                    value, end = None, 0
-                if end < len(line) or not isinstance(value, dict):
-                    raise DataError(
-                        f"{chunk.source}:{chunk.line + number}: {shown(line.encode())} is not a "
-                        "JSON object. Each line must be a whole one"
-                    )
-                yield number, value
-
     def table(self, chunk: FileChunk) -> Table:
-        objects = list(self._objects(chunk))
+        objects = list(objects_of(chunk, self.encoding))
         lists: list[list[Any]] = [[value.get(key) for _, value in objects] for key in self._keys]
         are_lists = all(set(map(type, each)) <= {list} for each in lists)
         sizes = [list(map(len, each)) for each in lists] if are_lists else []
@@ -171,3 +152,25 @@ class JsonLines(Layout):
 
 def _lists(value: dict[str, Any]) -> list[str]:
     return [key for key, each in value.items() if isinstance(each, list)]
+
+
+def objects_of(chunk: FileChunk, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each object, with its line's number within the chunk."""
+    encoding, decode = encoding or "utf-8", json.JSONDecoder().raw_decode
+    try:
+        lines = chunk.text.decode(encoding).split("\n")
+    except UnicodeDecodeError as error:
+        cause = f"this is not {encoding} text. Name its encoding with --encoding (encoding=)"
+        raise chunk.error(error.start, cause) from None
+    for number, line in enumerate(lines):
+        if line := line.strip():
+            try:
+                value, end = decode(line)
+            except (ValueError, RecursionError):
+                value, end = None, 0
+            if end < len(line) or not isinstance(value, dict):
+                raise DataError(
+                    f"{chunk.source}:{chunk.line + number}: {shown(line.encode())} is not a "
+                    "JSON object. Each line must be a whole one"
+                )
+            yield number, value

@@ -1,0 +1,43 @@
+"""JSON lines of raw text with spans, as Prodigy and doccano export them.
+
+Each text is a document, and is split into sentences and tokens, whose labels are in BIO.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pycrfpp.errors import OptionError
+from pycrfpp.text.annotations import Example, example_of, labelled_table
+from pycrfpp.text.files import FileChunk
+from pycrfpp.text.layouts.base import Layout
+from pycrfpp.text.layouts.jsonl import objects_of
+from pycrfpp.text.table import Table
+from pycrfpp.text.tokenizer import Tokenizer
+
+
+class Spans(Layout):
+    def begin(self, head: FileChunk) -> None:
+        if self.needs.labels == "tagged":
+            raise OptionError(
+                "--layout spans holds one set of spans, so scoring needs a model (-m)"
+            )
+
+    def examples(self, chunk: FileChunk) -> dict[int, Example]:
+        """Return the accepted examples, by their lines' numbers within the chunk."""
+        found = {
+            number: example_of(value, f"{chunk.source}:{chunk.line + number}", self.dialect.label)
+            for number, value in objects_of(chunk, self.encoding)
+        }
+        return {number: example for number, example in found.items() if example}
+
+    def table(self, chunk: FileChunk) -> Table:
+        examples = self.examples(chunk)
+        tokenizer = Tokenizer(self.dialect.tokens or self.needs.record.get("tokens", "words"))
+        table, owners = labelled_table(list(examples.values()), tokenizer, self.encoding)
+        lines = np.array(list(examples), np.int32)[owners]
+        table = replace(table, source=chunk.source, start=chunk.line, lines=lines)
+        return table if self.needs.labelled else table.select([0])
+
+    def write(self, chunk: FileChunk, table: Table, labels: object) -> bytes:
+        raise OptionError("to find the spans of raw text, use the command 'pycrfpp entities'")

@@ -101,16 +101,12 @@ def test_the_lattice_gives_the_marginals(path):
 
 
 def test_labels_alone_cost_no_marginals_and_no_list(path, monkeypatch):
-    calls, decode = [], Predictor.decode
-
-    def spy(self, corpus, *ranks, **options):
-        calls.append((ranks, options.get("marginals", False)))
-        return decode(self, corpus, *ranks, **options)
-
-    monkeypatch.setattr(Predictor, "decode", spy)
-    tagger = parsed(f"-m {path} -v 3 -n2")
-    assert labels_of(tagger) and calls == [((), False)]
-    assert tagger.prob(0) and tagger.prob(1, 2) and len(calls) == 2
+    calls = []
+    monkeypatch.setattr(Predictor, "check_tokens", lambda self, tokens: calls.append(1))
+    CRFPP.Model(f"-m {path}")._model.predictor.takes_text = False  # so that each decoding asks
+    tagger = parsed(f"-m {path} -v 3 -n2", ["é c1", "w2 c2"])
+    assert labels_of(tagger) and len(calls) == 1
+    assert tagger.prob(0) and tagger.prob(1, 2) and tagger.prob() and len(calls) == 2
 
 
 @pytest.mark.parametrize("penalty", [-100, -1e37, -math.inf])

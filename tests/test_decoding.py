@@ -58,7 +58,7 @@ def assert_matches(decoded, scores, magnitude=1.0):
 
 
 def test_the_variant_under_test_is_the_one_in_use(kernel):
-    decoder = model_with([[0, 0]], np.zeros((2, 2))).predictor.decoder()
+    decoder = model_with([[0, 0]], np.zeros((2, 2))).predictor.new_decoder()
     assert decoder.lattice.variant.__name__ == f"pycrfpp.kernels._{kernel}"
 
 
@@ -96,7 +96,7 @@ def test_every_label_count_in_a_batch_of_mixed_lengths(varying):
 def test_tables(labels, varying):
     node, path = random_scores(enumerable_length(labels), labels, varying)
     model = model_with(node, path)
-    tables = model.predictor.decoder().tables(encode(model, [names(range(len(node)))]))
+    tables = model.predictor.tables(encode(model, [names(range(len(node)))]))
     assert_array_equal(tables[0], node)
     assert_array_equal(tables[1][varying:], path[1:] if varying else path[None])
     for t in range(len(node)):

@@ -43,7 +43,7 @@ PAST = {
     "LATTICE_BYTES": "model_with(np.zeros((1, 500)), np.zeros((1, 500, 500))).tag('0' * 50_000)",
     "RANKS": "model.nbest('00', limits.RANKS + 1)",
     "RANKED_TOKENS": "model.nbest('0' * 1001, limits.RANKED_TOKENS // 1000)",
-    "COST_FACTOR": "model.predictor.decoder(limits.COST_FACTOR + 1)",
+    "COST_FACTOR": "model.predictor.decode(None, factor=limits.COST_FACTOR + 1)",
     "VALUE": "pycrfpp.train(None, [[{'size': 2 * limits.VALUE}]], [['A']])",
     "WEIGHT": "model_with([[2 * limits.WEIGHT]], [[0]])",
     "ROWS": """pycrfpp.train(

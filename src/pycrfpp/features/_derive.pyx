@@ -4,8 +4,12 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy
 
+from pycrfpp.features._alphabet cimport LOWER, OWN, SHAPE, WIDEST, Alphabet, Character
+from pycrfpp.features._hashing cimport key_of
+from pycrfpp.features._table cimport KEY_WORDS, KeyTable
+from pycrfpp.features.matching cimport Span, search
 from pycrfpp.text._growing cimport Growing
 
 import numpy as np
@@ -13,27 +17,13 @@ import numpy as np
 from pycrfpp.errors import LimitError
 from pycrfpp.features import characters
 
-include "hashing.pxi"
-include "alphabet.pxi"
-include "matching.pxi"
-
 cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32)
-
-cdef enum Action:
-    COPY, PREFIX, SUFFIX, OUTLINE, TYPE, TEST, MATCH
 
 cdef dict ACTIONS = {
     "x": COPY, "lower": PREFIX, "prefix": PREFIX, "suffix": SUFFIX, "shape": OUTLINE,
     "type": TYPE, "t": TEST, "m": MATCH,
 }
 cdef tuple KIND_NAMES = tuple(kind.encode() for kind in characters.KINDS)
-
-cdef struct Recipe:  # for one column of the result
-    int32_t column
-    Action action
-    Spelling spelling
-    Py_ssize_t length
-    Pattern pattern
 
 
 @cython.final
@@ -42,10 +32,6 @@ cdef class Deriver:
 
     Recipes that read the same column must stand together.
     """
-
-    cdef Alphabet alphabet
-    cdef Recipe* recipes
-    cdef Py_ssize_t width
 
     def __cinit__(self, list recipes, str encoding):
         cdef Recipe* recipe
@@ -88,9 +74,8 @@ cdef class Job:
     cdef Py_ssize_t tokens, width, undecoded
     cdef object new_cells, new_rows
     cdef int32_t[:, ::1] spans  # a view of new_cells
-    cdef Growing out, storage, scratch
-    cdef Character* token  # the one at hand, in `storage`
-    cdef Py_ssize_t length
+    cdef Speller speller
+    cdef Growing out
 
     def __cinit__(self, table, Alphabet alphabet, Py_ssize_t width):
         self.text, self.cells, self.rows = table.text, table.cells, table.rows
@@ -99,8 +84,9 @@ cdef class Job:
         check_size((self.tokens + 1) * width)
         self.spans = self.new_cells = np.empty((self.tokens * width, 2), INT32)
         self.new_rows = np.arange(0, (self.tokens + 1) * width, width, INT32)
-        self.out, self.storage, self.scratch = Growing(), Growing(), Growing()
-        self.put(<const char*>&self.text[0], self.text.shape[0])
+        self.speller = Speller()
+        self.out = self.speller.out
+        self.speller.put(<const char*>&self.text[0], self.text.shape[0])
 
     cdef int read_column(self, const Recipe* recipes, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef int32_t column = recipes[start].column
@@ -119,54 +105,55 @@ cdef class Job:
                     memcpy(spans + 2 * start, &self.spans[firsts[t] * self.width + start, 0],
                            8 * (stop - start))
                     continue
-                if not self.split(cell[0], cell[1]) and self.undecoded < 0:
+                decoded = self.speller.split(self.alphabet, &self.text[cell[0]], cell[1] - cell[0])
+                if not decoded and self.undecoded < 0:
                     self.undecoded = t
             for k in range(start, stop):
                 if recipes[k].action == COPY:
                     spans[2 * k], spans[2 * k + 1] = cell[0], cell[1]
                 else:
                     spans[2 * k] = <int32_t>self.out.size
-                    self.apply(recipes + k)
+                    self.speller.apply(recipes + k)
                     check_size(self.out.size)
                     spans[2 * k + 1] = <int32_t>self.out.size
         return 0
 
     cdef int find_firsts(self, int32_t column, int32_t* firsts) except -1:
         """Find for each token the first one that has the same cell."""
-        cdef int bits = 4
-        while (<int64_t>1 << bits) < 2 * self.tokens:
-            bits += 1
-        cdef uint64_t key, slot, capacity = <uint64_t>1 << bits
-        cdef Growing owner = Growing()
-        cdef uint64_t* keys = <uint64_t*>owner.extend(8 * self.tokens + 4 * capacity)
-        cdef int32_t* slots = <int32_t*>(keys + self.tokens)
+        cdef KeyTable seen = KeyTable(1, self.tokens)
         cdef const int32_t* cell
+        cdef uint32_t* first
         cdef Py_ssize_t t
         with nogil:
-            memset(slots, -1, 4 * capacity)
             for t in range(self.tokens):
                 cell = &self.cells[self.rows[t] + column, 0]
-                keys[t] = key = followed_by(1, piece_of(&self.text[0] + cell[0], cell[1] - cell[0]))
-                slot = spread(key, bits)
-                while slots[slot] >= 0 and keys[slots[slot]] != key:
-                    slot = (slot + 1) & (capacity - 1)
-                if slots[slot] < 0:
-                    slots[slot] = <int32_t>t
-                firsts[t] = slots[slot]
+                first = seen.insert(key_of(&self.text[0], cell[0], cell[1])) + KEY_WORDS
+                first[0] = first[0] or <uint32_t>t + 1
+                firsts[t] = first[0] - 1
         return 0
 
-    cdef int split(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+
+@cython.final
+cdef class Speller:
+    """One thread's workspace, which appends to `out` what each macro makes of one token."""
+
+    def __cinit__(self):
+        self.out, self.storage, self.scratch = Growing(), Growing(), Growing()
+
+    cdef int split(self, Alphabet alphabet, const uint8_t* text, Py_ssize_t size) except -1:
         """Make some text the token at hand. Return whether all of it decoded."""
         cdef bint decoded = True
+        cdef Py_ssize_t done = 0
         self.storage.size = self.length = 0
-        self.token = <Character*>self.storage.extend((stop - start) * sizeof(Character))
-        while start < stop:
-            decoded &= self.alphabet.read(&self.text[start], stop - start, self.token + self.length)
-            start += self.token[self.length].sizes[<int>OWN]
+        self.token = <Character*>self.storage.extend(size * sizeof(Character))
+        while done < size:
+            decoded &= alphabet.read(text + done, size - done, self.token + self.length)
+            done += self.token[self.length].sizes[<int>OWN]
             self.length += 1
         return decoded
 
     cdef int apply(self, const Recipe* recipe) except -1:
+        """Apply any recipe but COPY, whose result the caller already has."""
         cdef Span span = Span(0, self.length)
         if self.length > 1000:  # thousands of macros may read one long token
             PyErr_CheckSignals()
@@ -220,6 +207,8 @@ cdef class Job:
         for i in range(self.length):
             kinds |= 1 << self.token[i].kind
         for name in KIND_NAMES:
+            if not kinds:
+                break
             if kinds & 1:
                 self.put(name, len(name))
                 self.put("+", kinds > 1)

@@ -11,6 +11,7 @@ from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
+from pycrfpp.features._hashing cimport followed_by, piece_of, reduced, scattered
 from pycrfpp.text._growing cimport Growing
 
 from collections.abc import Collection
@@ -22,38 +23,17 @@ from pycrfpp.errors import DataError, LimitError
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.frames import Frame, is_frame
 
-include "hashing.pxi"
-
 cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 cdef object NDARRAY = np.ndarray, FLOAT32 = np.dtype(np.float32), UINT64 = np.dtype(np.uint64)
 cdef double LARGEST = limits.VALUE
 cdef enum:
     DEEPEST = 32
-    STEM_BITS = 9
-
-cdef struct Stem:
-    PyObject* source  # the dict key that it ends with
-    int32_t parent  # the stop of the stem before that key
-    int32_t start  # its span in the text, with a colon at the end
-    int32_t stop
-    uint64_t bare_key  # without the colon
-    uint64_t key
 
 cdef Stem ROOT = Stem(NULL, 0, 0, 0, 1, 1)
 
 
 @cython.final
 cdef class Walker:
-    cdef Growing text, keys, values, spans, token_offsets, sequence_offsets
-    cdef list exact_values  # if given, it gets each feature's value before it is rounded to float32
-    cdef Stem[1 << STEM_BITS] stems
-    cdef list sources  # keeps the stems' keys alive, so that no address comes to mean another
-    cdef readonly dict vectors  # stem -> the tokens that have it, and their arrays
-    cdef list path  # after an error, the keys that lead to it, innermost first
-    cdef str encoding
-    cdef bint training, has_text, has_values
-    cdef int64_t token, sequence_start
-
     def __cinit__(self, str encoding, bint training, list exact_values=None):
         self.text, self.keys, self.values, self.spans = roomy(8), roomy(8), roomy(4), roomy(16)
         self.sources, self.vectors, self.path = [], {}, []
@@ -115,7 +95,7 @@ cdef class Walker:
         return self.add_number(&stem, value)
 
     cdef inline const Stem* stem_of(self, const Stem* parent, key) except NULL:
-        cdef uint64_t mixed = (<uintptr_t><PyObject*>key + parent.stop) * 0x9E3779B97F4A7C15ULL
+        cdef uint64_t mixed = scattered(<uintptr_t><PyObject*>key + parent.stop)
         cdef Stem* stem = &self.stems[(mixed >> (64 - STEM_BITS)) & <uint64_t>-2]
         if stem.source == <PyObject*>key and stem.parent == parent.stop:
             return stem
@@ -134,7 +114,7 @@ cdef class Walker:
         colon[0] = c":"
         self.sources.append(key)
         return Stem(<PyObject*>key, parent.stop, <int32_t>start, <int32_t>self.text.size, bare,
-                    followed_by(bare, piece_of(colon, 1)))
+                    followed_by(bare, piece_of(colon, 0, 1)))
 
     cdef inline uint64_t append(self, uint64_t key, string) except? 0:
         """Add a string to the text. Return the key of the name that it continues."""
@@ -142,7 +122,7 @@ cdef class Walker:
         self.has_text |= self.text.add_text(string, self.encoding)
         if self.text.size > INT32_MAX // 2:
             raise LimitError("its sequence has over 1 GiB of names")
-        return followed_by(key, piece_of(<uint8_t*>self.text.start + start, self.text.size - start))
+        return followed_by(key, piece_of(<uint8_t*>self.text.start, start, self.text.size))
 
     cdef inline int add_string(self, const Stem* stem, string) except -1:
         cdef Py_ssize_t tail = self.text.size
@@ -201,7 +181,7 @@ cdef class Walker:
             self.add(sequence, number)
             number += 1
 
-    def keep_first(self, int64_t count):
+    cpdef keep_first(self, int64_t count):
         """Forget the vectors, and all but `count` sequences, even if the last `add` failed."""
         if not 0 <= count < self.sequence_offsets.size // 8:
             raise IndexError(count)

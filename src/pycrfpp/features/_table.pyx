@@ -1,115 +1,114 @@
-"""Probe the hash table that index.py owns, and pass over arrays of feature numbers.
+"""Hash tables, which _table.pxd describes, and passes over arrays of feature numbers."""
 
-The table is uint32[capacity, 3], with linear probing. It always has an empty slot.
-"""
+cimport cython
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
-
-from pycrfpp.support.memory cimport address, prefetch, writable
+from pycrfpp.features._hashing cimport SILENT, scattered
+from pycrfpp.support.memory cimport address, int32s_of, int64s_of, prefetch, writable
 
 import numpy as np
 
-cdef struct Slot:
-    uint32_t[2] key
-    uint32_t number  # one more than the feature's number; 0 in an empty slot
-
-cdef uint64_t SILENT = <uint64_t>-1  # stands where a feature does not fire
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef enum:
-    AHEAD = 64  # probes in flight
-    GROUP = 512
+    AHEAD = 64  # probes in flight, which covers the time that memory takes to answer
 
 
-cdef inline uint64_t home(uint64_t key, uint64_t capacity) noexcept nogil:
-    return ((key * GOLDEN) >> 32) * capacity >> 32
+@cython.final
+cdef class KeyTable:
+    """Holds so many numbers for each key. It starts half full at the `expected` keys."""
 
+    def __cinit__(self, int64_t numbers, int64_t expected=0):
+        self.slots.width = KEY_WORDS + numbers
+        self.reset(2 * expected + 64)
 
-cdef inline uint64_t key_in(const Slot* slot) noexcept nogil:
-    cdef uint64_t key
-    memcpy(&key, slot.key, 8)
-    return key
+    cdef int reset(self, int64_t capacity) except -1:
+        """Remove all keys, and have this many slots."""
+        capacity = min(capacity, <int64_t>UINT32_MAX)
+        if self.owner is None or len(self.owner) < capacity * self.slots.width:
+            self.owner = np.zeros(capacity * self.slots.width, np.uint32)
+            self.slots.words = <uint32_t*>int32s_of(self.owner)
+        else:
+            memset(self.slots.words, 0, 4 * capacity * self.slots.width)
+        self.slots.capacity, self.size = capacity, 0
+        return 0
 
+    cdef int grow(self, int64_t size) except -1:
+        """Move to a table that `size` keys would fill to a third."""
+        cdef KeyTable new = KeyTable(self.slots.width - KEY_WORDS, 3 * size // 2)
+        cdef const uint32_t* slot
+        cdef int64_t i, width = self.slots.width
+        with nogil:
+            for i in range(self.slots.capacity):
+                slot = self.slots.words + i * width
+                if stored_in(slot):
+                    memcpy(probe(&new.slots, stored_in(slot) - 1), slot, 4 * width)
+        self.slots, self.owner = new.slots, new.owner
+        return 0
 
-cdef inline Slot* probe(Slot* slots, uint64_t capacity, uint64_t key) noexcept nogil:
-    """Return the slot that holds the key, or the empty one where it belongs."""
-    cdef uint64_t i = home(key, capacity)
-    while (key_in(slots + i) != key) & (slots[i].number != 0):
-        i = i + 1 if i + 1 < capacity else 0
-    return slots + i
+    def find(self, wanted):
+        """Return each key's first number, or -1."""
+        numbers = np.empty(len(wanted), np.int32)
+        cdef const uint64_t* keys = <const uint64_t*>address(wanted, 8)
+        cdef int32_t* out = int32s_of(numbers)
+        cdef int64_t count = len(wanted)
+        with nogil:
+            find_numbers(&self.slots, keys, out, count)
+        return numbers
 
-
-cdef inline void prefetch_home(const Slot* slots, uint64_t capacity, uint64_t key) noexcept nogil:
-    cdef const Slot* slot = slots + home(key, capacity)
-    prefetch(slot)
-    prefetch(<const char*>slot + 3 * sizeof(Slot) - 1)
-
-
-def find(table, wanted):
-    """Return each key's number, or -1.
-
-    How far a probe goes cannot be predicted, so a group of keys takes one step at a time, and
-    those that are not settled go on a list.
-    """
-    cdef int64_t i, j, at, left, unsettled, start = 0, capacity = len(table), count = len(wanted)
-    numbers = np.empty(count, np.int32)
-    cdef int32_t* out = <int32_t*>address(numbers, 4)
-    cdef const Slot* slots = <const Slot*>address(table, 4)
-    cdef const uint64_t* keys = <const uint64_t*>address(wanted, 8)
-    cdef int64_t[GROUP] open_keys, open_slots
-    with nogil:
-        for i in range(min(count, <int64_t>AHEAD)):
-            prefetch_home(slots, capacity, keys[i])
-        while start < count:
-            left = 0
-            for i in range(start, min(start + GROUP, count)):
+    def number(self, const uint64_t[::1] keys, int32_t[::1] out):
+        """Give new keys the next numbers, and write each key's. Return where the new ones were."""
+        cdef int64_t i, added = 0, count = keys.shape[0]
+        news = np.empty(count, np.int64)
+        cdef int64_t* new = int64s_of(news)
+        cdef uint32_t* slot
+        self.make_room(count)
+        with nogil:
+            for i in range(count):
                 if i + AHEAD < count:
-                    prefetch_home(slots, capacity, keys[i + AHEAD])
-                open_keys[left], open_slots[left] = i, home(keys[i], capacity)
-                left += not settles(slots + open_slots[left], keys[i], &out[i])
-            while left:
-                unsettled, left = left, 0
-                for j in range(unsettled):
-                    i, at = open_keys[j], open_slots[j] + 1 if open_slots[j] + 1 < capacity else 0
-                    open_keys[left], open_slots[left] = i, at
-                    left += not settles(slots + at, keys[i], &out[i])
-            start += GROUP
-    return numbers
+                    home(&self.slots, keys[i + AHEAD])
+                slot = probe(&self.slots, keys[i])
+                if not stored_in(slot) and keys[i] != SILENT:
+                    self.insert(keys[i])
+                    slot[KEY_WORDS], new[added] = <uint32_t>self.size, i
+                    added += 1
+                out[i] = <int32_t>slot[KEY_WORDS] - 1
+        return news[:added]
 
 
-cdef inline bint settles(const Slot* slot, uint64_t key, int32_t* number) noexcept nogil:
-    number[0] = <int32_t>slot.number - 1
-    return (key_in(slot) == key) | (slot.number == 0)
+cdef void finish_probes(const Slots* table, const uint64_t* keys, const uint32_t** found,
+                        int64_t count) noexcept nogil:
+    """Move each of at most GROUP probes from the key's home to the slot where it ends.
+
+    How far a probe goes cannot be predicted, and a wrong guess costs more than the probe. So all
+    the keys take one step at a time, and those that have not ended stay on a list.
+    """
+    cdef Slots slots = table[0]
+    cdef int32_t[GROUP] running
+    cdef int64_t i, j, left = 0
+    for i in range(count):
+        running[left] = <int32_t>i
+        left += not ends_search(found[i], keys[i])
+    while left:
+        count, left = left, 0
+        for j in range(count):
+            running[left] = i = running[j]
+            found[i] = next_slot(&slots, found[i])
+            left += not ends_search(found[i], keys[i])
 
 
-def insert(uint32_t[:, ::1] table, int64_t size, const uint64_t[::1] keys, int32_t[::1] out):
-    """Number new keys from `size` on, and write each key's number. Return where new ones were."""
-    news = np.empty(keys.shape[0], np.int64)
-    cdef int64_t[::1] new = news
-    cdef Slot* slots = <Slot*>&table[0, 0]
-    cdef Slot* slot
-    cdef int64_t i, added = 0, capacity = table.shape[0], count = keys.shape[0]
-    with nogil:
-        for i in range(count):
-            if i + AHEAD < count:
-                prefetch_home(slots, capacity, keys[i + AHEAD])
-            slot = probe(slots, capacity, keys[i])
-            if not slot.number and keys[i] != SILENT:
-                new[added] = i
-                added += 1
-                memcpy(slot.key, &keys[i], 8)
-                slot.number = <uint32_t>(size + added)
-            out[i] = <int32_t>slot.number - 1
-    return news[:added]
-
-
-def rehash(const uint32_t[:, ::1] old, uint32_t[:, ::1] new):
-    cdef const Slot* slots = <const Slot*>&old[0, 0]
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(old.shape[0]):
-            if slots[i].number:
-                probe(<Slot*>&new[0, 0], new.shape[0], key_in(slots + i))[0] = slots[i]
+cdef void find_numbers(const Slots* slots, const uint64_t* keys, int32_t* out,
+                       int64_t count) noexcept nogil:
+    """Write each key's first number, or -1."""
+    cdef const uint32_t* found[GROUP]
+    cdef int64_t i, size
+    while count:
+        size = min(count, <int64_t>GROUP)
+        for i in range(size):
+            found[i] = home(slots, keys[i])
+        finish_probes(slots, keys, found, size)
+        for i in range(size):
+            out[i] = <int32_t>found[i][KEY_WORDS] - 1
+        keys, out, count = keys + size, out + size, count - size
 
 
 def renumber(offsets, numbers, values, const int32_t[::1] mapping, int64_t factor, int64_t base):
@@ -160,5 +159,5 @@ def tally(const int64_t[::1] offsets, const int32_t[::1] numbers, const float[::
 cdef inline uint64_t scramble(uint64_t value) noexcept nogil:
     cdef int _round
     for _round in range(3):
-        value = (value ^ (value >> 31)) * GOLDEN
+        value = scattered(value ^ (value >> 31))
     return value ^ (value >> 31)

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,45 +24,112 @@ Recipe = tuple[int, str, int | None, Pattern | None]  # a column; a macro's name
 Paddings = dict[int, tuple[bytes, ...]]
 
 
-class Expander:
-    """Names the features of tables whose rows have all the columns that the template reads.
+@dataclass(frozen=True)
+class Derivation:
+    """A template rewritten as lines that only copy cells, from the columns of a derived table.
 
-    If any macro does more than copy its cell, each result becomes a column of a derived table,
-    and the plan copies from that.
+    The derived table has a column for each distinct thing that a macro makes of a column. So
+    `%lower[-1,0]` and `%lower[1,0]` read one derived column, and `%suffix[0,0,2]` another.
     """
 
-    def __init__(self, template: Template, encoding: str | None) -> None:
-        lines: Sequence[Line] = template.lines
-        macros = [macro for line in lines for macro in line.macros]
-        reach = WAPITI_REACH if template.wapiti else max([0] + [abs(m.row) for m in macros])
+    recipes: list[Recipe]  # for each derived column
+    lines: list[Line]
+    paddings: Paddings
+    reach: int  # rows further outside the sequence than this have the same marker
+    encoding: str  # in which macros read characters
+
+    @classmethod
+    def of(cls, template: Template, encoding: str | None) -> "Derivation":
+        # Read as ASCII, each byte above 127 is a character in no class, as it is to Wapiti.
+        encoding = "ascii" if template.wapiti else encoding or "utf-8"
+        recipes, lines = _as_copies(template.lines, encoding)
+        rows = [abs(macro.row) for line in lines for macro in line.macros]
+        reach = WAPITI_REACH if template.wapiti else max(rows, default=0)
         markers = tuple(marker(d, template.wapiti) for d in range(-reach, reach + 1) if d)
-        paddings = {macro.column: markers for macro in macros}
-        self._deriver = None
+        paddings = dict.fromkeys(range(len(recipes)), markers)
+        if template.wapiti and template.transforms_cells:
+            paddings = _derived_markers(recipes, markers, encoding)
+        return cls(recipes, lines, paddings, reach, encoding)
+
+    @property
+    def node_lines(self) -> list[Line]:
+        return [line for line in self.lines if not line.on_edges]
+
+    @property
+    def edge_lines(self) -> list[Line]:
+        """Those that read the input."""
+        return [line for line in self.lines if line.on_edges and line.macros]
+
+    def plan(self, lines: Sequence[Line], columns: dict[int, int], on_edges: bool = False) -> Plan:
+        """Compile lines that read some derived columns, each of which is a column of the input."""
+        slots = {column: slot for slot, column in enumerate(columns)}
+        literals = [line.literals[0] for line in lines]
+        literals += [literal for line in lines for literal in line.literals[1:]]
+        middles = {}  # columns with the same padding share its literals
+        for padding in dict.fromkeys(self.paddings[column] for column in slots):
+            middles[padding] = len(literals) + self.reach
+            literals += padding
+        middle_of = {column: middles[self.paddings[column]] for column in slots}
+        macros = [macro for line in lines for macro in line.macros]
+        steps = [(m.row, m.anchor, slots[m.column], middle_of[m.column]) for m in macros]
+        return Plan(
+            columns=np.array(list(columns.values()), np.int32),
+            first_steps=offsets_of([len(line.macros) for line in lines]).astype(np.int32),
+            steps=np.array(steps, np.int32),
+            literals=Strings.of(literals),
+            reach=self.reach,
+            on_edges=on_edges,
+        )
+
+
+class Expander:
+    """Names the features of tables whose rows have all the columns that the template reads."""
+
+    def __init__(self, template: Template, encoding: str | None) -> None:
+        self.derivation = Derivation.of(template, encoding)
+        self._derives = template.transforms_cells  # or else the plans read the table itself
         self._assumes_utf8 = encoding is None and not template.wapiti
-        if template.transforms_cells:
-            # Read as ASCII, each byte above 127 is a character in no class, as it is to Wapiti.
-            encoding = "ascii" if template.wapiti else encoding or "utf-8"
-            recipes, lines = _as_copies(lines, encoding)
-            self._deriver = Deriver(recipes, encoding)
-            paddings = dict.fromkeys(range(len(recipes)), markers)
-            if template.wapiti:
-                paddings = _derived_markers(recipes, markers, encoding)
-        edge_lines = [line for line in lines if line.on_edges and line.macros]
-        node_lines = [line for line in lines if not line.on_edges]
-        self._states = _compile(node_lines, paddings, reach, False)
-        self._edges = _compile(edge_lines, paddings, reach, True) if edge_lines else None
+
+    @cached_property
+    def _deriver(self) -> Deriver:
+        return Deriver(self.derivation.recipes, self.derivation.encoding)
+
+    @cached_property
+    def _plans(self) -> tuple[Plan, Plan | None]:
+        derivation = self.derivation
+
+        def plan(lines: list[Line], on_edges: bool) -> Plan:
+            read = sorted({macro.column for line in lines for macro in line.macros})
+            columns = {c: c if self._derives else derivation.recipes[c][0] for c in read}
+            return derivation.plan(lines, columns, on_edges)
+
+        edge_lines = derivation.edge_lines
+        return plan(derivation.node_lines, False), plan(edge_lines, True) if edge_lines else None
 
     def expand(self, table: Table) -> Batch:
-        if self._deriver:
+        if self._derives:
             text, cells, rows, undecoded = self._deriver.derive(table)
-            if undecoded >= 0 and self._assumes_utf8:
-                self._assumes_utf8 = False  # once is enough
-                _notice_undecoded(table, undecoded)
+            if undecoded >= 0:
+                self.notice_undecoded(table, undecoded)
             table = Table(text, cells, rows, table.sequences, table.has_text)
-        edges = self._edges and _mentions(self._edges, table)
+        states, edges = self._plans
         return Batch(
-            table.sequences, _mentions(self._states, table), edges, has_text=table.has_text
+            table.sequences,
+            _mentions(states, table),
+            edges and _mentions(edges, table),
+            has_text=table.has_text,
         )
+
+    def notice_undecoded(self, table: Table, token: int) -> None:
+        """Warn that a token did not decode, if nobody named the encoding."""
+        if self._assumes_utf8:
+            self._assumes_utf8 = False  # once is enough
+            warnings.warn(
+                f"{table.where(token)}: {shown(b' '.join(table.row(token)))} is not UTF-8, so the "
+                "template's macros cannot tell its characters. Give --encoding (encoding=)",
+                Notice,
+                stacklevel=3,
+            )
 
 
 def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[list[Recipe], list[Line]]:
@@ -77,7 +145,7 @@ def _as_copies(lines: Sequence[Line], encoding: str) -> tuple[list[Recipe], list
         return Macro(macro.row, columns[macro.column, macro.function], macro.anchor)
 
     recipes = [(column, each.name, each.length, pattern(each)) for column, each in columns]
-    copies = [replace(line, macros=tuple(map(copying, line.macros))) for line in lines]
+    copies = [Line(line.literals, tuple(map(copying, line.macros)), line.where) for line in lines]
     return recipes, copies
 
 
@@ -87,36 +155,6 @@ def _derived_markers(recipes: list[Recipe], markers: tuple[bytes, ...], encoding
     table = Table.of([markers])
     derived = Table(*deriver.derive(table)[:3], table.sequences)
     return {column: tuple(derived.column(column)) for column in range(len(recipes))}
-
-
-def _notice_undecoded(table: Table, token: int) -> None:
-    warnings.warn(
-        f"{table.where(token)}: {shown(b' '.join(table.row(token)))} is not UTF-8, so the "
-        "template's macros cannot tell its characters. Give --encoding (encoding=)",
-        Notice,
-        stacklevel=3,
-    )
-
-
-def _compile(lines: Sequence[Line], paddings: Paddings, reach: int, on_edges: bool) -> Plan:
-    macros = [macro for line in lines for macro in line.macros]
-    slots = {column: slot for slot, column in enumerate(sorted({m.column for m in macros}))}
-    literals = [line.literals[0] for line in lines]
-    literals += [literal for line in lines for literal in line.literals[1:]]
-    middles = {}  # columns with the same padding share its literals
-    for padding in dict.fromkeys(paddings[column] for column in slots):
-        middles[padding] = len(literals) + reach
-        literals += padding
-    middle_of = {column: middles[paddings[column]] for column in slots}
-    steps = [(m.row, m.anchor, slots[m.column], middle_of[m.column]) for m in macros]
-    return Plan(
-        columns=np.array(list(slots), np.int32),
-        first_steps=offsets_of([len(line.macros) for line in lines]).astype(np.int32),
-        steps=np.array(steps, np.int32).reshape(-1, 4),
-        literals=Strings.of(literals),
-        reach=reach,
-        on_edges=on_edges,
-    )
 
 
 def _mentions(plan: Plan, table: Table) -> Mentions:

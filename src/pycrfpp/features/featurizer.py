@@ -26,15 +26,13 @@ class Featurizer:
     ) -> None:
         self.template, self.encoding = template, encoding
         self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
-        self._expander = template and Expander(template, encoding)
+        self.expander = template and Expander(template, encoding)
 
     def of_table(self, table: Table, labelled: bool = False) -> Batch:
         """If the table is `labelled`, its rows' last cells are labels and no features."""
-        if self.template and self._expander:
-            table.require_columns(self.template.columns + labelled)
-            if table.values is not None:
-                _refuse_values(table, self.template.columns)
-            batch = self._expander.expand(table)
+        if self.template and self.expander:
+            self.check_table(table, labelled)
+            batch = self.expander.expand(table)
         elif table.values is not None:
             batch = _attributes(table, labelled)
         else:
@@ -44,6 +42,13 @@ class Featurizer:
             )
         batch.labels = table.column(-1) if labelled else None
         return batch
+
+    def check_table(self, table: Table, labelled: bool = False) -> None:
+        """Refuse a table that the template cannot read."""
+        assert self.template
+        table.require_columns(self.template.columns + labelled)
+        if table.values is not None:
+            _refuse_values(table, self.template.columns)
 
     def of_chunk(self, chunk: Chunk, vector_sizes: Sizes | None = None) -> Batch:
         """`vector_sizes` are those that a model was trained on."""
@@ -73,7 +78,7 @@ class Featurizer:
         return table.column(0)
 
     def pack(self, chunk: Chunk) -> Table:
-        if self._is_for_words and any(map(isinstance, chunk.sequences, repeat(str))):
+        if self.is_for_words and any(map(isinstance, chunk.sequences, repeat(str))):
             raise DataError(
                 "the template 'words' needs each sequence as a list of words, and a str would be "
                 "read a character at a time. Split the text, as with text.split()"
@@ -81,8 +86,8 @@ class Featurizer:
         return Table.of(chunk.sequences, self.encoding, chunk.start)
 
     @cached_property
-    def _is_for_words(self) -> bool:
-        return self.template == Template(BUILT_IN["words"])
+    def is_for_words(self) -> bool:
+        return str(self.template) == BUILT_IN["words"].strip()
 
 
 def _attributes(table: Table, labelled: bool) -> Batch:

@@ -5,19 +5,21 @@ from typing import Self
 import numpy as np
 
 from pycrfpp import limits
-from pycrfpp.features import _table
 from pycrfpp.features._keys import hash_strings
+from pycrfpp.features._table import KeyTable
 from pycrfpp.support.arrays import Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
 
 _STRIDE = 1 << 16  # keys inserted between checks for room
-_FULLEST = 0.6
 
 
 class Index:
     def __init__(self, expected: int = 0) -> None:
-        self.size = 0
-        self._slots = np.zeros((2 * expected + 64, 3), np.uint32)
+        self.table = KeyTable(1, expected)
+
+    @property
+    def size(self) -> int:
+        return self.table.size
 
     @classmethod
     def of(cls, names: Strings) -> Self:
@@ -29,7 +31,7 @@ class Index:
 
     def find(self, keys: Keys) -> Ints:
         """Return each key's number, or -1."""
-        return _table.find(self._slots, keys)
+        return self.table.find(keys)
 
     def find_names(self, names: Strings) -> Ints:
         return self.find(hash_strings(names))
@@ -40,17 +42,9 @@ class Index:
         firsts = [np.empty(0, np.int64)]
         for start in range(0, len(keys), _STRIDE):
             part = slice(start, start + _STRIDE)
-            self._make_room(self.size + len(keys[part]))
-            firsts.append(_table.insert(self._slots, self.size, keys[part], numbers[part]) + start)
-            self.size += len(firsts[-1])
+            limits.check(self.size + len(keys[part]), limits.ROWS // 2, "distinct features")
+            firsts.append(self.table.number(keys[part], numbers[part]) + start)
         return numbers, np.concatenate(firsts)
-
-    def _make_room(self, size: int) -> None:
-        if size > _FULLEST * len(self._slots):
-            limits.check(size, limits.ROWS // 2, "distinct features")
-            slots = np.zeros((min(3 * size, 2**32 - 1), 3), np.uint32)
-            _table.rehash(self._slots, slots)
-            self._slots = slots
 
 
 def distinct(strings: Strings) -> tuple[Strings, Ints]:

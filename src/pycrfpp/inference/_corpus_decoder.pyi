@@ -1,15 +1,15 @@
-from typing import Any, Self, final
+from typing import Any
 
 from pycrfpp._decoder import Decoder
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Doubles, Floats, Ints
 
-@final
 class CorpusDecoder(Decoder):
-    def __new__(cls, weights: Weights, factor: float, bounds: Floats | None) -> Self: ...
+    def __init__(self, weights: Weights, factor: float, bounds: Floats | None) -> None: ...
     @property
     def factor(self) -> float: ...
+    def set_factor(self, factor: float) -> int: ...
     def decode(
         self, corpus: Corpus, ranks: int, normalise: bool, with_marginals: bool
     ) -> tuple[Ints, Doubles, Doubles | Any, Floats | Any]: ...

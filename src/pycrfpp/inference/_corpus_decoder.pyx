@@ -1,6 +1,5 @@
 """Decode an encoded corpus with a model's weights."""
 
-cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._decoder cimport Decoder, Request
@@ -10,8 +9,13 @@ from pycrfpp.support.memory cimport address, floats_of, int32s_of
 
 import numpy as np
 
+# Handing the GIL to a waiting thread and back takes tens of microseconds, so a brief call keeps it.
+# Work is counted in the time that one label takes at one token, which is a few nanoseconds.
+cdef enum:
+    LOOKUP_WORK = 20  # to find a token's features
+    BRIEF_WORK = 40_000  # about 100 microseconds
 
-@cython.final
+
 cdef class CorpusDecoder(Decoder):
     """One thread's decoder for one model.
 
@@ -19,24 +23,26 @@ cdef class CorpusDecoder(Decoder):
     scores, to each first token and to each last token. All corpora have the same shared edges.
     """
 
-    cdef object owners
-    cdef Scorer scorer
-    cdef const float* bounds
-    cdef readonly double factor
-    cdef bint path_loaded
-
-    def __cinit__(self, weights, double factor, bounds):
+    def __init__(self, weights, double factor, bounds):
         self.owners = weights, bounds
         self.scorer = Scorer(weights.labels)
         self.scorer.weights, self.lattice = matrix_of(weights), self.scorer.lattice
         self.bounds, self.factor = floats_of(bounds), factor
 
-    cdef int prepare(self, corpus, int64_t ranks) except -1:
+    cpdef int set_factor(self, double factor) except -1:
+        self.path_loaded &= factor == self.factor
+        self.factor = factor
+        return 0
+
+    cdef int use_corpus(self, corpus, int64_t ranks) except -1:
+        self.scorer.use_corpus(corpus)
+        return self.prepare(len(corpus.sequences) - 1, corpus.edges is not None, ranks)
+
+    cdef int prepare(self, int64_t count, bint paths_vary, int64_t ranks) except -1:
+        """Get ready to decode the scorer's corpus, which has so many sequences."""
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef void* path = self.lattice.shared_path
-        self.scorer.use_corpus(corpus)
-        self.reserve(self.scorer.corpus.sequences, 0, len(corpus.sequences) - 1,
-                     corpus.edges is not None, ranks)
+        self.reserve(self.scorer.corpus.sequences, 0, count, paths_vary, ranks)
         self.scorer.load_vector_weights()
         if not self.path_loaded:
             self.scorer.load_shared_path()
@@ -47,11 +53,15 @@ cdef class CorpusDecoder(Decoder):
             self.path_loaded = True
         return 0
 
+    cdef const Chain* add_features(self, int64_t first, int64_t last) noexcept nogil:
+        """Append the chain of tokens [first, last), with the scores of their features."""
+        return self.scorer.buildLattice(first, last)
+
     cdef void buildLattice(self, int64_t sequence) noexcept nogil:
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef int64_t first = self.scorer.corpus.sequences[sequence]
         cdef int64_t length = self.scorer.corpus.sequences[sequence + 1] - first
-        cdef const Chain* chain = self.scorer.buildLattice(first, first + length)
+        cdef const Chain* chain = self.add_features(first, first + length)
         cdef void* node = self.lattice.row(self.lattice.node, chain.start)
         cdef void* path = self.lattice.table(self.lattice.path, chain.start)
         if self.factor != 1:
@@ -64,12 +74,21 @@ cdef class CorpusDecoder(Decoder):
             self.lattice.kernels.add_rows(node, (length - 1) * width, self.bounds + labels * labels,
                                           labels, 1, 2, labels)
 
+    cdef void answer(self, int64_t count, const Request* request) noexcept:
+        """Run on all the sequences, and let other threads work meanwhile if that takes long."""
+        cdef int64_t passes = request.ranks + (request.log_z != NULL) + (request.marginals != NULL)
+        if passes * request.tokens * (self.lattice.labels + LOOKUP_WORK) < BRIEF_WORK:
+            self.run(self.scorer.corpus.sequences, 0, count, request)
+        else:
+            with nogil:
+                self.run(self.scorer.corpus.sequences, 0, count, request)
+
     def decode(self, corpus, int64_t ranks, bint normalise, bint with_marginals):
         """Return labels [ranks, T], their scores [S, ranks], log Z [S] and marginals [T, L].
 
         The last two are None unless asked for. With no ranks, score the corpus's own labels.
         """
-        self.prepare(corpus, ranks)
+        self.use_corpus(corpus, ranks)
         cdef const int64_t* sequences = self.scorer.corpus.sequences
         cdef int64_t count = len(corpus.sequences) - 1, tokens = sequences[count]
         best = np.empty((ranks, tokens), np.int32)
@@ -79,8 +98,7 @@ cdef class CorpusDecoder(Decoder):
         cdef Request request = Request(
             ranks, int32s_of(best), tokens, self.scorer.corpus.labels, <double*>address(scores, 8),
             <double*>address(log_z, 8), floats_of(marginals))
-        with nogil:
-            self.run(sequences, 0, count, &request)
+        self.answer(count, &request)
         return best, scores, log_z, marginals
 
     def tables(self, corpus):
@@ -89,7 +107,7 @@ cdef class CorpusDecoder(Decoder):
         `path` is [1, L, L] if it is shared and else [T, L, L]. Alpha includes the node's own
         score and beta does not.
         """
-        self.prepare(corpus, 1)
+        self.use_corpus(corpus, 1)
         lattice = self.lattice
         cdef int64_t length = corpus.tokens, labels = lattice.labels, width = lattice.width
         cdef int64_t paths = length if lattice.path_step else 1

@@ -16,7 +16,9 @@ from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
+from pycrfpp.inference._segmenter import Segmenter, WordList
 from pycrfpp.inference.predictor import Predictor
+from pycrfpp.inference.segmentation import segmenter_for
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
 from pycrfpp.support.arrays import Floats
@@ -30,6 +32,7 @@ from pycrfpp.text.files import Path
 
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]
+Words = WordList | Iterable[str] | None
 Ranking = list[tuple[list[str], float]]
 
 
@@ -94,6 +97,10 @@ class Model:
 
     def tag(self, sequence: Any, *, allowed: Any = None, by: By = "path") -> list[str]:
         """Return the best labelling, or with by="marginal" each token's most likely label."""
+        if allowed is None and by == "path":
+            labels = self.predictor.tag(sequence)
+            if labels is not None:
+                return labels
         return self._tag(Chunk([sequence]), None if allowed is None else [allowed], by)[0]
 
     def tag_many(
@@ -106,6 +113,36 @@ class Model:
     ) -> list[list[str]]:
         """Tag in batches, on all CPUs unless `threads` is given."""
         return _in_chunks(partial(self._tag, by=by), sequences, allowed, threads)
+
+    def segment(self, text: str, *, words: Words = None, offsets: bool = False) -> list[Any]:
+        """Cut a text into words, with a model that labels characters, as in B, M, E and S.
+
+        White space always parts words, and is dropped. Every other character is kept as it is,
+        and emoji sequences and combining marks are never split. `words` are kept whole wherever
+        they occur; for many calls, make them a `WordList` once. With `offsets`, each word comes
+        as (word, start, stop), where text[start:stop] == word.
+        """
+        return self._segmenter.segment(self.predictor, [text], _listed(words), offsets, 0)[0]
+
+    def segment_many(
+        self,
+        texts: Iterable[str],
+        *,
+        words: Words = None,
+        offsets: bool = False,
+        threads: int | None = None,
+    ) -> list[list[Any]]:
+        """Segment in batches, on all CPUs unless `threads` is given."""
+        segment, listed = self._segmenter.segment, _listed(words)
+
+        def run(chunk: Chunk, _: object) -> list[list[Any]]:
+            return segment(self.predictor, list(chunk.sequences), listed, offsets, chunk.start)
+
+        return _in_chunks(run, texts, None, threads)
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        return segmenter_for(self._parameters, self.predictor.takes_str)
 
     def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
         """Return each label's probability at each token, as [tokens, len(labels)]."""
@@ -167,10 +204,13 @@ class Model:
         return self if permitted.all() else Model(replace(self._parameters, permitted=permitted))
 
     def _encode(self, chunk: Chunk, allowed: list[Any] | None) -> Corpus:
-        batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
-        corpus = self.predictor.encode(batch)
-        if corpus.vector_rows is not None and "" not in self._vector_sizes:
-            self._refuse_nameless_columns(batch, corpus)
+        if self.template:
+            corpus = self.predictor.of_rows(chunk)
+        else:
+            batch = self.predictor.featurizer.of_chunk(chunk, self._vector_sizes)
+            corpus = self.predictor.encode(batch)
+            if corpus.vector_rows is not None and "" not in self._vector_sizes:
+                self._refuse_nameless_columns(batch, corpus)
         if allowed is not None:
             parts, lengths = [], np.diff(corpus.sequences).tolist()
             for number, (given, length) in enumerate(zip(allowed, lengths, strict=True)):
@@ -220,6 +260,10 @@ class Model:
             labellings = name_labels(np.ascontiguousarray(labels), offsets, self._labels)
             rankings.append(list(zip(labellings, probabilities, strict=True)))
         return rankings
+
+
+def _listed(words: Words) -> WordList | None:
+    return words if words is None or isinstance(words, WordList) else WordList(words)
 
 
 def _in_chunks(

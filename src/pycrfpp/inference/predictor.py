@@ -1,25 +1,29 @@
 """Look up a batch's features in a model, and decode it. Every front end tags through this."""
 
-import copy
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from pycrfpp import limits
 from pycrfpp.errors import DataError, ModelError, OptionError
+from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
+from pycrfpp.inference._tagger import ModelDecoder, Tagger
+from pycrfpp.inference.lookup import Lookups, plan_lookups
 from pycrfpp.parameters import Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Doubles, Floats, Ints
 from pycrfpp.support.labels import as_scores
+from pycrfpp.text._output import Printer
+from pycrfpp.text._tokens import Tokens
 from pycrfpp.text.encodings import shown
+from pycrfpp.text.strings import Strings
+from pycrfpp.text.table import Table
 
 
 @dataclass(slots=True)
@@ -33,38 +37,96 @@ class Decoded:
         return np.minimum(self.scores - self.log_z[:, None], 0)
 
 
-class Predictor:
-    """Safe to share: all that changes is each thread's own decoder."""
+@dataclass(slots=True, eq=False)
+class TableCorpus(Corpus):
+    """A corpus whose template's features are found while it is decoded. `states` has any others."""
+
+    table: Table | None = None
+
+
+class Predictor(Tagger):
+    """Safe to share, since each call has a decoder to itself."""
 
     def __init__(self, parameters: Parameters) -> None:
-        self.parameters = parameters
-        self.featurizer = Featurizer(parameters.template, parameters.encoding)
-        self.states, self.edges = Index.of(parameters.states), Index.of(parameters.edges)
-        if (self.states.size, self.edges.size) != (len(parameters.states), len(parameters.edges)):
-            raise ModelError("two features of the model have the same name")
+        self.parameters, template = parameters, parameters.template
+        self.featurizer = Featurizer(template, parameters.encoding)
         self._labels = len(parameters.labels)
         self._first_state_row = parameters.first_state_row
-        shared = self.edges.find_names(shared_edges(parameters.template))
+        self.edges = _index_of(parameters.edges)
+        shared = self.edges.find_names(shared_edges(template))
         self._shared_edges = shared[shared >= 0] * np.int32(self._labels)
         self._bounds = None if parameters.permitted is None else as_scores(parameters.permitted)
-        self._local = threading.local()
         weights = parameters.weights  # dense rows are added several times as fast
         small = 4 * weights.rows * weights.labels <= 8 * weights.nbytes
         self._weights = Weights.of(weights.matrix()) if small else weights
+        super().__init__(
+            parameters.label_names,
+            self._shared_edges,
+            template.columns if template else -1,
+            self._first_state_row,
+            parameters.encoding,
+            self._bounds is not None,
+        )
+        self.takes_str = not self.featurizer.is_for_words
+
+    @cached_property
+    def states(self) -> Index:
+        """The node features by their whole names. Tagging with a template does not need it."""
+        return _index_of(self.parameters.states)
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        assert self.featurizer.expander
+        return plan_lookups(self.featurizer.expander.derivation, self.parameters)
+
+    @cached_property
+    def printer(self) -> Printer:
+        return Printer(Strings.of(self.parameters.shown_labels))
 
     def with_weights(self, weights: Weights) -> "Predictor":
-        """Return a predictor for the same features that shares this one's index."""
-        other = copy.copy(self)
-        other._weights, other._local = weights, threading.local()
+        """Return a predictor that decodes this one's corpora with other weights."""
+        other = Predictor(self.parameters)
+        other._weights = weights
         return other
 
-    def encode(self, batch: Batch) -> Corpus:
-        if batch.has_text and self._undecodable_name:
+    def new_decoder(self) -> ModelDecoder:
+        return ModelDecoder(self._weights, 1.0, self._bounds)
+
+    def of_table(self, table: Table, labelled: bool = False) -> Corpus:
+        """If the table is `labelled`, its rows' last cells are labels and no features."""
+        if not self.parameters.template:
+            return self.encode(self.featurizer.of_table(table, labelled))
+        self.featurizer.check_table(table, labelled)
+        if table.has_text:
+            self._require_text()
+        return TableCorpus(
+            table.sequences, _no_features(table.tokens), None, self._shared_edges, table=table
+        )
+
+    def of_rows(self, chunk: Chunk) -> Corpus:
+        return self.of_table(self.featurizer.pack(chunk))
+
+    def check_tokens(self, tokens: Tokens) -> None:
+        self.of_table(Table(*tokens.packed()))
+
+    def notice_undecoded(self, source: Table | Tokens, token: int) -> None:
+        assert self.featurizer.expander
+        table = source if isinstance(source, Table) else Table(*source.packed())
+        self.featurizer.expander.notice_undecoded(table, token)
+
+    def _require_text(self) -> None:
+        if self._undecodable_name:
             raise DataError(
                 f"the model's text is not {self.parameters.encoding or 'UTF-8'} (one feature is "
                 f"{shown(self._undecodable_name)}), so a str would match nothing. "
                 "Name its encoding, as in load(path, encoding='gbk'), or pass bytes"
             )
+        self.takes_text = True
+
+    def encode(self, batch: Batch) -> Corpus:
+        """Look up features that have been named, as those of dicts are."""
+        if batch.has_text:
+            self._require_text()
         states = _look_up(self.states, batch.states, 1, self._first_state_row)
         edges = _look_up(self.edges, batch.edges, self._labels, 0) if batch.edges else None
         corpus = Corpus(batch.sequences, states, edges, self._shared_edges)
@@ -97,16 +159,17 @@ class Predictor:
                 failed.append(name)
         return failed[0] if 2 * len(failed) > len(sample) else None
 
-    def decoder(self, factor: float = 1.0) -> Any:
-        """Return this thread's kernel workspace, which multiplies all scores by `factor`."""
-        decoder = getattr(self._local, "decoder", None)
-        if decoder is None or decoder.factor != factor:
-            if not 0 < factor <= limits.COST_FACTOR:
-                limit = f"{limits.COST_FACTOR:g}"
-                raise OptionError(f"the cost factor must be in (0, {limit}], not {factor}")
-            decoder = CorpusDecoder(self._weights, factor, self._bounds)
-            self._local.decoder = decoder
-        return decoder
+    def check_ranks(self, ranks: int, length: int) -> None:
+        """Refuse too long an n-best list for a sequence of this length."""
+        limits.check(ranks, limits.RANKS, "n-best size")
+        limits.check(ranks * length, limits.RANKED_TOKENS, "n-best size times sequence length")
+
+    def tables(self, corpus: Corpus, factor: float = 1.0) -> tuple[Doubles, ...]:
+        """Return the lattice of a single sequence, as `CorpusDecoder.tables` describes it."""
+        decoder = self.take_decoder(factor, isinstance(corpus, TableCorpus))
+        tables = decoder.tables(corpus)
+        self.give_back(decoder)
+        return tables
 
     def decode(
         self,
@@ -119,12 +182,17 @@ class Predictor:
         where: Callable[[int], str] = "sequence {}".format,
     ) -> Decoded:
         """Find each sequence's best labellings or, with no ranks, score the corpus's labels."""
-        if ranks > 1:
-            limits.check(ranks, limits.RANKS, "n-best size")
-            if ranks * corpus.tokens > limits.RANKED_TOKENS:
-                size = ranks * int(np.diff(corpus.sequences).max())
-                limits.check(size, limits.RANKED_TOKENS, "n-best size times sequence length")
-        decoded = Decoded(*self.decoder(factor).decode(corpus, ranks, normalise, marginals))
+        if not 0 < factor <= limits.COST_FACTOR:
+            limit = f"{limits.COST_FACTOR:g}"
+            raise OptionError(f"the cost factor must be in (0, {limit}], not {factor}")
+        if ranks > 1 and (ranks > limits.RANKS or ranks * corpus.tokens > limits.RANKED_TOKENS):
+            self.check_ranks(ranks, int(np.diff(corpus.sequences).max(initial=0)))
+        table = corpus.table if isinstance(corpus, TableCorpus) else None
+        decoder = self.take_decoder(factor, table is not None)
+        decoded = Decoded(*decoder.decode(corpus, ranks, normalise, marginals))
+        if table and decoder.undecoded >= 0:
+            self.notice_undecoded(table, decoder.undecoded)
+        self.give_back(decoder)
         if self._bounds is not None or corpus.bonus is not None:
             totals = decoded.scores[:, 0] if ranks else decoded.log_z
             if (impossible := ~np.isfinite(totals)).any():
@@ -140,10 +208,20 @@ class Predictor:
         if corpus.bonus is not None:
             bonus = marginals + as_scores(np.isfinite(corpus.bonus))
         nothing = np.empty(0, np.int32)
-        featureless = Firings(np.zeros(corpus.tokens + 1, np.int64), nothing, None)
-        bare = Corpus(corpus.sequences, featureless, None, nothing, bonus=bonus)
+        bare = Corpus(corpus.sequences, _no_features(corpus.tokens), None, nothing, bonus=bonus)
         decoder = CorpusDecoder(self._weights, 1.0, self._bounds)
         return Decoded(*decoder.decode(bare, 1, False, False)).labels.reshape(-1)
+
+
+def _index_of(names: Strings) -> Index:
+    index = Index.of(names)
+    if index.size != len(names):
+        raise ModelError("two features of the model have the same name")
+    return index
+
+
+def _no_features(tokens: int) -> Firings:
+    return Firings(np.zeros(tokens + 1, np.int64), np.empty(0, np.int32), None)
 
 
 def _look_up(index: Index, mentions: Mentions, factor: int, base: int) -> Firings:

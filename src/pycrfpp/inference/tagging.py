@@ -12,10 +12,10 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
 from pycrfpp.features.labelled import needs_of
 from pycrfpp.inference.model import Model
+from pycrfpp.inference.predictor import Decoded
 from pycrfpp.support.labels import Markers, allowed_labels, as_scores
 from pycrfpp.support.settings import Settings, option
 from pycrfpp.support.threads import Workers
-from pycrfpp.text._output import format_tagged
 from pycrfpp.text.dialect import Dialect, recorded
 from pycrfpp.text.encodings import for_cells, to_bytes, to_text
 from pycrfpp.text.files import CHUNK_BYTES, Path
@@ -95,7 +95,7 @@ class TableTagger:
             if has_columns:
                 text = self.text(part.table)
             else:
-                labels = self._names.take(self.decode(part.table)[0][0])
+                labels = self._names.take(self.decode(part.table).labels[0])
                 text = part.layout.write(part.chunk, part.table, labels)
             if encoding and wanted not in (None, encoding):
                 return to_bytes(to_text(bytes(text), encoding), wanted)
@@ -108,19 +108,23 @@ class TableTagger:
         with Workers(threads) as workers:
             yield from workers.stream(answer, reader.parts())
 
-    def text(self, table: Table, corpus: Corpus | None = None) -> Any:
+    def text(self, table: Table) -> Any:
         """Return the tagged table, with all the columns that it came with, as an array of bytes."""
-        labels, probabilities, marginals = self.decode(table, corpus)
-        ranked, every_label = self.report.nbest > 0, self.report.verbose > 1
-        whole = table.original or table
-        return format_tagged(
-            whole, self._names, labels, probabilities, marginals, ranked, every_label
+        report, decoded = self.report, self.decode(table)
+        return self.predictor.printer.text(
+            table.original or table,
+            decoded.labels,
+            decoded.scores,
+            decoded.log_z,
+            decoded.marginals if report.verbose else None,
+            report.nbest > 0,
+            report.verbose > 1,
         )
 
-    def decode(self, table: Table, corpus: Corpus | None = None) -> tuple[Any, Any, Any]:
-        """Return labels [ranks, tokens], and the probabilities and marginals to print, if any."""
+    def decode(self, table: Table) -> Decoded:
+        """Find what the report prints."""
         report, by_marginal = self.report, self.choice.by == "marginal"
-        corpus = corpus or self._encode(table)
+        corpus = self._encode(table)
         headed = bool(report.nbest or report.verbose)
         decoded = self.predictor.decode(
             corpus,
@@ -130,24 +134,18 @@ class TableTagger:
             factor=report.cost_factor,
             where=lambda sequence: table.where(int(table.sequences[sequence])),
         )
-        labels, marginals = decoded.labels, decoded.marginals if report.verbose else None
         if by_marginal:
             corpus.labels = self.predictor.most_likely_labels(corpus, decoded.marginals)
-            labels = corpus.labels[None]
+            decoded.labels = corpus.labels[None]
             if headed:
-                decoded = self.predictor.decode(
-                    corpus, 0, normalise=True, factor=report.cost_factor
-                )
-        if not headed:
-            return labels, None, None
-        logs = decoded.log_probabilities()
-        return labels, np.where(np.isfinite(logs), np.exp(logs), -1.0), marginals
+                scored = self.predictor.decode(corpus, 0, normalise=True, factor=report.cost_factor)
+                decoded.scores = scored.scores
+        return decoded
 
     def _encode(self, table: Table) -> Corpus:
-        batch = self.predictor.featurizer.of_table(table, self.choice.pinned)
-        corpus = self.predictor.encode(batch)
-        if batch.labels is not None:
-            cells, numbers = distinct(batch.labels)
+        corpus = self.predictor.of_table(table, self.choice.pinned)
+        if self.choice.pinned:
+            cells, numbers = distinct(table.column(-1))
             allowed = np.empty((len(cells), len(self._names)), bool)
             for number, cell in enumerate(cells):
                 choices = self.choice.choices(to_text(cell, self.model.parameters.encoding))

@@ -1,18 +1,12 @@
 """The byte loops that make tables. See table.py for the arrays."""
 
-cimport cython
 from cpython.unicode cimport PyUnicode_Decode
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memchr, memcpy
 
 from pycrfpp.support.memory cimport address
-from pycrfpp.text._growing cimport Growing
 
 import numpy as np
-
-from pycrfpp.errors import DataError, LimitError
-
-cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 
 
 cdef inline bint is_space(uint8_t byte) noexcept nogil:
@@ -84,107 +78,6 @@ def split(const uint8_t[::1] text):
             sequences[sequence] = row
     return (bounds_array[:bound].reshape(-1, 2), rows_array[:row + 1],
             sequences_array[:sequence + 1], lines_array[:row])
-
-
-def pack(sequences, str encoding, int64_t first_sequence):
-    """Copy sequences from memory. Return text, cells, rows, sequences, and whether any cell was a
-    str beyond ASCII. A token is a row of cells or a single cell; a str is a sequence of those.
-    """
-    cdef Growing text = Growing(), cells = Growing(), rows = Growing(), offsets = Growing()
-    cdef int64_t tokens = 0, start = 0, number = first_sequence
-    cdef bint has_text = False
-    rows.add_int32(0)
-    offsets.add_int64(0)
-    try:
-        for sequence in sequences:
-            if isinstance(sequence, (bytes, dict)):
-                raise TypeError("a sequence is a list of tokens, or a str of characters")
-            if not isinstance(sequence, (list, str)) and hasattr(sequence, "columns"):
-                sequence = np.asarray(sequence)  # a data frame would give its columns' names
-            for token in sequence:
-                if isinstance(token, (str, bytes)):
-                    has_text |= add_cell(text, cells, token, encoding)
-                elif isinstance(token, (dict, set)):
-                    raise TypeError("with a template, a token is a list of columns or a string")
-                elif isinstance(token, (list, tuple)) or np.iterable(token):
-                    for cell in token:
-                        has_text |= add_cell(text, cells, cell, encoding)
-                else:
-                    raise TypeError(f"{token!r:.60} is of type {type(token).__name__}, "
-                                    "not a string")
-                rows.add_int32(<int32_t>(cells.size // 8))
-                tokens += 1
-            offsets.add_int64(tokens)
-            start, number = tokens, number + 1
-    except (TypeError, UnicodeError) as error:
-        raise DataError(f"sequence {number}, token {tokens - start}: {error}") from error
-    return (text.array(UINT8), cells.array(INT32).reshape(-1, 2), rows.array(INT32),
-            offsets.array(INT64), has_text)
-
-
-cdef inline int add_cell(Growing text, Growing cells, cell, str encoding) except -1:
-    cells.add_int32(<int32_t>text.size)
-    cdef int has_text = text.add_text(cell, encoding)
-    if text.size > INT32_MAX // 2 or cells.size > INT32_MAX:
-        raise LimitError("a sequence is over the limit of 1 GiB")
-    cells.add_int32(<int32_t>text.size)
-    return has_text
-
-
-@cython.final
-cdef class Lines:
-    """One sequence that is given a line at a time, and split only at spaces and tabs."""
-
-    cdef Growing text, cells, rows
-    cdef str encoding
-    cdef int64_t columns
-    cdef bint has_text
-
-    def __cinit__(self, int64_t columns, str encoding):
-        self.text, self.cells, self.rows = Growing(), Growing(), Growing()
-        self.columns, self.encoding = max(columns, 1), None if encoding == "utf-8" else encoding
-        self.clear()
-
-    def __len__(self):
-        return self.rows.size // 4 - 1
-
-    cpdef clear(self):
-        self.text.size = self.cells.size = self.rows.size = self.has_text = 0
-        self.rows.add_int32(0)
-
-    def add(self, line):
-        """Add a row, unless it has too few columns. Return whether it was added."""
-        cdef Py_ssize_t i, start = self.text.size, first = self.cells.size
-        cdef bint has_text = self.text.add_text(line, self.encoding), inside = False
-        cdef const char* text = self.text.start
-        cdef Py_ssize_t stop = self.text.size
-        if stop > INT32_MAX // 2:
-            self.text.size = start
-            raise LimitError("a sequence is over the limit of 1 GiB")
-        while stop - start > 1 and text[stop - 1] in b"\r\n":  # a line end alone is a token
-            stop -= 1
-        for i in range(start, stop + 1):
-            if inside != (i < stop and text[i] not in b" \t"):
-                self.cells.add_int32(<int32_t>i)
-                inside = not inside
-        if self.cells.size - first < 8 * self.columns:
-            self.text.size, self.cells.size = start, first
-            return False
-        self.rows.add_int32(<int32_t>(self.cells.size // 8))
-        self.has_text |= has_text
-        return True
-
-    def cell(self, Py_ssize_t row, Py_ssize_t column):
-        cdef const int32_t* rows = <int32_t*>self.rows.start
-        if not (0 <= row < len(self) and 0 <= column < rows[row + 1] - rows[row]):
-            raise IndexError(f"there is no column {column} in a token {row}")
-        cdef const int32_t* span = <int32_t*>self.cells.start + 2 * (rows[row] + column)
-        return self.text.start[span[0]:span[1]]
-
-    def packed(self):
-        """Return what `pack` would. The arrays are copies, so more lines may be added."""
-        return (self.text.copy(UINT8), self.cells.copy(INT32).reshape(-1, 2),
-                self.rows.copy(INT32), np.array((0, len(self)), INT64), self.has_text)
 
 
 def width_range(rows):

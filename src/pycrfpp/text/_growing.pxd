@@ -22,6 +22,11 @@ cdef class Growing:
         self.size += size
         return self.start + self.size - size
 
+    cdef inline void* refill(self, Py_ssize_t size) except NULL:
+        """Discard the contents, and return the address of `size` bytes to be written."""
+        self.size = 0
+        return self.extend(size)
+
     cdef inline int add_int32(self, int32_t value) except -1:
         (<int32_t*>self.extend(4))[0] = value
         return 0

@@ -1,8 +1,12 @@
 """Write tagged tables as crf_test prints them."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+cimport cython
+from libc.math cimport INFINITY, exp
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
+from pycrfpp.support.memory cimport address, floats_of, int32s_of, int64s_of
+from pycrfpp.text._tokens cimport TableView, view_of
 from pycrfpp.text.digits cimport put_byte, put_digits, put_integer
 
 import numpy as np
@@ -10,13 +14,6 @@ import numpy as np
 cdef enum:
     PROBABILITY_BYTES = 8  # 0.123456
     HEADING_BYTES = 32  # room for a rank, a probability and the empty line after a sequence
-
-
-cdef struct Skipped:  # the skipped lines that are still to be printed; see table.py
-    const uint8_t* text
-    const int64_t* offsets
-    const int64_t* places
-    int64_t count
 
 
 cdef inline uint8_t* put_skipped(uint8_t* out, Skipped* lines, int64_t place) noexcept nogil:
@@ -30,10 +27,10 @@ cdef inline uint8_t* put_skipped(uint8_t* out, Skipped* lines, int64_t place) no
     return out
 
 
-cdef inline uint8_t* put_span(uint8_t* out, const uint8_t[::1] text, int64_t start,
+cdef inline uint8_t* put_span(uint8_t* out, const uint8_t* text, int64_t size, int64_t start,
                               int64_t stop) noexcept nogil:
     """Copy a span. A short one is a single move, so `out` needs 16 spare bytes."""
-    if stop - start <= 16 and start + 16 <= text.shape[0]:
+    if stop - start <= 16 and start + 16 <= size:
         memcpy(out, &text[start], 16)
     elif stop > start:
         memcpy(out, &text[start], stop - start)
@@ -48,63 +45,85 @@ cdef inline uint8_t* put_probability(uint8_t* out, double probability) noexcept 
     return put_digits(out, millionths % 1_000_000, 6)
 
 
-def format_tagged(table, names, const int32_t[:, ::1] labels, const double[:, ::1] probabilities,
-                  const float[:, ::1] marginals, bint ranked, bint every_label):
-    """Return the text for labels [ranks, T], as an array of bytes.
+@cython.final
+cdef class Printer:
+    """Prints tables with these names of labels."""
 
-    `probabilities` [S, ranks] adds headings, and is negative for a rank that does not exist.
-    `marginals` [T, L] adds the chosen label's, and with `every_label` all the others too.
-    The table's skipped lines are printed once, with the first rank.
-    """
-    cdef const uint8_t[::1] echo_text = table.skipped.lines.text if table.skipped else b""
-    cdef const int64_t[::1] echo_offsets, places
-    cdef Skipped skipped = Skipped(NULL, NULL, NULL, 0)
-    if table.skipped:
-        echo_offsets, places = table.skipped.lines.offsets, table.skipped.places
-        skipped = Skipped(&echo_text[0], &echo_offsets[0], &places[0], places.shape[0])
-    cdef const uint8_t[::1] text = table.text
-    cdef const uint8_t[::1] name_text = names.text.tobytes() + bytes(16)
-    cdef const int64_t[::1] name_offsets = names.offsets, sequences = table.sequences
-    cdef const int32_t[:, ::1] cells = table.cells
-    cdef const int32_t[::1] rows = table.rows
-    cdef int64_t s, rank, t, cell, label, count = name_offsets.shape[0] - 1
-    cdef bint headed = probabilities is not None, with_marginals = marginals is not None
-    cdef int64_t label_bytes = 0
-    for label in range(count):
-        label_bytes = max(label_bytes, name_offsets[label + 1] - name_offsets[label])
-    label_bytes += PROBABILITY_BYTES + 2
-    cdef int64_t size = 16 + echo_text.shape[0] + labels.shape[0] * (
-        text.shape[0] + cells.shape[0] + sequences.shape[0] * HEADING_BYTES
-        + labels.shape[1] * label_bytes * (1 + count * every_label)
-    )
-    result = np.empty(size, np.uint8)
-    cdef uint8_t[::1] view = result
-    cdef uint8_t* out = &view[0]
-    with nogil:
-        for s in range(sequences.shape[0] - 1):
-            out = put_skipped(out, &skipped, 2 * sequences[s])
-            for rank in range(labels.shape[0]):
-                if headed:
-                    if probabilities[s, rank] < 0:
+    def __cinit__(self, names):
+        cdef bytes text = names.text.tobytes() + bytes(16)
+        self.owners, self.count = (names, text), len(names)
+        self.name_text, self.name_bytes = text, len(text)
+        self.name_offsets = int64s_of(names.offsets)
+        self.label_bytes = max(map(len, names)) + PROBABILITY_BYTES + 2
+
+    def text(self, table, labels, scores, log_z, marginals, bint ranked, bint every_label):
+        """Return the text as an array of bytes. The arguments are those of `Results`, or None.
+
+        The table's skipped lines are printed once, with the first rank.
+        """
+        cdef Skipped skipped = Skipped(NULL, NULL, NULL, 0)
+        cdef int64_t echo_bytes = 0, text_bytes = len(table.text)
+        if table.skipped:
+            lines, places = table.skipped.lines, table.skipped.places
+            skipped = Skipped(<uint8_t*>address(lines.text, 1), int64s_of(lines.offsets),
+                              int64s_of(places), len(places))
+            echo_bytes = len(lines.text)
+        cdef TableView view = view_of(table)
+        cdef Results results = Results(
+            len(labels), int32s_of(labels), <double*>address(scores, 8), <double*>address(log_z, 8),
+            floats_of(marginals), ranked, every_label)
+        result = np.empty(echo_bytes + self.most_bytes(&view, text_bytes, &results), np.uint8)
+        cdef uint8_t* start = <uint8_t*>address(result, 1)
+        cdef uint8_t* end
+        with nogil:
+            end = self.put(start, &view, text_bytes, &results, &skipped)
+        return result[:end - start]
+
+    cdef int64_t most_bytes(self, const TableView* table, int64_t text_bytes,
+                            const Results* results) noexcept:
+        cdef int64_t tokens = table.sequences[table.count]
+        return 16 + results.ranks * (
+            text_bytes + table.rows[tokens] + table.count * HEADING_BYTES
+            + tokens * self.label_bytes * (1 + self.count * results.every_label))
+
+    cdef uint8_t* put(self, uint8_t* out, const TableView* view, int64_t text_bytes,
+                      const Results* given, const Skipped* lines) noexcept nogil:
+        """Write the text, and return its end."""
+        cdef Skipped skipped = lines[0] if lines else Skipped(NULL, NULL, NULL, 0)
+        cdef TableView table = view[0]  # copies, which the compiler knows that no store changes
+        cdef Results results = given[0]
+        cdef int64_t s, rank, t, cell, label, tokens = table.sequences[table.count]
+        cdef double score
+        for s in range(table.count):
+            out = put_skipped(out, &skipped, 2 * table.sequences[s])
+            for rank in range(results.ranks):
+                if results.log_z:
+                    score = results.scores[s * results.ranks + rank]
+                    if score == -INFINITY:
                         break
                     out = put_byte(put_byte(out, c"#"), c" ")
-                    if ranked:
+                    if results.ranked:
                         out = put_byte(put_integer(out, rank), c" ")
-                    out = put_byte(put_probability(out, probabilities[s, rank]), c"\n")
-                for t in range(sequences[s], sequences[s + 1]):
+                    out = put_byte(put_probability(out, exp(score - results.log_z[s])), c"\n")
+                for t in range(table.sequences[s], table.sequences[s + 1]):
                     out = put_skipped(out, &skipped, 2 * t)
-                    for cell in range(rows[t], rows[t + 1]):
-                        out = put_byte(put_span(out, text, cells[cell, 0], cells[cell, 1]), c"\t")
-                    label = labels[rank, t]
-                    out = put_span(out, name_text, name_offsets[label], name_offsets[label + 1])
-                    if with_marginals:
-                        out = put_probability(put_byte(out, c"/"), marginals[t, label])
-                    for label in range(count * every_label):
-                        out = put_span(put_byte(out, c"\t"), name_text, name_offsets[label],
-                                       name_offsets[label + 1])
-                        out = put_probability(put_byte(out, c"/"), marginals[t, label])
+                    for cell in range(table.rows[t], table.rows[t + 1]):
+                        out = put_byte(put_span(out, table.text, text_bytes, table.cells[2 * cell],
+                                                table.cells[2 * cell + 1]), c"\t")
+                    out = put_label(self, out, results.labels[rank * tokens + t],
+                                    results.marginals, t)
+                    for label in range(self.count if results.every_label else 0):
+                        out = put_label(self, put_byte(out, c"\t"), label, results.marginals, t)
                     out = put_byte(out, c"\n")
-                out = put_skipped(out, &skipped, 2 * sequences[s + 1] - 1)
+                out = put_skipped(out, &skipped, 2 * table.sequences[s + 1] - 1)
                 out = put_byte(out, c"\n")
-        out = put_skipped(out, &skipped, 2 * rows.shape[0])
-    return result[:out - &view[0]]
+        return put_skipped(out, &skipped, 2 * tokens + 2)
+
+
+cdef inline uint8_t* put_label(Printer printer, uint8_t* out, int64_t label, const float* marginals,
+                               int64_t token) noexcept nogil:
+    out = put_span(out, printer.name_text, printer.name_bytes, printer.name_offsets[label],
+                   printer.name_offsets[label + 1])
+    if marginals:
+        out = put_probability(put_byte(out, c"/"), marginals[token * printer.count + label])
+    return out

@@ -10,7 +10,7 @@ import numpy as np
 from pycrfpp import limits
 from pycrfpp.errors import DataError
 from pycrfpp.support.arrays import Bools, Bytes, Floats, Ints, Longs
-from pycrfpp.text import _cells, _rows
+from pycrfpp.text import _cells, _rows, _tokens
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
 
@@ -53,8 +53,7 @@ class Table:
 
     @classmethod
     def of(cls, sequences: Iterable[Any], encoding: str | None = None, start: int = 0) -> Self:
-        codec = None if encoding == "utf-8" else encoding
-        return cls(*_cells.pack(sequences, codec, start), start=start)
+        return cls(*_tokens.pack(sequences, encoding, start), start=start)
 
     @property
     def tokens(self) -> int:

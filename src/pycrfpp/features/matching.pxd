@@ -4,6 +4,11 @@
 # finds live[i]: the items from which the rest of the pattern matches at character i. A forward
 # walk then makes each choice that a backtracking matcher would end up with, and never goes back.
 
+from libc.stdint cimport uint32_t, uint64_t
+
+from pycrfpp.features._alphabet cimport Character
+
+
 cdef struct Pattern:
     uint64_t first, optional, repeated, literal
     uint32_t[64] codes
@@ -30,8 +35,8 @@ cdef inline uint64_t with_skips(uint64_t live, uint64_t skippable) noexcept:
     return live | nearest | (((nearest + skippable) ^ skippable) & skippable)
 
 
-cdef Span search(const Pattern* pattern, const Character* token, Py_ssize_t length,
-                 uint64_t* live) noexcept:
+cdef inline Span search(const Pattern* pattern, const Character* token, Py_ssize_t length,
+                        uint64_t* live) noexcept:
     """Return the leftmost match, or a start of -1. `live` has room for length + 1 words."""
     cdef uint64_t skippable = pattern.optional | pattern.repeated, going_on, item = pattern.first
     cdef Py_ssize_t i, start = 0

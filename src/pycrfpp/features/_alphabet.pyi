@@ -1,0 +1,5 @@
+from typing import Self, final
+
+@final
+class Alphabet:
+    def __new__(cls, encoding: str) -> Self: ...

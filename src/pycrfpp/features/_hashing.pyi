@@ -1,0 +1,1 @@
+"""This module has nothing that Python can call."""

@@ -1,0 +1,25 @@
+from typing import Any, final
+
+from pycrfpp.inference._corpus_decoder import CorpusDecoder
+from pycrfpp.support.arrays import Ints
+
+@final
+class ModelDecoder(CorpusDecoder):
+    @property
+    def undecoded(self) -> int: ...
+
+class Tagger:
+    takes_str: bool
+    takes_text: bool
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        shared_edges: Ints,
+        columns: int,
+        first_state_row: int,
+        encoding: str | None,
+        is_constrained: bool,
+    ) -> None: ...
+    def take_decoder(self, factor: float, for_tables: bool) -> ModelDecoder: ...
+    def give_back(self, decoder: ModelDecoder) -> None: ...
+    def tag(self, sequence: Any) -> list[str] | None: ...

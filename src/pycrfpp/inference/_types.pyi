@@ -1,0 +1,27 @@
+from typing import Self, final
+
+from pycrfpp.features._derive import Deriver
+from pycrfpp.inference._lookup import Lookup
+from pycrfpp.support.arrays import Ints
+from pycrfpp.text.strings import Strings
+
+@final
+class TypeTable:
+    def __new__(
+        cls,
+        column: int,
+        deriver: Deriver,
+        lookup: Lookup,
+        kept: Ints,
+        sums: Ints,
+        evidence: Ints,
+        markers: Strings,
+        room: int,
+        labels: int,
+    ) -> Self: ...
+    @property
+    def first_row(self) -> int: ...
+    def __len__(self) -> int: ...
+
+@final
+class TypeFinder: ...

@@ -12,6 +12,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.corpus import Batch, Corpus, Firings
 from pycrfpp.inference.model import Model, require_model
+from pycrfpp.support.arrays import arange
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
@@ -65,7 +66,7 @@ class Explainer:
 
     def explain(self, token: int) -> Explanation:
         label, marginals = int(self.labels[token]), self._marginals[token]
-        rival = int(np.where(np.arange(len(marginals)) == label, -1, marginals).argmax())
+        rival = int(np.where(arange(len(marginals)) == label, -1, marginals).argmax())
         contributions: dict[str, float] = defaultdict(float)  # a feature may fire twice
         for name, contribution in self._contributions(token, label, rival):
             contributions[name] += contribution

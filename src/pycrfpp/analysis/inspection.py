@@ -10,7 +10,7 @@ from pycrfpp.analysis.columns import aligned
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import transition_weights
-from pycrfpp.support.arrays import Floats, Longs, offsets_of
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
@@ -108,7 +108,7 @@ def _by_label(parameters: Parameters) -> Iterator[tuple[Longs, Floats]]:
     """Yield, for each label, the node features that have a weight for it, and those weights."""
     weights, first_row = parameters.weights, parameters.first_state_row
     if weights.columns is None:
-        features = np.arange(len(parameters.states))
+        features = arange(len(parameters.states))
         yield from ((features, column) for column in weights.matrix()[first_row:].T)
         return
     first = weights.start_of(first_row)

@@ -12,6 +12,7 @@ from pycrfpp.analysis.inspection import transitions
 from pycrfpp.analysis.scores import Scores
 from pycrfpp.errors import Error, ModelError
 from pycrfpp.inference.model import Model, require_model
+from pycrfpp.support.arrays import arange
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_bytes
 
@@ -86,7 +87,7 @@ def plot_learning(model: Model) -> "Figure":
     figure = new_figure(7, 1.5 + 2.5 * len(curves))
     panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
     for axes, (name, values) in zip(panels, curves.items(), strict=True):
-        axes.plot(np.arange(len(values)) + 1, values, marker="." if len(values) <= 60 else "")
+        axes.plot(arange(len(values)) + 1, values, marker="." if len(values) <= 60 else "")
         axes.set_ylabel(name)
         axes.grid(alpha=0.3, which="both")
         if record["iterations"] < len(values):

@@ -30,7 +30,7 @@ def spans(labels: Iterable[str], scheme: str | None = None, *, strict: bool = Fa
         raise DataError("strict needs a scheme here, as one sequence is too little to tell it by")
     names, numbers = _numbered(list(labels), "spans takes the labels of one sequence, each a str")
     tagset = _tagset(names, scheme if scheme is None else scheme_named(scheme).name)
-    found = tagset.spans(numbers, np.array([0, len(numbers)]), strict)
+    found = tagset.spans(numbers, np.array([0, len(numbers)], np.int64), strict)
     rows = zip(*(part.tolist() for part in found), strict=True)
     return [Span(tagset.types[kind], start, stop) for kind, start, stop in rows]
 

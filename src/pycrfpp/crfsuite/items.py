@@ -9,6 +9,7 @@ import numpy as np
 from pycrfpp.features._items import Walker
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.items import batch_of
+from pycrfpp.support.arrays import arange
 from pycrfpp.text.encodings import to_text
 
 
@@ -32,7 +33,7 @@ class ItemSequence:
         walker = Walker(None, True, values)
         walker.add(self._tokens, 0)
         batch = batch_of(walker)
-        names = [to_text(name, None) for name in batch.states.spell(np.arange(len(values)))]
+        names = [to_text(name, None) for name in batch.states.spell(arange(len(values)))]
         items = [
             dict(zip(names[start:stop], values[start:stop], strict=True))
             for start, stop in pairwise(batch.states.offsets.tolist())

@@ -19,7 +19,7 @@ from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs
+from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs, arange
 from pycrfpp.text.strings import Strings
 
 _STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
@@ -169,7 +169,7 @@ class Vocabulary:
         """Return the values, in this layout, that give the features of `old` their weights."""
         count, old_count = len(self.labels), len(old.labels)
         numbers = {label: number for number, label in enumerate(self.labels)}
-        columns = np.array([numbers.get(label, -1) for label in old.shown_labels])
+        columns = np.array([numbers.get(label, -1) for label in old.shown_labels], np.int64)
         states = Index.of(self.states.names).find_names(old.states)
         edges = Index.of(self.edges.names).find_names(old.edges)[:, None].astype(np.int64)
         edge_rows = np.where((edges >= 0) & (columns >= 0), edges * count + columns, -1)
@@ -180,7 +180,7 @@ class Vocabulary:
         values = np.zeros(len(layout.values), np.float32)
         layout_cells = None if layout.offsets is None else np.append(layout.cells(), 2**62)
         for start in range(0, len(rows), step := 1 + (1 << 20) // old_count):
-            part = old.weights.take(np.arange(start, min(start + step, len(rows))))
+            part = old.weights.take(arange(start, min(start + step, len(rows))))
             old_rows, old_columns = np.divmod(part.cells(), old_count)
             row, column = rows[start + old_rows], columns[old_columns]
             entries, known = row * count + column, (row >= 0) & (column >= 0)

@@ -10,7 +10,7 @@ from pycrfpp import limits
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker, numerals
 from pycrfpp.features.corpus import Batch, Mentions
-from pycrfpp.support.arrays import Floats, Longs
+from pycrfpp.support.arrays import Floats, Longs, arange
 from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import place
@@ -76,7 +76,7 @@ def add_vectors(batch: Batch, matrices: dict[bytes, Floats], start: int) -> None
             where = _where(batch, token, start, stem)
             raise unusable_value(f"{where}, column {column}", matrix[token, column])
     parts = list(matrices.values())
-    names = [Strings(*numerals(stem, np.arange(matrices[stem].shape[1]))) for stem in matrices]
+    names = [Strings(*numerals(stem, arange(matrices[stem].shape[1]))) for stem in matrices]
     if any(names):
         batch.vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
         batch.vector_names = Strings.joined(names)

@@ -99,7 +99,7 @@ def _inflated(body: memoryview, kind: str, count: int) -> NDArray[Any]:
 def _items_in(arrays: Arrays) -> int:
     """Count the items of the arrays, and the bytes that front coding has left out."""
     prefixes = (array for name, array in arrays.items() if name.endswith(".prefixes"))
-    return sum(map(len, arrays.values())) + sum(int(array.sum()) for array in prefixes)
+    return sum(map(len, arrays.values())) + sum(int(a.sum(dtype=np.int64)) for a in prefixes)
 
 
 def _least_size(items: int) -> int:

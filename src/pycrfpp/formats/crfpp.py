@@ -11,7 +11,7 @@ from pycrfpp.features.template import Template
 from pycrfpp.formats import padding
 from pycrfpp.parameters import Outline, Parameters
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats, Ints, Longs
+from pycrfpp.support.arrays import Floats, Ints, Longs, arange
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
@@ -101,7 +101,7 @@ def parameters_of(
     def copy_states(start: int, stop: int) -> None:
         copy_rows(states.ids[start:stop], ordered[first_state_row:][start:stop])
 
-    edge_ids = edges.ids[:, None] + np.arange(count) * count
+    edge_ids = edges.ids[:, None] + arange(count) * count
     copy_rows(edge_ids.reshape(-1), ordered[:first_state_row])
     with Workers(threads) as workers:
         workers.over_slices(copy_states, len(states.ids))

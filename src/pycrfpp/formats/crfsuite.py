@@ -19,7 +19,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.formats import _cqdb
 from pycrfpp.parameters import Outline, Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bytes, Longs, offsets_of
+from pycrfpp.support.arrays import Bytes, Longs, arange, offsets_of
 from pycrfpp.text.encodings import shown, to_bytes, to_text
 from pycrfpp.text.strings import Strings
 
@@ -81,7 +81,7 @@ def _strings(chunk: Bytes, count: int, what: str) -> Strings:
     (array,) = _words(chunk, [20]).tolist()
     if array + 4 * count > len(chunk):
         raise damaged
-    numbers = np.arange(count)
+    numbers = arange(count)
     starts = _words(chunk, array + 4 * numbers)
     sizes = _words(chunk, starts + 4)
     bounds = _cqdb.FIRST_RECORD + offsets_of(sizes + 8)  # they must lie end to end
@@ -212,7 +212,7 @@ def _write_references(
     """
     firsts, slots = offsets_of(counts), len(counts) + spare
     numbers = np.arange(first, first + firsts[-1], dtype="<u4")
-    offsets = start + _LIST_HEADER.size + 4 * (slots + firsts[:-1] + np.arange(len(counts)))
+    offsets = start + _LIST_HEADER.size + 4 * (slots + firsts[:-1] + arange(len(counts)))
     file.write(_LIST_HEADER.pack(name, _references_size(counts, spare), slots))
     file.writelines([offsets.astype("<u4").data, bytes(4 * spare)])
     file.write(np.insert(numbers, firsts[:-1], counts).data)

@@ -17,7 +17,7 @@ from pycrfpp.errors import OptionError
 from pycrfpp.formats import native
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.effects import effects_of, pruned, row_scales
-from pycrfpp.support.arrays import Floats, Longs
+from pycrfpp.support.arrays import Floats, Longs, arange
 from pycrfpp.text.strings import Strings
 
 # A feature's name takes about three times the room of a weight, so a further weight of a feature
@@ -98,7 +98,7 @@ class _Cuts:
     def __init__(self, parameters: Parameters, importance: Importance | None) -> None:
         self._parameters, weights = parameters, parameters.weights
         effects = _effects(parameters, importance)
-        rows = weights.per_entry(np.arange(weights.rows))
+        rows = weights.per_entry(arange(weights.rows))
         norms = np.sqrt(np.bincount(rows, np.square(effects, dtype=np.float64)))
         self._limits = np.minimum(effects / _WEIGHT_SHARE, norms[rows])  # up to which each stays
         self._limits *= 1 + 1e-9 * rows / weights.rows  # or equal features could only go together

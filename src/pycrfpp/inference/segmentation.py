@@ -6,7 +6,7 @@ from pycrfpp.errors import OptionError
 from pycrfpp.inference._segmenter import Segmenter
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
-from pycrfpp.support.arrays import Bools
+from pycrfpp.support.arrays import Bools, arange
 from pycrfpp.support.schemes import Tagset, candidates
 
 # The score of a label that contradicts a forced word. It is finite, so that a model whose labels
@@ -43,7 +43,7 @@ def _breaks(tagset: Tagset) -> Bools:
     """Return [L, L], which is False where the two labels in a row are in one span."""
     count = len(tagset.labels)
     pairs = np.indices((count, count), np.int32).reshape(2, -1).T.reshape(-1)
-    spans = tagset.spans(pairs, np.arange(0, len(pairs) + 1, 2))
+    spans = tagset.spans(pairs, arange(0, len(pairs) + 1, 2))
     breaks = np.ones(count * count, bool)
     breaks[spans.starts[spans.stops - spans.starts == 2] // 2] = False
     return breaks.reshape(count, count)

@@ -12,7 +12,7 @@ from pycrfpp.errors import DataError, OptionError
 from pycrfpp.lattice._arrays import first_invalid
 from pycrfpp.lattice.engine import Job, Scores, run
 from pycrfpp.lattice.layouts import Array, layout_of, numbers, shaped
-from pycrfpp.support.arrays import Bools, Doubles, Ints, Reals
+from pycrfpp.support.arrays import Bools, Doubles, Ints, Reals, arange
 from pycrfpp.support.settings import require_count
 
 UNKNOWN = -1  # the label of padding, and of a token whose label is not given
@@ -234,7 +234,7 @@ class Lattice:
 
     def _agreeing(self, labels: Any) -> Bools:
         column = labels[:, None]
-        allowed: Bools = (column == np.arange(self._scores.node.shape[1])) | (column == UNKNOWN)
+        allowed: Bools = (column == arange(self._scores.node.shape[1])) | (column == UNKNOWN)
         return allowed
 
     # Checks

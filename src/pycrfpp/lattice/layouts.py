@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.errors import DataError
-from pycrfpp.support.arrays import Bools, Longs, offsets_of
+from pycrfpp.support.arrays import Bools, Longs, arange, offsets_of
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -171,10 +171,11 @@ def layout_of(node: Any, lengths: Any, mask: Any) -> Layout:
     if lengths.size and not 0 <= lengths.min() <= lengths.max() <= shape[-2]:
         raise DataError(f"lengths must be from 0 to {shape[-2]}, as node has the shape {shape}")
     if len(shape) == 3:
-        return Padded(np.arange(shape[1]) < shaped("lengths", lengths, shape[:1])[:, None])
+        return Padded(arange(shape[1]) < shaped("lengths", lengths, shape[:1])[:, None])
+    lengths = lengths.astype(np.int64)
     if lengths.sum() != shape[0]:
         raise DataError(f"lengths add up to {lengths.sum()}, but node has {shape[0]} tokens")
-    return Packed(lengths.astype(np.int64))
+    return Packed(lengths)
 
 
 def _checked_mask(mask: Array) -> Bools:

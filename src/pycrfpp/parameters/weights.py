@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pycrfpp import limits
 from pycrfpp.errors import ModelError
-from pycrfpp.support.arrays import Floats, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, spans
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,8 +55,8 @@ class Weights:
     def cells(self) -> Longs:
         """Return row * labels + column for each entry."""
         if self.columns is None:
-            return np.arange(len(self.values))
-        cells: Longs = self.per_entry(np.arange(self.rows) * self.labels)
+            return arange(len(self.values))
+        cells: Longs = self.per_entry(arange(self.rows) * self.labels)
         cells += self.columns
         return cells
 
@@ -81,7 +81,7 @@ class Weights:
     def without_zeros(self) -> Self:
         """Return the sparse form of the entries that are not zero."""
         kept = np.flatnonzero(self.values != 0)
-        starts = np.arange(self.rows + 1) * self.labels if self.offsets is None else self.offsets
+        starts = arange(self.rows + 1) * self.labels if self.offsets is None else self.offsets
         columns = kept % self.labels if self.columns is None else self.columns[kept]
         offsets = np.searchsorted(kept, starts)
         return type(self)(self.labels, self.values[kept], offsets, columns.astype(np.uint16))

@@ -15,7 +15,7 @@ import numpy as np
 from pycrfpp.solvers import _hessian
 from pycrfpp.solvers.precise import SamplePlan
 from pycrfpp.solvers.problem import TINY, Problem
-from pycrfpp.support.arrays import Bools, Doubles, Longs, Reals, spans
+from pycrfpp.support.arrays import Bools, Doubles, Longs, Reals, arange, spans
 
 _ONE_GROUP = 400  # weights; beyond this, building one Hessian for all costs more than it saves
 _MOST_FEATURES = 1024  # factoring takes cubic time
@@ -79,7 +79,7 @@ class Hessian:
         rows = np.sort(ranked[strengths[ranked] > 0])
         lengths = layout.row_lengths()[rows]
         self.entries = spans(np.array([layout.start_of(row) for row in rows], np.int64), lengths)
-        self._columns = np.repeat(np.arange(len(rows)), lengths)
+        self._columns = np.repeat(arange(len(rows)), lengths)
         self._labels = layout.take(rows).cells() % layout.labels
         self._whole_rows = np.flatnonzero(np.repeat(lengths == layout.labels, lengths))
         # An L1 term has no curvature. A little keeps the step finite where the loss has none.

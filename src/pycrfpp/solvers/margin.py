@@ -14,7 +14,7 @@ from pycrfpp.solvers._lbfgs import inner
 from pycrfpp.solvers._margin import MistakePass
 from pycrfpp.solvers.options import SolverOptions
 from pycrfpp.solvers.problem import Evaluation, Step, Steps, token_cost
-from pycrfpp.support.arrays import Floats, Longs, offsets_of, split_evenly
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, split_evenly
 
 VECTORS = 5  # of the weights' size: the weights, their history or variances, d and two results
 
@@ -79,7 +79,7 @@ def _shuffled_passes(corpus: Corpus, weights: Weights, options: SolverOptions) -
     iterations = options.iteration_limit
     random = np.random.default_rng(0)
     for iteration in count(1):
-        order = random.permutation(sequences)
+        order = random.permutation(arange(sequences))
         passes.run(order)
         steps, fraction = kernel.seen, iteration / iterations
         done = fraction >= 1 or kernel.loss < options.min_loss * sequences

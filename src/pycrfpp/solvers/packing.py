@@ -16,7 +16,7 @@ import numpy as np
 
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats, Ints, Longs, offsets_of
+from pycrfpp.support.arrays import Floats, Ints, Longs, arange, offsets_of
 
 _BUNDLE = 4  # as in kernels/sparse.h
 _WIDEST_VECTOR = 16  # floats
@@ -130,7 +130,7 @@ class PackedWeights(Weights):
             return layout
         labels, pairs = layout.labels, None
         if has_one_path(corpus) and _is_sparse(layout.start_of(labels), labels):
-            pairs = LabelPairs.of(layout.take(np.arange(labels)))
+            pairs = LabelPairs.of(layout.take(arange(labels)))
         return cls.with_pairs(layout, pairs)
 
     @classmethod
@@ -141,9 +141,9 @@ class PackedWeights(Weights):
         values, offsets, columns = layout.values, layout.offsets, layout.columns
         if pairs:
             assert offsets is not None and columns is not None
-            starts = np.minimum(np.arange(pairs.labels) * pairs.labels, pairs.size)
+            starts = np.minimum(arange(pairs.labels) * pairs.labels, pairs.size)
             offsets = np.append(starts, offsets[pairs.labels :] + pairs.parts**2)
-            packed = (np.arange(pairs.size) % pairs.labels).astype(np.uint16)
+            packed = (arange(pairs.size) % pairs.labels).astype(np.uint16)
             columns = np.append(packed, columns[pairs.count :])
             values = np.zeros(len(columns), np.float32) if pairs.parts else values
         return cls(layout.labels, values, offsets, columns, pairs=pairs, members=members)

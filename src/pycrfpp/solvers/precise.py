@@ -13,7 +13,7 @@ import numpy as np
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._precise import PreciseLikelihood
-from pycrfpp.support.arrays import Doubles, Floats, Ints, Longs, Reals, split_evenly
+from pycrfpp.support.arrays import Doubles, Floats, Ints, Longs, Reals, arange, split_evenly
 
 _TOKENS = 1 << 14  # in a slice, which ends soon enough for Ctrl-C
 _SLICE = 1 << 21  # numbers held at a time while a sample is drawn
@@ -107,7 +107,7 @@ class LocalPreciseLoss:
         offsets = corpus.states.offsets[start : stop + 1]
         columns = places[corpus.states.rows[offsets[0] : offsets[-1]]]
         found = np.flatnonzero(columns >= 0)
-        tokens = np.repeat(np.arange(stop - start), np.diff(offsets))[found]
+        tokens = np.repeat(arange(stop - start), np.diff(offsets))[found]
         fired = 1 if corpus.states.values is None else corpus.states.values[offsets[0] + found]
         np.add.at(values.reshape(-1), tokens * width + columns[found], np.float32(fired))
         if corpus.vectors is not None and corpus.vector_rows is not None:

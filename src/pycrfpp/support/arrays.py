@@ -17,6 +17,11 @@ Doubles = NDArray[np.float64]
 Reals = NDArray[Any]  # float32 or float64
 
 
+def arange(*bounds: int) -> Longs:
+    """`np.arange` in 64 bits. On Windows, NumPy 1's default integer has only 32."""
+    return np.arange(*bounds, dtype=np.int64)
+
+
 def offsets_of(lengths: object) -> Longs:
     """Return where each of some consecutive runs starts, and where the last one ends."""
     sizes = np.asarray(lengths)
@@ -28,12 +33,12 @@ def offsets_of(lengths: object) -> Longs:
 def spans(starts: Longs, lengths: Longs) -> Longs:
     """Return range(start, start + length) for each pair, end to end."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
 def split_evenly(offsets: Longs, size: int) -> list[tuple[int, int]]:
     """Group consecutive runs so that each group has about `size` elements."""
-    cuts = np.searchsorted(offsets[:-1], np.arange(offsets[0] + size, offsets[-1], size))
+    cuts = np.searchsorted(offsets[:-1], arange(offsets[0] + size, offsets[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(offsets) - 1})
     return list(pairwise(bounds))
 

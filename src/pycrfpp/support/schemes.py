@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.errors import OptionError
-from pycrfpp.support.arrays import Bools, Bytes, Ints, Longs, offsets_of
+from pycrfpp.support.arrays import Bools, Bytes, Ints, Longs, arange, offsets_of
 from pycrfpp.support.arrays import spans as ranges
 
 
@@ -189,7 +189,7 @@ class Tagset:
 
     def permitted(self) -> Bools:
         """Return [L + 2, L]: the well-formed transitions, then first labels, then last labels."""
-        numbers = np.arange(len(self.labels) + 1)
+        numbers = arange(len(self.labels) + 1)
         table = self._may_follow(numbers[:, None], numbers)
         return np.vstack([table[:, :-1], table[:-1, -1]])
 

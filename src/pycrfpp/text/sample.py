@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pycrfpp.support.arrays import Longs
+from pycrfpp.support.arrays import Longs, arange
 from pycrfpp.text import _rows
 from pycrfpp.text.files import FileChunk
 from pycrfpp.text.table import Table
@@ -26,7 +26,7 @@ class Sample:
         self, chunk: FileChunk, table: Table, label: int = -1, tokens: Longs | None = None
     ) -> None:
         self.chunk, self.table, self.label = chunk, table, label
-        self.tokens = np.arange(min(table.tokens, ROWS)) if tokens is None else tokens[:ROWS]
+        self.tokens = arange(min(table.tokens, ROWS)) if tokens is None else tokens[:ROWS]
         cells = np.cumsum(table.rows[self.tokens + 1] - table.rows[self.tokens])
         self.tokens = self.tokens[: np.searchsorted(cells, _CELLS) + 1]
         self.rows = _rows.rows_of(table, self.tokens)

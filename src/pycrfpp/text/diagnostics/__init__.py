@@ -177,7 +177,7 @@ def _remedy(layout: Layout, chunk: FileChunk, error: WidthError) -> str:
         return ""
     dialect, table, token = layout.dialect, error.table, error.token
     table = table.original or table
-    row, line = table.row(token), lines_of(chunk, table, np.array([token]))[0]
+    row, line = table.row(token), lines_of(chunk, table, np.array([token], np.int64))[0]
     usual, is_spaced = layout.width or Sample(chunk, table).width, not dialect.separator
     advice = _advice(layout, chunk) if chunk.line == 1 else ""
     if "--layout" in advice or "--conllu" in advice:

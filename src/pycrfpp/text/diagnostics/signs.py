@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from pycrfpp.errors import warn
+from pycrfpp.support.arrays import arange
 from pycrfpp.text import _cells, _rows
 from pycrfpp.text.diagnostics.advice import (
     CONLLU_WORD,
@@ -159,7 +160,7 @@ def notice_first_label(layout: Columns, table: Table) -> None:
     """A header's last cell becomes a label that no token has. Among few labels, that stands out."""
     if layout.header or layout.needs.labels != "gold" or layout.needs.known_labels:
         return
-    sample = [row[-1] for row in _rows.rows_of(table, np.arange(min(table.tokens, ROWS)))]
+    sample = [row[-1] for row in _rows.rows_of(table, arange(min(table.tokens, ROWS)))]
     if sample.count(sample[0]) == 1:
         labels = list(table.column(-1))
         if labels.count(labels[0]) == 1 and len(labels) >= 50 * len(set(labels)):

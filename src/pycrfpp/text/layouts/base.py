@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycrfpp.errors import OptionError
-from pycrfpp.support.arrays import Bytes, Ints
+from pycrfpp.support.arrays import Bytes, Ints, arange
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.encodings import for_cells, shown, to_bytes
 from pycrfpp.text.files import FileChunk
@@ -93,4 +93,4 @@ def splice(text: bytes, starts: NDArray[Any], stops: NDArray[Any], *parts: Strin
 
 
 def repeated(byte: bytes, count: int) -> Strings:
-    return Strings(np.full(count, ord(byte), np.uint8), np.arange(count + 1))
+    return Strings(np.full(count, ord(byte), np.uint8), arange(count + 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pycrfpp.errors import DataError, OptionError
-from pycrfpp.support.arrays import Bools, Bytes
+from pycrfpp.support.arrays import Bools, Bytes, arange
 from pycrfpp.text import _cells, _delimited, _rows
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.files import FileChunk, check_sequence_bytes
@@ -90,7 +90,7 @@ class Columns(Layout):
         """The header is the first row, unless that is a title or a comment."""
         if not table.tokens:
             return
-        tokens = np.arange(min(table.tokens, _TITLE_ROWS))
+        tokens = arange(min(table.tokens, _TITLE_ROWS))
         rows, lines = _rows.rows_of(table, tokens), lines_of(head, table, tokens)
         named = [
             at
@@ -116,7 +116,7 @@ class Columns(Layout):
         at = 0
         for below in range(1, 0 if self.dialect.verbatim else len(rows)):
             # The rows just below may be more of the title, so the later half speaks for the data.
-            later = np.arange((below + table.tokens + 1) // 2, table.tokens)
+            later = arange((below + table.tokens + 1) // 2, table.tokens)
             copies = _rows.find_rows(table, rows[below], BOM_UTF8)
             sample = Sample(head, table, column, np.setdiff1d(later, copies).astype(np.int64))
             label_below = sample.label_of(rows[below])

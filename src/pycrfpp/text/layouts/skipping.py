@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 
-from pycrfpp.support.arrays import Bools, Bytes, Longs, offsets_of
+from pycrfpp.support.arrays import Bools, Bytes, Longs, arange, offsets_of
 from pycrfpp.text import _rows
 from pycrfpp.text._rows import Kind
 from pycrfpp.text.files import FileChunk
@@ -124,7 +124,7 @@ def skip(chunk: FileChunk, table: Table, actions: Bytes, echoed: Bools | None) -
         return table
     kept = table.without(dropped, actions >= END_SEQUENCE)
     rows = np.flatnonzero(dropped)
-    before = rows - np.arange(len(rows))  # how many tokens are before each
+    before = rows - arange(len(rows))  # how many tokens are before each
     if len(ends := before[actions[rows] == END_DOCUMENT]):
         kept.document_ends = np.unique(np.searchsorted(kept.sequences, ends))
     if echoed is not None and echoed[rows].any():

@@ -78,10 +78,11 @@ class Tagger:
 
     def tag(self, xseq: Any = None) -> list[str]:
         """Return the best labelling of `xseq`, which is also `set`, or of the last sequence."""
-        sequence = self._sequence if xseq is None else _copy(xseq)
-        labels = self.model.tag(sequence)
-        if xseq is not None:
-            self._sequence, self._marginals = sequence, None
+        if xseq is None:
+            return self.model.tag(self._sequence)
+        sequence = snapshot(xseq) if type(xseq) is list else _copy(xseq)  # the usual case, quickly
+        labels = (self._model or self.model).tag(sequence)  # the property raises if it is closed
+        self._sequence, self._marginals = sequence, None
         return labels
 
     def probability(self, yseq: Iterable[str | bytes]) -> float:

@@ -8,6 +8,7 @@ iterators that `itertools.groupby` yields.
 from cpython.dict cimport PyDict_Copy, PyDict_Next
 from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_List
 
 from collections.abc import Mapping
 
@@ -67,7 +68,7 @@ cdef object copy_of(item, int depth):
     if isinstance(item, dict):
         return detach_values(PyDict_Copy(item), depth)
     if isinstance(item, (list, tuple)):
-        return [copied(each, depth) for each in item]
+        return copy_of_list(item, depth)
     if isinstance(item, NDARRAY):
         return copy_of_array(item, depth)
     if isinstance(item, (frozenset, SCALAR)):
@@ -81,7 +82,7 @@ cdef object copy_of(item, int depth):
         return detach_values(dict(item), depth)
     if hasattr(item, "keys") and hasattr(item, "copy"):  # a pandas Series
         return item.copy()
-    if np.iterable(item):
+    if np.iterable(item):  # each is copied before the next is asked for
         return [copied(each, depth) for each in item]
     return float(item) if getattr(item, "shape", None) == () else item  # a tensor's element
 
@@ -95,6 +96,16 @@ cdef object detach_values(entries, int depth):
         if not is_constant(<object>value):
             entries[<object>key] = detached(value, depth)
     return entries
+
+
+cdef list copy_of_list(items, int depth):
+    """Most lists hold only strings, and copying the whole is faster than appending each."""
+    cdef list copy = PySequence_List(items)
+    cdef Py_ssize_t i
+    for i in range(len(copy)):
+        if not is_constant(<object>PyList_GET_ITEM(copy, i)):
+            copy[i] = copy_of(copy[i], depth + 1)
+    return copy
 
 
 cdef object copy_of_array(array, int depth):

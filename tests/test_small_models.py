@@ -71,6 +71,11 @@ def test_it_can_be_inspected_explained_exported_and_trained_on(small, tmp_path):
     assert warm.training["objective"] < cold.training["objective"] / 2
 
 
+def test_a_warm_start_is_where_the_last_fit_starts(plain):
+    options = {"megabytes": 1, "solver": "lbfgs", "max_iterations": 1, "warn_at_limit": False}
+    assert accuracy(train(warm_start=plain, **options)) > accuracy(plain) - 0.02
+
+
 def test_noisy_labels_get_a_smaller_c_than_clean_ones():
     clean, noisy = (
         train(make_corpus(8000, words=3000, noise=noise), megabytes=1) for noise in (0, 0.5)

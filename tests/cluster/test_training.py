@@ -349,3 +349,10 @@ def test_the_scheme_of_the_labels_is_checked_and_recorded(client):
     with pytest.raises(OptionError, match="in the IOB1 scheme"):
         train(data, template="words", scheme="BIO", client=client)
     assert train(data, template="words", client=client).training["label_scheme"] == "IOB1"
+
+
+def test_a_model_of_a_given_size(client, path, corpus, tmp_path):
+    model = train(path, client=client, megabytes=0.004, dev=corpus[:50])
+    model.save(tmp_path / "model")
+    assert 3000 < (tmp_path / "model").stat().st_size <= 4000
+    assert pycrfpp.evaluate(model, corpus).token_accuracy > 0.8

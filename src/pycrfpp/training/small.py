@@ -10,6 +10,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from pycrfpp.training.options import Options
 
 # These stand in for options that the user left at their defaults. On held-out data of four corpora,
 # shares of L1 from 0.3 to 0.5 scored alike, and a tighter tolerance only took longer.
-_CHOSEN = {"l1_ratio": 0.5, "tolerance": 0.01}
+_CHOSEN: dict[str, Any] = {"l1_ratio": 0.5, "tolerance": 0.01}
 _FIRST_C, _LARGER_C, _SMALLER_CS = 4.0, 16.0, (1.0, 0.25, 0.0625)
 _FOLDS = 10  # without a dev set, one of these is held out while C is chosen
 _LEAST_SEQUENCES = 100  # with fewer, a fold says too little, and the first C is used
@@ -98,10 +99,11 @@ class SmallFit:
         """Try a larger C than the first and, unless it wins, ever smaller ones while they do."""
         dataset, dev, held = self._dataset, self._plain.dev, None
         if not dev:
-            if not dataset.corpus or dataset.sequences < _LEAST_SEQUENCES:
+            # A fold is a copy of the corpus in this process's memory.
+            in_memory = dataset.corpus and not self._options.scratch
+            if not in_memory or dataset.sequences < _LEAST_SEQUENCES:
                 return self._fit(dataset, _FIRST_C, start)[0]
             dataset, held = next(folds_of(dataset, _FOLDS, self._options, self._workers))
-            start = None  # it may know the held-out data
 
         def trial(c: float, start: Floats | None) -> tuple[Score, Parameters, Floats]:
             whole, values = self._fit(dataset, c, None if start is None else start.copy())
@@ -112,7 +114,7 @@ class SmallFit:
             assert dev
             return dev.score(fit.parameters(small), fit.tagset), whole, values
 
-        best = first = trial(_FIRST_C, start)
+        best = first = trial(_FIRST_C, None if held else start)  # a warm start may know the fold
         if (larger := trial(_LARGER_C, first[2]))[0].merit > first[0].merit:
             best = larger
         for c in _SMALLER_CS if best is first else ():
@@ -121,7 +123,8 @@ class SmallFit:
             best = smaller
         if dev:
             return best[1]
-        return self._fit(self._dataset, _c_of(best[1]), self._values_of(best[1]))[0]
+        start = self._values_of(best[1]) if start is None else start
+        return self._fit(self._dataset, _c_of(best[1]), start)[0]
 
     def _fit(self, dataset: Dataset, c: float, start: Floats | None) -> tuple[Parameters, Floats]:
         """Return a model, and its weights in the dataset's layout."""

@@ -7,7 +7,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PRELUDE = """
-import os, resource, signal, sys
+import os, signal, sys
+if os.name == "posix":
+    import resource
 import pycrfpp
 from tests import helpers
 corpus = helpers.make_corpus(2500, labels=9)

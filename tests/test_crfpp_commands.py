@@ -3,8 +3,8 @@
 import gzip
 import os
 import re
-import select
 import subprocess
+import threading
 import tracemalloc
 
 import pytest
@@ -189,7 +189,6 @@ def started(*words):
     return subprocess.Popen([command("crf_test"), "-m", "model", *words], bufsize=0, **pipes)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="select takes no pipes on Windows")
 @pytest.mark.parametrize(
     ("words", "end"),
     [([], "\n\n"), (["-v2", "-p2"], "\r\n\r\n"), (["-"], "\n \n"), (["--delimiter=tab"], "\n\n")],
@@ -199,8 +198,11 @@ def test_each_sequence_on_a_pipe_is_answered_before_the_next_is_sent(tag, words,
     with started(*words) as process:
         for rows, answer in zip(CORPUS[:5], expected, strict=False):
             process.stdin.write((as_text([rows]).rstrip() + end).encode())
-            assert select.select([process.stdout], [], [], 120)[0]
-            assert process.stdout.read(1 << 16) == answer + b"\n\n"
+            patience = threading.Timer(120, process.stdin.close)  # or a fault would hang the test
+            patience.start()
+            answered = process.stdout.read(1 << 16)
+            patience.cancel()
+            assert answered == answer + b"\n\n" and not process.stdin.closed
         assert process.communicate() == (b"", b"")
     assert process.returncode == 0
 

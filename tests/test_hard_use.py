@@ -17,7 +17,7 @@ from pycrfpp import FileError, Template, formats
 from tests import helpers
 from tests.isolation import PRELUDE, python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals, rlimits and /proc")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, rlimits or /proc")
 CORPUS = helpers.make_corpus(80, labels=9, longest=30)
 
 
@@ -33,6 +33,7 @@ def saved(model, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["pycrfpp", "crfpp", "crfpp-text", "wapiti"])
+@linux
 def test_running_out_of_room_leaves_the_old_model_whole(saved, name):
     before = saved.read_bytes()
     code = """
@@ -61,6 +62,7 @@ def test_a_full_disk_that_shows_only_at_the_flush(model, saved, monkeypatch):
     assert os.listdir(saved.parent) == ["model"]
 
 
+@linux
 def test_a_kill_in_the_middle_of_saving_leaves_the_old_model_whole(saved):
     before = saved.read_bytes()
     code = """
@@ -77,11 +79,20 @@ def test_a_kill_in_the_middle_of_saving_leaves_the_old_model_whole(saved):
 
 def test_saving_over_a_model_that_another_process_has_open(model, saved):
     mapped = pycrfpp.load(saved, mmap=True)
-    python("helpers.random_model('B', corpus, 2).save(sys.argv[1])", saved)
-    assert len(pycrfpp.load(saved).labels) == 2
+    code = """
+        try:
+            helpers.random_model("B", corpus, 2).save(sys.argv[1])
+        except pycrfpp.FileError as error:
+            print(error)
+    """
+    refused = os.name == "nt"  # Windows does not replace a file that is mapped
+    assert python(code, saved).startswith(f"cannot write {saved}: ") == refused
+    assert len(pycrfpp.load(saved).labels) == (9 if refused else 2)
+    assert os.listdir(saved.parent) == ["model"]
     assert mapped.tag_many(CORPUS) == model.tag_many(CORPUS)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 def test_saving_keeps_links_and_permissions(model, saved):
     saved.chmod(0o600)
     link = saved.with_name("link")
@@ -141,6 +152,7 @@ def test_trainings_side_by_side_give_the_same_model():
         assert set(pool.map(weights, range(4))) == {weights(0)}
 
 
+@linux
 def test_fork_after_threaded_use():
     code = """
         model = pycrfpp.train(template, corpus, threads=2)
@@ -155,6 +167,7 @@ def test_fork_after_threaded_use():
     assert python(code) == "0 True\n"
 
 
+@linux
 def test_the_host_is_left_as_it_was_found(kernel, tmp_path):
     prelude = """
 import ctypes, gc, locale, logging, os, random, signal, sys, threading, warnings
@@ -191,6 +204,7 @@ before = state()
 
 
 @pytest.mark.memory
+@linux
 def test_many_calls_do_not_grow_memory(model):
     """PYCRFPP_CALLS=1000000 runs it at full length."""
 
@@ -219,7 +233,8 @@ def test_many_calls_do_not_grow_memory(model):
 def test_a_regular_expression_cannot_hang_tagging(tmp_path):
     """A backtracking matcher would need over 10^100 steps here."""
     code = """
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        if os.name == "posix":
+            resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
         pattern = "a*" * 30 + "a?" * 30 + "b"
         template = pycrfpp.Template(f'U0:%t[0,0,"{pattern}"]\\nU1:%m[0,0,"{pattern}"]')
         pycrfpp.train(template, [[["ab", "yes"], ["aa", "no"]]]).save(sys.argv[1])

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import errno
 import os
 import sys
 import warnings
@@ -68,6 +69,17 @@ class _ReaderGoneError(Exception):
 
 
 @contextlib.contextmanager
+def _broken_pipes() -> Iterator[None]:
+    """Windows calls a write to a closed pipe an invalid argument."""
+    try:
+        yield
+    except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL and not isinstance(error, Error):
+            raise BrokenPipeError from error
+        raise
+
+
+@contextlib.contextmanager
 def output(path: str | None) -> Iterator[BinaryIO]:
     """Open the file for a command's results. None and - are standard output."""
     try:
@@ -77,7 +89,7 @@ def output(path: str | None) -> Iterator[BinaryIO]:
         elif not sys.stdout:
             raise FileError("cannot write standard output: it is closed")
         else:
-            with file_errors("write", "standard output"):
+            with file_errors("write", "standard output"), _broken_pipes():
                 yield sys.stdout.buffer
                 sys.stdout.flush()
     except BrokenPipeError:

@@ -4,10 +4,11 @@ import codecs
 import os
 import re
 import select
+import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -177,7 +178,7 @@ def compression_of(head: bytes) -> str | None:
 
 def _read_pieces(file: Any, source: str, size: int) -> Pieces:
     """Yield about `size` bytes at a time. From a pipe, yield what has come and then None."""
-    compression, is_pipe = compression_of(file.peek(SIGNATURE_BYTES)), not file.seekable()
+    compression, is_piped = compression_of(file.peek(SIGNATURE_BYTES)), is_pipe(file)
     faults: tuple[type[Exception], ...] = ()
     if compression:
         from lzma import LZMAError
@@ -188,12 +189,12 @@ def _read_pieces(file: Any, source: str, size: int) -> Pieces:
         faults = EOFError, OSError, RuntimeError, ValueError, zlib.error, LZMAError, BadZipFile
     try:
         stream = _unpacked(file, compression) if compression else file
-        read = stream.read1 if is_pipe else stream.read
+        read = stream.read1 if is_piped else stream.read
         while piece := read(size):
-            while is_pipe and len(piece) < size and _has_input(file) and (more := read(size)):
+            while is_piped and len(piece) < size and _has_input(file) and (more := read(size)):
                 piece += more
             yield piece
-            if is_pipe and not _has_input(file):
+            if is_piped and not _has_input(file):
                 yield None
     except faults as error:
         raise DataError(f"{source}: the {compression} file cannot be unpacked: {error}") from None
@@ -204,7 +205,7 @@ def _unpacked(file: Any, compression: str) -> Any:
         return import_module(compression).open(file)
     from zipfile import ZipFile
 
-    if not file.seekable():
+    if is_pipe(file):
         raise ValueError("its index is at its end, so it cannot come from a pipe. Give its path")
     archive = ZipFile(file)
     names = [name for name in archive.namelist() if not re.search(r"/$|__MACOSX/|\.DS_Store", name)]
@@ -215,7 +216,16 @@ def _unpacked(file: Any, compression: str) -> Any:
     return archive.open(names[0])
 
 
+def is_pipe(file: Any) -> bool:
+    """Whether an open file can be read only once, as a pipe or a terminal can."""
+    if os.name == "nt":  # there a pipe says that it is seekable
+        with suppress(OSError):  # a file in memory has no descriptor
+            return not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    return not file.seekable()
+
+
 def _has_input(pipe: Any) -> bool:
+    """Whether a read would return at once. On Windows, `select` cannot tell."""
     return os.name == "posix" and bool(select.select([pipe], [], [], 0)[0])
 
 

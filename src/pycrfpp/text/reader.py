@@ -15,7 +15,7 @@ from pycrfpp.text import _cells, diagnostics
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.documents import whole_documents
 from pycrfpp.text.encodings import for_cells
-from pycrfpp.text.files import CHUNK_BYTES, Cutter, FileChunk, Path, compression_of
+from pycrfpp.text.files import CHUNK_BYTES, Cutter, FileChunk, Path, compression_of, is_pipe
 from pycrfpp.text.layouts import layout_for
 from pycrfpp.text.layouts.base import Chunks, Layout
 from pycrfpp.text.table import Table
@@ -118,7 +118,7 @@ class Reader:
 
 
 def _is_pipe(path: Path) -> bool:
-    return not (sys.stdin.buffer.seekable() if path == "-" else os.path.isfile(path))
+    return is_pipe(sys.stdin.buffer) if path == "-" else not os.path.isfile(path)
 
 
 def read(

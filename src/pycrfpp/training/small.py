@@ -88,10 +88,14 @@ class SmallFit:
             whole = self._fit(self._dataset, self._options.c, start)[0]
         small = self._cut(whole)
         # A cluster's workers cannot change their layout, and the other trainers have no optimum.
-        can_refit = self._is_crf and self._dataset.corpus and len(small.weights.values)
-        if not can_refit or _squares(small) >= (1 - _HARMLESS_LOSS) * _squares(whole):
+        if not (self._is_crf and (corpus := self._dataset.corpus) and len(small.weights.values)):
+            return small
+        if _squares(small) >= (1 - _HARMLESS_LOSS) * _squares(whole):
             return small
         kept = self._dataset.layout.with_values(self._values_of(small)).without_zeros()
+        # No other fit follows, so the corpus can lose the features that went, which saves time.
+        rows = np.where(kept.row_lengths() > 0, np.arange(kept.rows, dtype=np.int32), np.int32(-1))
+        corpus.states.renumber(rows, 1, 0)
         narrow = with_layout(self._dataset, kept, self._workers)
         return self._cut(self._fit(narrow, _c_of(whole), kept.values.copy())[0])
 

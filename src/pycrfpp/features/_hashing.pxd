@@ -10,6 +10,9 @@ from libc.string cimport memcpy
 
 cdef extern from * nogil:
     """
+    #ifdef _MSC_VER
+    #include <intrin.h>
+    #endif
     #define PRIME ((UINT64_C(1) << 61) - 1)
     #define SILENT UINT64_MAX
     /* a * b + c modulo PRIME, left under 2^61 + 8. Each argument must be under that bound. */

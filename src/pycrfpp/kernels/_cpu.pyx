@@ -4,6 +4,9 @@ cdef extern from *:
     """
     #if defined(_M_X64)
     #include <intrin.h>
+    #if defined(__GNUC__) || defined(__clang__)
+    __attribute__((target("xsave")))  /* only MSVC allows _xgetbv without this */
+    #endif
     static int has(int leaf7_bits, int state_bits) {
         int r[4];
         __cpuid(r, 0);

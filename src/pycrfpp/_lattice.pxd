@@ -57,6 +57,9 @@ cdef class Lattice:
     # replaces `path_potential`, so pair_marginals, calcExpectation and sample are then not for
     # scaled chains. _packed_path.pyx has their expectations.
     cdef const SparsePath* sparse
+    # 0, or a probability up to which a label may be left out of the products with a shared path,
+    # which makes them inexact. It is for float32. See "beam" in docs/mathematics.md.
+    cdef float beam
     cdef void* floors  # [W]
     cdef void* scratch  # [W]
     cdef int64_t* positions  # [N] where each chain that is still running stands

@@ -25,6 +25,7 @@ cdef double LARGEST_PRODUCT = 1e150
 
 cdef enum:
     CORRECTION_STEPS = 8  # beta is renormalised this often, or rounding errors would add up
+    BEAM_COST = 4  # a row that is added alone takes as long as this many do in a matrix product
     PRUNING_VECTORS = 3  # with longer rows, it pays Viterbi to drop hopeless predecessors first
 
 
@@ -293,9 +294,7 @@ cdef class Lattice:
             if weights and weights[c] != 1:
                 self.kernels.scale(rows, rows, weights[c], (chain.stop - chain.start) * width)
             if c + 1 == last or chain[1].in_log_space:
-                self.kernels.product(
-                    out, self.row(self.alpha, start), self.row(self.potential, start + 1), NULL,
-                    labels, chain.stop - start - 1, width, 1, width, True)
+                add_pair_sums(self, out, start, chain.stop - 1)
         self.kernels.multiply(out, out, self.path_potential, labels * width)
         for c in range(first, last):
             chain = self.chains + c
@@ -465,10 +464,60 @@ cdef inline void step_shared(Lattice lattice, void* out, const void* rows, int64
         lattice.kernels.sparse_product(
             out, rows, &lattice.sparse.tables[transposed], lattice.positions, running, labels,
             width, lattice.sparse.workspace)
-    else:
+    elif not (lattice.beam and step_in_beam(lattice, out, <float*>rows, running, transposed)):
         lattice.kernels.product(
             out, rows, lattice.transposed_potential if transposed else lattice.path_potential,
             lattice.positions, running, labels, width, width, 1, False)
+
+
+cdef bint step_in_beam(Lattice lattice, void* out, float* rows, int64_t running,
+                       bint backward) noexcept nogil:
+    """Do `step_shared` with only the labels in the beam, unless too many are. Return if it did.
+
+    Forward, a label that is left out loses its alpha too, so the marginals still sum to 1.
+    """
+    cdef int64_t k, i, t, inside = 0, labels = lattice.labels, width = lattice.width
+    cdef const float* chances = <float*>lattice.marginal + width if backward else rows
+    cdef void* table = lattice.transposed_potential if backward else lattice.path_potential
+    cdef float beam = lattice.beam
+    for k in range(running):
+        t = lattice.positions[k] * width
+        for i in range(t, t + labels):
+            inside += chances[i] > beam
+    if inside * BEAM_COST > running * labels:
+        return False
+    for k in range(running):
+        t, inside = lattice.positions[k] * width, 0
+        for i in range(labels):
+            lattice.contenders[inside] = <int32_t>i
+            inside += chances[t + i] > beam
+        for i in range(t, t if backward else t + labels):
+            rows[i] = rows[i] if rows[i] > beam else 0
+        lattice.kernels.fill(<float*>out + t, 0, width)
+        for i in range(inside):
+            lattice.kernels.add_rows(<float*>out + t, 0, lattice.row(table, lattice.contenders[i]),
+                                     0, rows[t + lattice.contenders[i]], 1, width)
+    return True
+
+
+cdef void add_pair_sums(Lattice lattice, void* out, int64_t start, int64_t stop) noexcept nogil:
+    """out[i] += the sum over t in [start, stop) of alpha[t, i] * potential[t + 1]."""
+    cdef int64_t t, i, inside = 0, labels = lattice.labels, width = lattice.width
+    cdef const float* chances = <float*>lattice.marginal
+    cdef float beam = lattice.beam
+    for i in range(start * width, (stop if beam else start) * width):
+        inside += chances[i] > beam
+    if not beam or inside * BEAM_COST > (stop - start) * labels:
+        lattice.kernels.product(out, lattice.row(lattice.alpha, start),
+                                lattice.row(lattice.potential, start + 1), NULL, labels,
+                                stop - start, width, 1, width, True)
+        return
+    for t in range(start, stop):
+        for i in range(labels):
+            if chances[t * width + i] > beam:
+                lattice.kernels.add_rows(
+                    lattice.row(out, i), 0, lattice.row(lattice.potential, t + 1), 0,
+                    (<float*>lattice.alpha)[t * width + i], 1, width)
 
 
 cdef inline int64_t advance(Lattice lattice, int64_t running, int64_t direction) noexcept nogil:

@@ -12,7 +12,7 @@ cdef class PartScorer:
     cdef dict arrays
     cdef Lattice lattice  # its rows have room for the L + P columns
     cdef int64_t count, width  # P, and P padded to whole vectors
-    cdef float* members  # [P, W] what a part's weight is multiplied by in each label's score
+    cdef float* members  # [P, W] 1 where a label has a part, and else 0
     cdef float* transposed  # [L, width]
     cdef float* sums  # [some rows, width]
     cdef float* zeros  # [W]

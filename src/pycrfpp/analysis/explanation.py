@@ -84,7 +84,7 @@ class Explainer:
         parameters, corpus = self._parameters, self._corpus
 
         def weights(rows: Any) -> Any:
-            return parameters.weights.take(np.array(rows, np.int64)).matrix()
+            return parameters.label_weights(np.array(rows, np.int64)).matrix()
 
         states = _states(corpus, token)
         for (row, value), scores in zip(states, weights([s[0] for s in states]), strict=True):

@@ -1,7 +1,7 @@
 """A model's facts, its strongest features and its transitions."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.transitions import transition_weights
 from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
+
+_Column = tuple[Longs, Floats]  # the node features that have a weight in it, and those weights
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Inspection:
     unlikeliest: list[tuple[str, str, float]]  # of those that are not forbidden
     template: str | None
     training: Mapping[str, Any]
+    # If the labels have parts, the same for each part. A label's weights include its parts'.
+    strongest_for_parts: Mapping[str, list[tuple[str, float]]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Return everything in types that JSON can hold."""
@@ -44,6 +49,8 @@ class Inspection:
         if self.template:
             parts.append("\n".join(["template", *map(printable, self.template.split("\n"))]))
         sections = {f"strongest features for {label}": top for label, top in self.strongest.items()}
+        for part, features in self.strongest_for_parts.items():
+            sections[f"strongest features for the part {part}"] = features
         for title, top in (("likeliest", self.likeliest), ("unlikeliest", self.unlikeliest)):
             sections[f"{title} transitions"] = [(f"{a} -> {b}", weight) for a, b, weight in top]
         for title, section in sections.items():
@@ -74,14 +81,23 @@ def inspect(model: Model, top: int = 10) -> Inspection:
         "constraints": 0 if permitted is None else int(np.count_nonzero(~permitted)),
         "encoding": encoding,
     }
-    strongest = {
-        label: [
-            (to_text(parameters.states[features[at]], encoding), float(values[at]))
-            for at in _largest(values, top)
-            if values[at] > 0
-        ]
-        for label, (features, values) in zip(labels, _by_label(parameters), strict=True)
-    }
+
+    def strongest_of(names: Sequence[str], columns: Iterable[_Column]) -> dict[str, Any]:
+        return {
+            name: [
+                (to_text(parameters.states[features[at]], encoding), float(values[at]))
+                for at in _largest(values, top)
+                if values[at] > 0
+            ]
+            for name, (features, values) in zip(names, columns, strict=True)
+        }
+
+    if parts := parameters.label_parts:
+        facts["shared_parts"], columns = len(parts), list(_columns(parameters))
+        strongest = strongest_of(labels, _with_parts(columns, parts, len(parameters.states)))
+        for_parts = strongest_of(parts.names, columns[len(labels) :])
+    else:
+        strongest, for_parts = strongest_of(labels, _columns(parameters)), {}
     matrix = transitions(model).reshape(-1)
     possible = np.flatnonzero(np.isfinite(matrix) & (matrix != 0))
     likeliest, unlikeliest = (
@@ -92,7 +108,7 @@ def inspect(model: Model, top: int = 10) -> Inspection:
         for sign in (1, -1)
     )
     template = to_text(bytes(parameters.template), encoding) if parameters.template else None
-    return Inspection(facts, strongest, likeliest, unlikeliest, template, model.training)
+    return Inspection(facts, strongest, likeliest, unlikeliest, template, model.training, for_parts)
 
 
 def transitions(model: Model) -> Floats:
@@ -104,8 +120,19 @@ def transitions(model: Model) -> Floats:
     return matrix
 
 
-def _by_label(parameters: Parameters) -> Iterator[tuple[Longs, Floats]]:
-    """Yield, for each label, the node features that have a weight for it, and those weights."""
+def _with_parts(columns: list[_Column], parts: LabelParts, states: int) -> Iterator[_Column]:
+    """Yield, for each label, the sum of its own column and its parts'."""
+    for label, has_part in enumerate(parts.table.T):
+        total = np.zeros(states, np.float32)
+        for column in (label, *(parts.table.shape[1] + np.flatnonzero(has_part))):
+            features, values = columns[column]
+            total[features] += values
+        features = np.flatnonzero(total > 0)
+        yield features, total[features]
+
+
+def _columns(parameters: Parameters) -> Iterator[_Column]:
+    """Yield the column of each label, and then of each part."""
     weights, first_row = parameters.weights, parameters.first_state_row
     if weights.columns is None:
         features = arange(len(parameters.states))

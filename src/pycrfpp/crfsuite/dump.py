@@ -33,7 +33,7 @@ def state_features(model: Model) -> PairWeights:
     """Return the weights of the node features, without the zeros."""
     parameters, labels = model.parameters.without_zeros(), model.labels
     names = [to_text(name, parameters.encoding) for name in parameters.states]
-    weights = parameters.weights.take(parameters.first_state_row + arange(len(names)))
+    weights = parameters.label_weights(parameters.first_state_row + arange(len(names)))
     rows, columns = np.divmod(weights.cells(), len(labels))
     entries = zip(rows.tolist(), columns.tolist(), weights.values.tolist(), strict=True)
     return {(names[row], labels[column]): weight for row, column, weight in entries}

@@ -45,6 +45,8 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
         raise _refusal(cause)
     if parameters.permitted is not None:
         raise _refusal("it has constraints")
+    if parameters.label_parts:
+        raise _refusal("its labels have parts")
     labels = len(parameters.labels)
     if (len(parameters.states) + len(parameters.edges) * labels) * labels > _MOST_WEIGHTS:
         raise _refusal(f"it has over {_MOST_WEIGHTS:,} weights")

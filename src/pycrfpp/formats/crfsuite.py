@@ -123,6 +123,8 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
         raise _refusal("it has a template, and CRFsuite takes only ready-made features")
     if parameters.permitted is not None:
         raise _refusal("it has constraints")
+    if parameters.label_parts:
+        raise _refusal("its labels have parts")
     if name := first_with_nul(parameters):
         raise _refusal(f"{shown(name)} holds a NUL, where CRFsuite would end the name")
 

@@ -11,6 +11,7 @@ from pycrfpp.features.template import Template
 from pycrfpp.formats import container
 from pycrfpp.formats.container import Arrays, Contents, Header, narrowest, take, take_strings
 from pycrfpp.parameters import Outline, Parameters
+from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import offsets_of
 from pycrfpp.text.encodings import for_cells
@@ -30,7 +31,7 @@ class Part(Protocol):
 
 # The optional fields of `Parameters` that are parts, and their classes. A file names its parts,
 # and a release that lacks one refuses the file. So a new part needs no new version of the format.
-PARTS: dict[str, type[Part]] = {}
+PARTS: dict[str, type[Part]] = {"label_parts": LabelParts}
 
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error)
 
@@ -119,7 +120,8 @@ def parameters_of(header: Header, arrays: Arrays, compressed: bool = False) -> P
     if "scales.features" in contents:
         scales = np.ones(len(states), np.float32)
         scales[take(contents, "scales.features")] = take(contents, "scales.values", "<f4")
-    edges, weights = take_strings(contents, "edges"), _weights(contents, len(labels))
+    columns = len(labels) + len(parts.get("label_parts", ()))
+    edges, weights = take_strings(contents, "edges"), _weights(contents, columns)
     if contents:
         raise ValueError(f"unknown array {next(iter(contents))!r}")
     return Parameters(

@@ -139,6 +139,8 @@ def refuse_unfit(parameters: Outline | Parameters) -> None:
         raise _refusal("it has no template")
     if parameters.permitted is not None:
         raise _refusal("it has constraints")
+    if parameters.label_parts:
+        raise _refusal("its labels have parts")
     if not template.wapiti and (cause := padding.obstacle(template)):
         raise _refusal(f"{cause}. Train with --format wapiti, which reads templates as Wapiti does")
     for label in parameters.labels:

@@ -21,11 +21,12 @@ cdef class CorpusDecoder(Decoder):
 
     Scores are multiplied by `factor`. `bounds` is None, or scores [L + 2, L] to add to the path
     scores, to each first token and to each last token. All corpora have the same shared edges.
+    `members` is [P, L] if the labels have parts.
     """
 
-    def __init__(self, weights, double factor, bounds):
+    def __init__(self, weights, double factor, bounds, members=None):
         self.owners = weights, bounds
-        self.scorer = Scorer(weights.labels)
+        self.scorer = Scorer(weights.labels, members)
         self.scorer.weights, self.lattice = matrix_of(weights), self.scorer.lattice
         self.bounds, self.factor = floats_of(bounds), factor
 

@@ -62,7 +62,7 @@ def plan_lookups(derivation: Derivation, parameters: Parameters) -> Lookups:
     columns, types, known = list(copied), [], dict[Line, Known | None]()
     for number, (column, lines) in enumerate(own.items()):
         kept = [derived for derived in read if recipes[derived][0] == column]
-        table, unsummed = _plan_types(states, column, lines, kept, len(parameters.labels))
+        table, unsummed = _plan_types(states, column, lines, kept, parameters)
         known |= dict.fromkeys(lines)
         known |= {line: (number, _shift_of(line), place) for line, place in unsummed.items()}
         types.append(table)
@@ -147,7 +147,7 @@ class _Contexts:
 
 
 def _plan_types(
-    states: _Contexts, column: int, lines: list[Line], kept: list[int], labels: int
+    states: _Contexts, column: int, lines: list[Line], kept: list[int], parameters: Parameters
 ) -> tuple[TypeTable, dict[Line, int]]:
     """Plan a column's table of types, which holds these lines' rows and some derived cells.
 
@@ -155,7 +155,8 @@ def _plan_types(
     """
     derivation = states.derivation
     derived = [number for number, recipe in enumerate(derivation.recipes) if recipe[0] == column]
-    counts = Counter(map(_shift_of, lines))
+    # Sums are added to the finished node scores, which no longer have columns for labels' parts.
+    counts = Counter(map(_shift_of, [] if parameters.label_parts else lines))
     summed = {row: count for row, count in sorted(counts.items()) if count >= _FEWEST_SUMMED}
     lines = sorted(lines, key=lambda line: (_shift_of(line) not in summed, _shift_of(line)))
     whole = [
@@ -180,7 +181,7 @@ def _plan_types(
         markers=Strings.of(markers),
         # Twice the known types, since a word that is known in lower case has other spellings.
         room=2 * max((states.table_of(lines[n]).size for n in whole), default=0) + _SPARE_TYPES,
-        labels=labels,
+        labels=len(parameters.labels),
     )
     first = sum(summed.values())
     return table, {line: table.first_row + n for n, line in enumerate(lines) if n >= first}

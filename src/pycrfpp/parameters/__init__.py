@@ -10,6 +10,7 @@ from pycrfpp import limits, migration
 from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
+from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bools, Floats, Longs
 from pycrfpp.text.encodings import to_text
@@ -24,6 +25,7 @@ class Outline(NamedTuple):
     states: Strings
     edges: Strings
     permitted: Bools | None
+    label_parts: LabelParts | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ class Parameters:
     # nobody recorded it, and with a template, whose features all have the value 1.
     scales: Floats | None = None
     compressed: bool = False  # whether our format stores it compressed, which loses nothing
+    label_parts: LabelParts | None = None  # if given, each part has a column after the labels'
 
     def __post_init__(self) -> None:
         count = len(self.labels)
@@ -55,7 +58,9 @@ class Parameters:
         self.weights.check()
         rows = self.first_state_row + len(self.states)
         limits.check(rows, limits.ROWS, "rows of weights")
-        if (self.weights.rows, self.weights.labels) != (rows, count):
+        if self.label_parts and self.label_parts.table.shape[1] != count:
+            raise ModelError("the labels' parts do not fit the labels")
+        if (self.weights.rows, self.weights.labels) != (rows, count + len(self.label_parts or ())):
             raise ModelError("the number of weights does not fit the features and labels")
         if self.permitted is not None and self.permitted.shape != (count + 2, count):
             raise ModelError("the constraints do not fit the labels")
@@ -84,6 +89,18 @@ class Parameters:
     @property
     def label_names(self) -> tuple[str, ...]:
         return tuple(to_text(label, self.encoding) for label in self.shown_labels)
+
+    @property
+    def members(self) -> Floats | None:
+        """[parts, labels] 1 where a label has a part; None if labels have no parts."""
+        return self.label_parts.members if self.label_parts else None
+
+    def label_weights(self, rows: Longs) -> Weights:
+        """Return what some rows add to each label's score, which includes the label's parts."""
+        weights = self.weights.take(rows)
+        return (
+            Weights.of(self.label_parts.scores(weights.matrix())) if self.label_parts else weights
+        )
 
     def keep(self, states: Longs, edges: Longs) -> Self:
         """Return the model with only these features."""

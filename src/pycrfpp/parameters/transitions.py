@@ -10,7 +10,7 @@ from pycrfpp.support.schemes import SCHEMES, Tagset, candidates
 
 def transition_weights(parameters: Parameters) -> Floats:
     """Return [label, next label], summed over the edge features that do not read the input."""
-    count, rows = len(parameters.labels), parameters.weights.take(transition_rows(parameters))
+    count, rows = len(parameters.labels), parameters.label_weights(transition_rows(parameters))
     matrix: Floats = rows.matrix().reshape(-1, count, count).sum(axis=0)
     return matrix
 

@@ -150,6 +150,8 @@ class _System:
 
 def minimise(problem: Problem, start: Floats) -> Steps:
     """Yield the best weights so far after each step, until they converge or cannot improve."""
+    if problem.has_label_parts:
+        return
     hessian = Hessian(problem) if len(problem.large_rows) else None
     objective, values = _Smoothed(problem), _shrunk(problem, start.astype(np.float64))
     if hessian:

@@ -8,7 +8,7 @@ followed by empty ones. That *packed* view changes only the matrix's offsets and
 With labels that have parts, Q x Q weights for the pairs of the first Q parts follow the N.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -147,6 +147,13 @@ class PackedWeights(Weights):
             columns = np.append(packed, columns[pairs.count :])
             values = np.zeros(len(columns), np.float32) if pairs.parts else values
         return cls(layout.labels, values, offsets, columns, pairs=pairs, members=members)
+
+    def without_zeros(self) -> Self:
+        """The packed weights all stay, since their places say which pairs they are for."""
+        kept = self.values != 0
+        kept[: self.pairs.size if self.pairs else 0] = True
+        found = Weights.without_zeros(self.with_values(kept.astype(np.float32)))
+        return replace(found, values=self.values[kept], pairs=self.pairs, members=self.members)
 
     @property
     def label_count(self) -> int:

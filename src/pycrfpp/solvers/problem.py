@@ -11,6 +11,7 @@ import numpy as np
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._lbfgs import penalty
+from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.precise import PreciseLoss
 from pycrfpp.support.arrays import Floats, Longs, Reals
 from pycrfpp.support.storage import Storage
@@ -93,11 +94,17 @@ class Problem:
     count_errors: bool = False
     watched: bool = False  # iterations are counted or scored, so each should be short
 
+    @property
+    def has_label_parts(self) -> bool:
+        """The precise loss does not know them, so there is then no Hessian and no Newton step."""
+        return isinstance(self.layout, PackedWeights) and self.layout.members is not None
+
     @cached_property
     def large_rows(self) -> Longs:
         """The features whose values are clearly over 1, and weigh as much as a constant would."""
         squares = self.moments[1]
-        return np.flatnonzero((squares > 2) & (squares * self.counts >= self.tokens))
+        large = (squares > 2) & (squares * self.counts >= self.tokens)
+        return np.flatnonzero(large & (not self.has_label_parts))
 
     @property
     def allowed_gap(self) -> float:

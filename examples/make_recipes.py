@@ -1,5 +1,6 @@
 """Write the synthetic corpus in recipes/. The seed is fixed, so each run writes the same files."""
 
+import json
 import random
 from pathlib import Path
 
@@ -78,6 +79,19 @@ def ingredient_line(generator):
     return rows
 
 
+def as_example(text):
+    """Return a line of JSON with the raw text of some rows, and its spans."""
+    raw, spans = "", []
+    for token, label in (row.split("\t") for row in text.strip().split("\n")):
+        raw += " " * bool(raw and token not in ",)" and not raw.endswith("("))
+        if label.startswith("B-"):
+            spans.append({"start": len(raw), "end": None, "label": label[2:]})
+        raw += token
+        if label != "O":
+            spans[-1]["end"] = len(raw)
+    return json.dumps({"text": raw, "spans": spans}, ensure_ascii=False) + "\n"
+
+
 def main():
     generator, seen = random.Random(0), set()
     for name, size in SIZES.items():
@@ -87,7 +101,9 @@ def main():
             if text not in seen:
                 seen.add(text)
                 lines.append(text + "\n")
-        (Path(__file__).parent / "recipes" / f"{name}.txt").write_bytes("".join(lines).encode())
+        path = Path(__file__).parent / "recipes" / name
+        path.with_suffix(".txt").write_bytes("".join(lines).encode())
+        path.with_suffix(".jsonl").write_bytes("".join(map(as_example, lines)).encode())
 
 
 if __name__ == "__main__":

@@ -8,17 +8,17 @@ SOURCE = Path(__file__).parents[1] / "src"
 
 # A module may import from its own line and from later ones. The longest name that fits counts.
 LAYERS = [
-    "__main__ commands sklearn torch CRFPP __init__",
+    "__main__ commands spacy sklearn torch CRFPP __init__",
     "crfsuite",
     "analysis",
     "training",
     "distributed",
     "datasets",
     "solvers",
-    "inference",
+    "inference entities",
     "formats",
     "parameters",
-    "features",
+    "features context",
     "text",
     "_scorer lattice",
     "_packed_path",

@@ -18,7 +18,7 @@ from pycrfpp.errors import (
 from pycrfpp.version import __version__
 
 if TYPE_CHECKING:
-    from pycrfpp.analysis.evaluation import evaluate, evaluate_labels, evaluate_tagged
+    from pycrfpp.analysis.evaluation import evaluate, evaluate_labels, evaluate_tagged, highlight
     from pycrfpp.analysis.explanation import Explanation, explain
     from pycrfpp.analysis.inspection import Inspection, inspect, transitions
     from pycrfpp.analysis.merging import merge
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from pycrfpp.analysis.pruning import prune
     from pycrfpp.analysis.scores import Counts, Scores
     from pycrfpp.analysis.spans import Span, convert_labels, spans
+    from pycrfpp.entities.page import Page
+    from pycrfpp.entities.results import Entities, Entity
+    from pycrfpp.features.chunks import Documents
     from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
     from pycrfpp.inference.model import Model, load
@@ -39,10 +42,14 @@ migration.serve_gone_modules()
 # Each is imported on first use, so that a program that only tags does not load the trainers.
 _HOMES = {
     "Counts": "analysis.scores",
+    "Documents": "features.chunks",
+    "Entities": "entities.results",
+    "Entity": "entities.results",
     "Explanation": "analysis.explanation",
     "Inspection": "analysis.inspection",
     "Interrupted": "training.fitting",
     "Model": "inference.model",
+    "Page": "entities.page",
     "Progress": "training.fitting",
     "Scores": "analysis.scores",
     "Span": "analysis.spans",
@@ -55,6 +62,7 @@ _HOMES = {
     "evaluate_labels": "analysis.evaluation",
     "evaluate_tagged": "analysis.evaluation",
     "explain": "analysis.explanation",
+    "highlight": "analysis.evaluation",
     "inspect": "analysis.inspection",
     "load": "inference.model",
     "merge": "analysis.merging",
@@ -73,6 +81,9 @@ __all__ = [
     "ConvergenceWarning",
     "Counts",
     "DataError",
+    "Documents",
+    "Entities",
+    "Entity",
     "Error",
     "Explanation",
     "FileError",
@@ -83,6 +94,7 @@ __all__ = [
     "ModelError",
     "Notice",
     "OptionError",
+    "Page",
     "Progress",
     "Scores",
     "Span",
@@ -97,6 +109,7 @@ __all__ = [
     "evaluate_labels",
     "evaluate_tagged",
     "explain",
+    "highlight",
     "inspect",
     "load",
     "merge",

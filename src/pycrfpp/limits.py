@@ -7,6 +7,7 @@ TEMPLATE_BYTES = 1 << 20
 TEMPLATE_REACH = 1_000  # rows between a token and a cell that its template reads
 TEMPLATE_LINES = 10_000  # each costs 8 bytes for every token of a batch
 PATTERN_ITEMS = 63  # characters and classes in a regular expression: a bit each in one word
+LEXICONS = 1_000
 LINE_BYTES = 64 << 20
 SEQUENCE_BYTES = 1 << 30
 SEQUENCE_TOKENS = 20_000_000

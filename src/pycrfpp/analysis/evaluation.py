@@ -1,12 +1,15 @@
 """Get gold and predicted labels from a model and its data, from tagged output, or from lists."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pycrfpp import limits
+from pycrfpp.analysis.comparisons import Comparison, compare_examples, page_of
 from pycrfpp.analysis.scores import Scores, Scoring
+from pycrfpp.entities.page import Page
 from pycrfpp.errors import DataError, warn
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.chunks import paired_labels, paths_in
@@ -16,10 +19,11 @@ from pycrfpp.features.index import Index
 from pycrfpp.features.labelled import batches_of, labelled_batches, require_files
 from pycrfpp.inference.model import Model, require_model
 from pycrfpp.inference.tagging import reader_for
-from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.arrays import offsets_of
 from pycrfpp.support.labels import Markers
 from pycrfpp.support.settings import refuse_unknown
 from pycrfpp.support.threads import Workers
+from pycrfpp.text.annotations import are_examples
 from pycrfpp.text.diagnostics import check_score
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.encodings import for_cells, to_text
@@ -27,12 +31,6 @@ from pycrfpp.text.files import Path
 from pycrfpp.text.reader import Reader
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-
-
-class _Part(NamedTuple):
-    gold: Strings
-    predicted: Strings
-    lengths: Longs  # of its sequences
 
 
 def evaluate(
@@ -54,6 +52,26 @@ def evaluate(
     return score_model(model, data, labels, dialect, scoring, threads)
 
 
+def highlight(
+    model: Model,
+    data: Any,
+    labels: Iterable[Any] | None = None,
+    *,
+    threads: int | None = None,
+    **options: Any,
+) -> Page:
+    """Return a page of the data's text with the model's spans, and its mistakes marked.
+
+    A notebook shows the page, and its `save` writes it to a file. The arguments are as for
+    `evaluate`.
+    """
+    require_model(model)
+    dialect, scoring, kept = Dialect.take(options), Scoring.take(options), list[Comparison]()
+    refuse_unknown(options)
+    scores = score_model(model, data, labels, dialect, scoring, threads, kept)
+    return page_of(kept, scores, model.parameters.encoding)
+
+
 def score_model(
     model: Model,
     data: Any,
@@ -61,16 +79,26 @@ def score_model(
     dialect: Dialect,
     scoring: Scoring,
     threads: int | None,
+    kept: list[Comparison] | None = None,
 ) -> Scores:
-    """Do the work of `evaluate`, with options that are already checked."""
+    """Do the work of `evaluate`, with options that are already checked.
+
+    What is compared is also added to the list `kept`, for a page to be made of it.
+    """
+    if model.template and labels is None and not dialect.layout and are_examples(data):
+        dialect = replace(dialect, layout="spans")
+    if dialect.layout == "spans":
+        with Workers(threads) as workers:
+            compared = compare_examples(model, data, labels, dialect, workers)
+            return _score(compared, None, scoring, kept)
     predictor, names = model.predictor, Strings.of(model.parameters.shown_labels)
     # Reading labelled data changes a featurizer, so the model's own will not do.
     featurizer = Featurizer(model.template, model.parameters.encoding, model.vector_sizes)
 
-    def tag(batch: Batch) -> _Part:
+    def tag(batch: Batch) -> Comparison:
         assert batch.labels is not None
         predicted = predictor.decode(predictor.encode(batch)).labels[0]
-        return _Part(batch.labels, names.take(predicted), np.diff(batch.sequences))
+        return Comparison(batch.labels, names.take(predicted), batch.sequences, None)
 
     require_files(dialect, data)
     paths = paths_in(data) if labels is None else None
@@ -80,7 +108,7 @@ def score_model(
             batches = batches_of(featurizer, reader.parts(), workers)
         else:
             batches = labelled_batches(featurizer, data, labels, dialect, workers)
-        scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring)
+        scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring, kept)
     check_score(reader.other_labels, scores.token_accuracy, "-" in reader.paths)
     markers = Markers.of(model.parameters.training)
     for label in scores.labels:
@@ -106,14 +134,19 @@ def evaluate_tagged(paths: Path | Sequence[Path], **options: Any) -> Scores:
     return score_tagged(paths, dialect, scoring)
 
 
-def score_tagged(paths: Path | Sequence[Path], dialect: Dialect, scoring: Scoring) -> Scores:
+def score_tagged(
+    paths: Path | Sequence[Path],
+    dialect: Dialect,
+    scoring: Scoring,
+    kept: list[Comparison] | None = None,
+) -> Scores:
     """Do the work of `evaluate_tagged`, with options that are already checked."""
     files = paths_in(paths)
     if not files:
         raise DataError(f"expected a path or a list of paths, not {type(paths).__name__}")
     tables = (part.table for part in Reader(files, dialect, Needs("tagged")).parts() if part)
-    parts = (_Part(t.column(-2), t.column(-1), np.diff(t.sequences)) for t in tables if t.tokens)
-    scores = _score(parts, for_cells(dialect.encoding), scoring)
+    parts = (Comparison(t.column(-2), t.column(-1), t.sequences, t) for t in tables if t.tokens)
+    scores = _score(parts, for_cells(dialect.encoding), scoring, kept)
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):
         message = "the last two columns share no label. Is this tagged output, with gold labels?"
         warn(message)
@@ -129,16 +162,22 @@ def evaluate_labels(
 ) -> Scores:
     """Score lists of labels, one list for each sequence."""
     tables = [Table.of(side) for side in paired_labels(gold, predicted)]
-    lengths = np.diff(tables[0].sequences)
     for table in tables:
         if table.tokens:
             table.uniform_width(1)
-    return _score(
-        [_Part(tables[0].column(0), tables[1].column(0), lengths)], None, Scoring(scheme, strict)
-    )
+    compared = Comparison(tables[0].column(0), tables[1].column(0), tables[0].sequences)
+    return _score([compared], None, Scoring(scheme, strict))
 
 
-def _score(parts: Iterable[_Part], encoding: str | None, scoring: Scoring) -> Scores:
+def _score(
+    parts: Iterable[Comparison],
+    encoding: str | None,
+    scoring: Scoring,
+    kept: list[Comparison] | None = None,
+) -> Scores:
+    if kept is not None:
+        kept += parts
+        parts = kept
     index, names = Index(), list[str]()
 
     def number(labels: Strings) -> Any:
@@ -147,7 +186,7 @@ def _score(parts: Iterable[_Part], encoding: str | None, scoring: Scoring) -> Sc
         names.extend(to_text(label, encoding) for label in labels.take(firsts))
         return numbers
 
-    numbered = [(number(part.gold), number(part.predicted), part.lengths) for part in parts]
+    numbered = [(number(p.gold), number(p.predicted), np.diff(p.sequences)) for p in parts]
     if not names:
         raise DataError("there are no tokens to score")
     gold, predicted, lengths = map(np.concatenate, zip(*numbered, strict=True))

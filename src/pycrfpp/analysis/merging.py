@@ -16,7 +16,7 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
 
 # The entries of the training record that later input and constraints are checked against.
-_INHERITED = (*RECORDED, "unknown", "either", "label_scheme")
+_INHERITED = (*RECORDED, "unknown", "either", "label_scheme", "tokenizer")
 
 
 def merge(models: Iterable[Model]) -> Model:
@@ -51,7 +51,11 @@ def merge(models: Iterable[Model]) -> Model:
     if sizes:  # tagging checks its input against them
         record["vector_sizes"] = sizes
     scales = _largest_scales(parts, state_numbers, len(states))
-    features = first.labels, first.template, states, edges, weights
+    template = first.template
+    if template and template.resources:
+        others = [each for part in parts if (each := part.template and part.template.resources)]
+        template = template.with_resources(template.resources.merged(others))
+    features = first.labels, template, states, edges, weights
     return Model(Parameters(*features, encoding, first.permitted, record, scales))
 
 
@@ -97,6 +101,9 @@ def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs
 
     if other.template != first.template:
         raise refusal("their templates differ")
+    own, others = (each.template and each.template.resources for each in (first, other))
+    if own and others and not own.shares_lists(others):
+        raise refusal("their lexicons or clusters differ")
     if odd := set(other.label_names) ^ set(first.label_names):
         raise refusal(f"only one of them has the label {min(odd)!r}")
     order = np.arange(len(first.labels))

@@ -11,15 +11,24 @@ import argparse
 import os
 
 from pycrfpp import formats
+from pycrfpp.analysis.comparisons import Comparison, page_of
 from pycrfpp.analysis.evaluation import score_model, score_tagged
 from pycrfpp.analysis.plots import plot_confusions
 from pycrfpp.analysis.scores import Scoring
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings, add_threads
-from pycrfpp.commands.reports import as_json, check_picture_target, save_picture, show
+from pycrfpp.commands.reports import (
+    add_span_options,
+    as_json,
+    check_page_target,
+    check_picture_target,
+    save_picture,
+    show,
+)
 from pycrfpp.errors import OptionError
 from pycrfpp.inference.model import load
 from pycrfpp.support.settings import require_count
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.encodings import for_cells
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, default=10, metavar="N", help="list N confusions (default: 10)"
     )
     parser.add_argument("--plot", metavar="PICTURE", help="draw the confusion matrix to this file")
+    add_span_options(parser, "also write a page of the text, with the mistakes marked")
     add_threads(parser)
     add_settings(parser.add_argument_group("spans"), Scoring)
     add_settings(parser.add_argument_group("input"), Dialect)
@@ -41,13 +51,21 @@ def act(arguments: Arguments) -> None:
     require_count("top", arguments.top)
     if arguments.plot:
         check_picture_target(arguments.plot, [*files, arguments.model or ""])
+    kept = list[Comparison]() if arguments.html else None
+    check_page_target(arguments.html, [*files, arguments.model or ""])
     if arguments.model:
         model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
-        scores = score_model(model, files, None, dialect, scoring, arguments.threads)
+        model, encoding = model.with_recall(arguments.recall), model.parameters.encoding
+        scores = score_model(model, files, None, dialect, scoring, arguments.threads, kept)
+    elif arguments.recall:
+        raise OptionError("--recall changes a model, so it needs one (-m)")
     elif os.path.isfile(files[0]) and formats.format_of(files[0]):
         raise OptionError(f"{files[0]} is a model. Put -m before it")
     else:
-        scores = score_tagged(files, dialect, scoring)
+        scores = score_tagged(files, dialect, scoring, kept)
+        encoding = for_cells(dialect.encoding)
+    if kept is not None:
+        page_of(kept, scores, encoding).save(arguments.html)
     if arguments.plot:
         save_picture(plot_confusions(scores), arguments.plot)
     show([as_json(scores.as_dict()) if arguments.json else scores.report(arguments.top)])

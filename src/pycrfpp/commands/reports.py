@@ -1,5 +1,6 @@
 """What the commands that report on a model share: text, JSON and pictures."""
 
+import argparse
 import json
 import os
 import re
@@ -34,6 +35,27 @@ def as_json(value: Any, indent: int | None = 2) -> str:
     # json.dumps escapes only the controls below 32, so each line end that is left is its own.
     lines = (CONTROLS.sub(lambda c: rf"\u{ord(c[0]):04x}", line) for line in text.split("\n"))
     return "\n".join(lines)
+
+
+def add_span_options(parser: argparse.ArgumentParser, page_help: str) -> None:
+    parser.add_argument("--html", metavar="FILE", help=page_help)
+    parser.add_argument(
+        "--recall",
+        type=float,
+        default=0.0,
+        metavar="BONUS",
+        help="add this to the score of each span: above 0 finds more of them, and below 0 fewer",
+    )
+
+
+def check_page_target(path: str | None, inputs: Iterable[str]) -> None:
+    """Fail before the work is done, if the page could not be saved or would replace data."""
+    if path is None:
+        return
+    refuse_overwriting(path, inputs)
+    if os.path.isfile(path) and _kind(path) not in ("html", "htm"):  # as in "--html test.txt"
+        raise OptionError(f"--html would replace {path}, which is no .html file. Remove it first")
+    check_writable(path)
 
 
 def check_picture_target(path: str, inputs: Iterable[str]) -> None:

@@ -24,7 +24,8 @@ def train_and_save(
 ) -> None:
     """`targets` maps each path that the model is saved to onto the name of its format."""
     for path in targets:
-        refuse_overwriting(path, [str(inputs.template), *inputs.data, inputs.dev or ""])
+        others = [inputs.template, inputs.dev, inputs.clusters, *(inputs.lexicons or {}).values()]
+        refuse_overwriting(path, [*inputs.data, *map(str, filter(None, others))])
         formats.check_target(path)
     model = None
     try:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from pycrfpp import formats
 from pycrfpp.commands.common import Arguments, add_settings
-from pycrfpp.commands.inputs import add_weights, inputs_of
+from pycrfpp.commands.inputs import add_side_files, inputs_of
 from pycrfpp.commands.saving import train_and_save
 from pycrfpp.support.terminal import log
 from pycrfpp.text.dialect import Dialect
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "template",
         metavar="TEMPLATE",
-        help="a file of templates, or the built-in 'words' or 'characters'",
+        help="a file of templates, or the built-in 'words', 'characters' or 'entities'",
     )
     parser.add_argument(
         "data", nargs="+", metavar="DATA", help="may be gzipped; - is standard input"
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score as training goes")
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this model's weights")
-    add_weights(parser)
+    add_side_files(parser)
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="train on this Dask cluster, whose workers read DATA"
     )

@@ -13,7 +13,7 @@ import sys
 from pycrfpp import formats
 from pycrfpp.analysis.columns import aligned
 from pycrfpp.commands.common import Arguments, add_settings
-from pycrfpp.commands.inputs import add_weights, inputs_of
+from pycrfpp.commands.inputs import add_side_files, inputs_of
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.support.terminal import log
 from pycrfpp.text.dialect import Dialect
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dev", metavar="FILE", help="labelled data to score on")
     parser.add_argument("--folds", type=int, metavar="N", help=f"without --dev (default: {FOLDS})")
-    add_weights(parser)
+    add_side_files(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     names = [field.name for field in dataclasses.fields(Options)]

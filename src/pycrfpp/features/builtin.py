@@ -45,4 +45,58 @@ U10:%type[-1,0]/%type[0,0]/%type[1,0]
 B
 """
 
-BUILT_IN = {"words": _WORDS, "characters": _CHARACTERS}
+# docs/entities.md says what each group of lines gains.
+_ENTITIES = f"""#!entities{_WORDS}\
+# How often training saw the word in lower case
+U30:%seen[0,0]/%shape[0,0]
+U31:%capital[0,0]%seen[0,0]/%shape[-1,0]
+U32:%capital[0,0]%seen[-1,0]/%shape[-1,0]
+U33:%capital[0,0]%seen[1,0]/%shape[1,0]
+# Runs of three shapes
+U34:%shape[-2,0]/%shape[-1,0]/%shape[0,0]
+U35:%shape[-1,0]/%shape[0,0]/%shape[1,0]
+U36:%shape[0,0]/%shape[1,0]/%shape[2,0]
+# The parts of a capitalised word
+U37:%capital[0,0]%Prefix[0,0,5]
+U38:%capital[0,0]%Suffix[0,0,5]
+U39:%capital[0,0]%Suffix[0,0,6]
+U40:%capital[0,0]%ngram[0,0,2]
+U40:%capital[0,0]%ngram[0,0,3]
+U40:%capital[0,0]%ngram[0,0,4]
+U40:%capital[0,0]%ngram[0,0,5]
+# The words before it, and those after it. Lines with the same name share their weights.
+U41:%capital[0,0]%lower[-4,0]
+U41:%capital[0,0]%lower[-3,0]
+U41:%capital[0,0]%lower[-2,0]
+U41:%capital[0,0]%lower[-1,0]
+U42:%capital[0,0]%lower[1,0]
+U42:%capital[0,0]%lower[2,0]
+U42:%capital[0,0]%lower[3,0]
+U42:%capital[0,0]%lower[4,0]
+# The same word elsewhere in the document
+U50:%elsewhere[0,0]%shape[-1,0]/%shape[0,0]
+U51:%elsewhere[0,0]%capital[0,0]%shape[-1,0]/%shape[1,0]
+U52:%elsewhere[0,0]%capital[0,0]%lower[-1,0]
+U53:%elsewhere[0,0]%capital[0,0]%lower[1,0]
+U54:%elsewhere[0,0]%capital[0,0]%lower[-3,0]
+U54:%elsewhere[0,0]%capital[0,0]%lower[-2,0]
+U54:%elsewhere[0,0]%capital[0,0]%lower[-1,0]
+U55:%elsewhere[0,0]%capital[0,0]%lower[1,0]
+U55:%elsewhere[0,0]%capital[0,0]%lower[2,0]
+U55:%elsewhere[0,0]%capital[0,0]%lower[3,0]
+# Lexicons and clusters, if any are given
+U60:%lexicon[0,0]
+U61:%lexicon[0,0]/%shape[0,0]
+U70:%cluster[0,0,4]
+U71:%cluster[0,0,6]
+U72:%cluster[0,0,8]
+U73:%cluster[0,0,10]
+U74:%cluster[0,0,12]
+U75:%cluster[0,0,20]
+U76:%cluster[-1,0,6]
+U77:%cluster[-1,0,10]
+U78:%cluster[1,0,6]
+U79:%cluster[1,0,10]
+"""
+
+BUILT_IN = {"words": _WORDS, "characters": _CHARACTERS, "entities": _ENTITIES}

@@ -1,10 +1,12 @@
 """Name the features of tokens: by a template from their columns, or as their dicts give them."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 
+from pycrfpp.context.lines import Context, interleaved
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.builtin import BUILT_IN
@@ -26,13 +28,23 @@ class Featurizer:
     ) -> None:
         self.template, self.encoding = template, encoding
         self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
-        self.expander = template and Expander(template, encoding)
+        self.expander = template and Expander(template.without_context(), encoding)
+        self.context = Context(template, encoding) if template and template.reads_context else None
+        self.is_training = False  # `labelled_batches` then lets it learn from the data first
+
+    def learn(self, tables: Iterable[Table]) -> None:
+        """Record what %seen and %elsewhere must know of the training data, in the template."""
+        assert self.template and self.context
+        self.template.resources = self.context.learned(tables)
+        self.context = Context(self.template, self.encoding, training=True)
 
     def of_table(self, table: Table, labelled: bool = False) -> Batch:
         """If the table is `labelled`, its rows' last cells are labels and no features."""
         if self.template and self.expander:
             self.check_table(table, labelled)
             batch = self.expander.expand(table)
+            if self.context:
+                batch.states = interleaved(batch.states, self.context.mentions(table))
         elif table.values is not None:
             batch = _attributes(table, labelled)
         else:
@@ -80,14 +92,20 @@ class Featurizer:
     def pack(self, chunk: Chunk) -> Table:
         if self.is_for_words and any(map(isinstance, chunk.sequences, repeat(str))):
             raise DataError(
-                "the template 'words' needs each sequence as a list of words, and a str would be "
-                "read a character at a time. Split the text, as with text.split()"
+                f"the template {self.is_for_words!r} needs each sequence as a list of words, and a "
+                "str would be read a character at a time. Split the text, as with text.split(), or "
+                "use Model.entities"
             )
-        return Table.of(chunk.sequences, self.encoding, chunk.start)
+        table = Table.of(chunk.sequences, self.encoding, chunk.start)
+        table.document_ends = chunk.documents
+        return table
 
     @cached_property
-    def is_for_words(self) -> bool:
-        return str(self.template) == BUILT_IN["words"].strip()
+    def is_for_words(self) -> str | None:
+        """The name of the template, if it is a built-in one whose tokens are words."""
+        if self.template and self.template.for_entities:
+            return "entities"
+        return "words" if str(self.template) == BUILT_IN["words"].strip() else None
 
 
 def _attributes(table: Table, labelled: bool) -> Batch:

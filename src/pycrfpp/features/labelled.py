@@ -10,11 +10,13 @@ from pycrfpp.features.examples import Named
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text import diagnostics
+from pycrfpp.text.annotations import example_groups, labelled_table
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.reader import Part, Reader
 from pycrfpp.text.table import Table
+from pycrfpp.text.tokenizer import Tokenizer
 
-Piece = Part | Chunk  # some sequences of a file, or in memory, whose rows end with their labels
+Piece = Part | Chunk | Table  # some sequences, whose rows end with their labels
 
 
 def labelled_batches(
@@ -24,19 +26,43 @@ def labelled_batches(
     if isinstance(data, Named):
         featurizer.vector_sizes.update(data.vector_sizes)
         return iter(data.batches)
+    if labels is None:
+        require_template(featurizer, dialect)
+    pieces: Iterable[Any]
+    if labels is None and (paths := paths_in(data)):
+        pieces = Reader(paths, dialect, needs_of(featurizer)).parts()
+    elif dialect.layout == "spans":
+        tokenizer = Tokenizer(dialect.tokens or "words")
+        groups = example_groups(data, labels, dialect.label)
+        pieces = (labelled_table(each, tokenizer, featurizer.encoding)[0] for each in groups)
+    else:
+        pieces = chunks_of(data, labels)
+    if featurizer.context and featurizer.is_training:
+        pieces = list(filter(None, pieces))
+        featurizer.learn(_tables(featurizer, pieces, labels is None, workers))
     if labels is not None:
-        return workers.stream(featurizer.of_chunk, chunks_of(data, labels))
-    require_template(featurizer, dialect)
-    if paths := paths_in(data):
-        return batches_of(featurizer, Reader(paths, dialect, needs_of(featurizer)).parts(), workers)
-    return batches_of(featurizer, chunks_of(data), workers)
+        return workers.stream(featurizer.of_chunk, pieces)
+    return batches_of(featurizer, pieces, workers)
+
+
+def _tables(
+    featurizer: Featurizer, pieces: Iterable[Any], labelled: bool, workers: Workers, width: int = 0
+) -> Iterator[Table]:
+    """Yield the tables, checked. If they are `labelled`, all rows have one width."""
+    for piece, table in workers.stream(lambda p: (p, table_of(featurizer, p)), pieces):
+        if labelled:
+            width = checked_width(featurizer, piece, table, width)
+        else:
+            featurizer.check_table(table)
+        yield table
 
 
 def needs_of(featurizer: Featurizer) -> Needs:
     """Tell the reader which columns will be read, and in which encoding."""
     lines = featurizer.template.lines if featurizer.template else ()
     columns = tuple(macro.column for line in lines for macro in line.macros)
-    return Needs("gold", columns, featurizer.encoding)
+    documents = bool(featurizer.template and featurizer.template.uses("elsewhere"))
+    return Needs("gold", columns, featurizer.encoding, documents=documents)
 
 
 def require_template(featurizer: Featurizer, dialect: Dialect) -> None:
@@ -49,7 +75,8 @@ def require_template(featurizer: Featurizer, dialect: Dialect) -> None:
 
 def require_files(dialect: Dialect, *data: Any) -> None:
     """Refuse a choice of columns that nothing would follow."""
-    if (dialect.columns or dialect.label or dialect.sequence_id) and not any(map(paths_in, data)):
+    is_chosen = dialect.layout != "spans" and dialect.choices
+    if is_chosen and not any(map(paths_in, data)):
         raise OptionError(
             "columns, label and sequence_id are for files, and this data is in memory"
         )
@@ -59,16 +86,13 @@ def batches_of(
     featurizer: Featurizer, pieces: Iterable[Piece | None], workers: Workers, width: int = 0
 ) -> Iterator[Batch]:
     """All rows must have this `width`, or else the first's."""
-
-    def checked(width: int) -> Iterator[Table]:
-        for piece, table in workers.stream(lambda p: (p, table_of(featurizer, p)), pieces):
-            width = checked_width(featurizer, piece, table, width)
-            yield table
-
-    return workers.stream(lambda table: featurizer.of_table(table, True), checked(width))
+    tables = _tables(featurizer, pieces, True, workers, width)
+    return workers.stream(lambda table: featurizer.of_table(table, True), tables)
 
 
 def table_of(featurizer: Featurizer, piece: Piece) -> Table:
+    if isinstance(piece, Table):
+        return piece
     return piece.table if isinstance(piece, Part) else featurizer.pack(piece)
 
 

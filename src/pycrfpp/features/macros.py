@@ -13,8 +13,15 @@ _ARGUMENTS = {
     **dict.fromkeys(("x", "X", "lower", "type"), ("",)),
     **dict.fromkeys(("prefix", "Prefix", "suffix", "Suffix"), (",LENGTH",)),
     **dict.fromkeys(("t", "T", "m", "M"), (',"REGEX"',)),
-    "shape": ("", ",LENGTH"),
+    **dict.fromkeys(("shape", "cluster"), ("", ",LENGTH")),
+    **dict.fromkeys(("capital", "elsewhere", "seen"), ("",)),
+    "ngram": (",LENGTH",),
+    "lexicon": ("", ',"NAME"'),
 }
+# The package `context` expands the lines that have any of these macros.
+CONDITIONS = ("capital", "elsewhere")  # they write nothing, and say where the line is read
+SEVERAL_VALUES = ("ngram", "lexicon")  # the line gives a feature for each value
+CONTEXT_MACROS = (*CONDITIONS, *SEVERAL_VALUES, "cluster", "seen")
 WAPITI_MACROS = ("x", "X", "t", "T", "m", "M")
 WAPITI_REACH = 5  # Wapiti has one marker for all rows this far outside the sequence, or further
 _NAME = re.compile(rb"%([A-Za-z]*)")
@@ -35,7 +42,7 @@ class Function:
 
     name: str = "x"
     length: int | None = None
-    pattern: bytes | None = None
+    pattern: bytes | None = None  # a regular expression, or the name of a lexicon
 
 
 @dataclass(frozen=True)
@@ -87,23 +94,27 @@ def read_macro(text: bytes, start: int) -> tuple[Macro, int]:
         known = ", ".join(f"%{name}" for name in _ARGUMENTS if name.islower())
         raise TemplateError(f"%{name[:20]} is not a macro. The macros are {known}")
     found = _BRACKETS.match(text, head.end())
-    if not found or _argument_of(found) not in _ARGUMENTS[name]:
+    if not found or _argument_of(found, name) not in _ARGUMENTS[name]:
         forms = " or ".join(f"%{name}[ROW,COLUMN{rest}]" for rest in _ARGUMENTS[name])
         raise TemplateError(f"a macro is malformed. Write {forms}")
 
     function = Function(name, int(found["length"]) if found["length"] else None, found["pattern"])
     if function.length == 0:
         raise TemplateError(f"the length in %{name} must be at least 1")
-    if function.pattern is not None:
+    if function.pattern is not None and name != "lexicon":
         compile_pattern(to_text(function.pattern, None))  # so that a fault gets its file and line
     row = int(found["row"])
     if abs(row) > limits.TEMPLATE_REACH:
         raise TemplateError(f"a row is further away than the limit of {limits.TEMPLATE_REACH:,}")
     if found["anchor"] and not row:
         raise TemplateError("there is no row @0. The first token is @1, and the last is @-1")
+    if name in CONDITIONS and row:
+        raise TemplateError(f"%{name} is about the token itself, so its row must be 0")
     anchor = (1 if row > 0 else -1) if found["anchor"] else 0
     return Macro(row - anchor, int(found["column"]), anchor, function), found.end()
 
 
-def _argument_of(found: re.Match[bytes]) -> str:
-    return ",LENGTH" if found["length"] else "" if found["pattern"] is None else ',"REGEX"'
+def _argument_of(found: re.Match[bytes], name: str) -> str:
+    if found["pattern"] is None:
+        return ",LENGTH" if found["length"] else ""
+    return ',"NAME"' if name == "lexicon" else ',"REGEX"'

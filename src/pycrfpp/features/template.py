@@ -1,6 +1,7 @@
 """Feature templates: CRF++'s language and Wapiti's, parsed into lines."""
 
 import codecs
+import copy
 import os
 import re
 import warnings
@@ -9,13 +10,23 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pycrfpp import limits, migration
+from pycrfpp.context.resources import Resources
 from pycrfpp.errors import Notice, TemplateError, file_errors
 from pycrfpp.features.builtin import BUILT_IN
-from pycrfpp.features.macros import Macro, check_for_wapiti, read_macro
+from pycrfpp.features.macros import (
+    CONDITIONS,
+    CONTEXT_MACROS,
+    SEVERAL_VALUES,
+    Macro,
+    check_for_wapiti,
+    read_macro,
+)
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 from pycrfpp.text.files import Path, unix_lines
 
 WAPITI_LINE = b"#!wapiti"  # as a template's first line, it asks for Wapiti's rules
+ENTITIES_LINE = b"#!entities"  # as the first line, it asks for the defaults that suit entities
+_MOST_SEVERAL = 2  # macros with several values in a line, whose features are their product
 _MODEL_BYTES = 4 * limits.TEMPLATE_BYTES  # a * line is saved twice, and may have been UTF-16
 _MOST_NOTICES = 5  # of skipped lines
 _BARE = re.compile(rb"[UB].*|[ub*]\d*(:\S*)?(\s+#.*)?")  # tells "b01" from a title: "bigrams"
@@ -38,6 +49,10 @@ class Line:
     def on_edges(self) -> bool:
         return self.literals[0].startswith(b"B")
 
+    @property
+    def reads_context(self) -> bool:
+        return any(macro.function.name in CONTEXT_MACROS for macro in self.macros)
+
     def __bytes__(self) -> bytes:
         pairs = zip(self.macros, self.literals[1:], strict=True)
         return self.literals[0] + b"".join(bytes(macro) + literal for macro, literal in pairs)
@@ -58,6 +73,8 @@ class Template:
 
     lines: tuple[Line, ...]  # the U lines, then the B lines
     wapiti = False  # whether macros treat bytes, and rows outside the sequence, as in Wapiti
+    for_entities = False  # whether its first line is #!entities
+    resources: Resources | None = None  # what its context macros read; training sets this
 
     def __init__(
         self, text: str | bytes, source: str = "template", *, wapiti: bool = False
@@ -72,6 +89,7 @@ class Template:
             raise TemplateError(f"{source}:1: a NUL byte. For UTF-16, use --encoding utf-16")
         texts = unix_lines(data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
         self.wapiti = wapiti or texts[0].strip() == WAPITI_LINE
+        self.for_entities = texts[0].strip() == ENTITIES_LINE and not self.wapiti
         if self.wapiti:  # where a comment may start anywhere
             texts = [text.partition(b"#")[0] for text in texts]
         self._set(_read_lines(texts, source))
@@ -86,12 +104,14 @@ class Template:
                     check_for_wapiti(macro)
             except TemplateError as error:
                 raise TemplateError(f"{line}: {error}") from None
+        context = [line for line in lines if line.reads_context]
+        self.reads_context, self.word_column = bool(context), _checked_word_column(context)
         self.lines = tuple(sorted(lines, key=lambda line: line.on_edges))
         self.columns = max((macro.column + 1 for line in lines for macro in line.macros), default=0)
 
     @classmethod
     def read(cls, path: Path, encoding: str | None = None, *, wapiti: bool = False) -> Self:
-        """Read a template file, or if there is none, the built-in "words" or "characters".
+        """Read a template file, or if there is none, the built-in template of that name.
 
         `encoding` is the data's, and matters only if that is UTF-16. `wapiti` has the effect of a
         first line `#!wapiti`: the features are then exactly those that Wapiti would make.
@@ -116,6 +136,8 @@ class Template:
             limits.check(size, _MODEL_BYTES, f"{template.source}: template bytes")
             if (number, line) == (1, WAPITI_LINE):
                 template.wapiti = True
+            elif (number, line) == (1, ENTITIES_LINE):
+                template.for_entities = True
             else:
                 parsed.append(_parse(line, f"template line {number}"))
         template._set(parsed)
@@ -131,7 +153,31 @@ class Template:
             return self
         text = to_text(self.text, None) if isinstance(self.text, bytes) else self.text
         text = text.removeprefix("\ufeff")
-        return type(self)(_encode(text, encoding, self.source), self.source, wapiti=self.wapiti)
+        template = type(self)(_encode(text, encoding, self.source), self.source, wapiti=self.wapiti)
+        return template.with_resources(self.resources)
+
+    def with_resources(self, resources: Resources | None) -> Self:
+        template = copy.copy(self)
+        template.resources = resources
+        return template
+
+    def with_line(self, text: bytes) -> Self:
+        template = copy.copy(self)
+        template.text = b""  # its lines are in the model's encoding already
+        template._set([*self.lines, _parse(text, "an added line")])
+        return template
+
+    def without_context(self) -> Self:
+        """Return the lines whose macros each read one cell. There may be none."""
+        if not self.reads_context:
+            return self
+        template = copy.copy(self)
+        template.lines = tuple(line for line in self.lines if not line.reads_context)
+        template.reads_context = False
+        return template
+
+    def uses(self, macro: str) -> bool:
+        return any(each.function.name == macro for line in self.lines for each in line.macros)
 
     @property
     def reads_characters(self) -> bool:
@@ -146,7 +192,8 @@ class Template:
     @property
     def saved_lines(self) -> list[bytes]:
         """The lines from which `of_model` makes this template again."""
-        return [WAPITI_LINE] * self.wapiti + [bytes(line) for line in self.lines]
+        first = [WAPITI_LINE] * self.wapiti + [ENTITIES_LINE] * self.for_entities
+        return first + [bytes(line) for line in self.lines]
 
     @property
     def shared_edges(self) -> list[bytes]:
@@ -167,12 +214,14 @@ class Template:
 
     def __getstate__(self) -> dict[str, Any]:
         lines = [(bytes(line), line.where) for line in self.lines]
-        return {"text": self.text, "source": self.source, "lines": lines, "wapiti": self.wapiti}
+        state = {"text": self.text, "source": self.source, "lines": lines, "wapiti": self.wapiti}
+        return state | {"for_entities": self.for_entities, "resources": self.resources}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migration.template_state(state)
         self.text, self.source = state["text"], state["source"]
         self.wapiti = state.get("wapiti", False)
+        self.for_entities, self.resources = state.get("for_entities", False), state.get("resources")
         self._set([_parse(text, where) for text, where in state["lines"]])
 
     def __eq__(self, other: object) -> bool:
@@ -189,6 +238,24 @@ class Template:
 
     def __repr__(self) -> str:
         return f"Template({str(self)!r})"
+
+
+def _checked_word_column(lines: list[Line]) -> int:
+    """Check the context lines, and return the column that %capital and %elsewhere read."""
+    columns = set()
+    for line in lines:
+        columns |= {macro.column for macro in line.macros if macro.function.name in CONDITIONS}
+        names = [macro.function.name for macro in line.macros]
+        if line.on_edges:
+            name = next(name for name in names if name in CONTEXT_MACROS)
+            raise TemplateError(f"{line}: %{name} is for U lines only")
+        if sum(name in SEVERAL_VALUES for name in names) > _MOST_SEVERAL:
+            raise TemplateError(
+                f"{line}: a line may have only {_MOST_SEVERAL} of %ngram and %lexicon"
+            )
+        if len(columns) > 1:
+            raise TemplateError(f"{line}: every %capital and %elsewhere must read the same column")
+    return min(columns, default=0)
 
 
 def _encode(text: str, encoding: str | None, source: str) -> bytes:
@@ -240,7 +307,8 @@ def _read_line(text: bytes, where: str) -> list[Line]:
         lines = [_parse(kind + text, where, comments) for kind in (b"U", b"B")]
     else:
         lines = [_parse(text[:1].upper() + text[1:], where, comments)]
-    if any(_OTHER_DIALECT.search(macro.function.pattern or b"") for macro in lines[0].macros):
+    patterns = [m.function.pattern for m in lines[0].macros if m.function.name != "lexicon"]
+    if any(_OTHER_DIALECT.search(pattern or b"") for pattern in patterns):
         message = f"{where}: {shown(text)}: + [ ] | {{ }} only match themselves here, as in Wapiti"
         warnings.warn(f"{message}. If you mean that, put \\ before them", Notice, stacklevel=4)
     return lines

@@ -32,7 +32,7 @@ cdef class Tagger:
     cdef str encoding
     cdef bint is_constrained
     cdef KeyTable feature_numbers  # of a model without a template
-    cdef public bint takes_str, takes_text
+    cdef public bint takes_str, takes_text, reads_context
 
     cpdef ModelDecoder take_decoder(self, double factor, bint for_tables)
     cpdef give_back(self, ModelDecoder decoder)

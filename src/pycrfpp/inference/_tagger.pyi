@@ -11,6 +11,7 @@ class ModelDecoder(CorpusDecoder):
 class Tagger:
     takes_str: bool
     takes_text: bool
+    reads_context: bool
     def __init__(
         self,
         names: tuple[str, ...],

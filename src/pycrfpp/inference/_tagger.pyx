@@ -13,7 +13,7 @@ from pycrfpp.features._table cimport find_numbers
 from pycrfpp.inference._corpus_decoder cimport CorpusDecoder
 from pycrfpp.inference._table_scorer cimport TableScorer
 from pycrfpp.kernels cimport Firings
-from pycrfpp.support.memory cimport int32s_of
+from pycrfpp.support.memory cimport int32s_of, int64s_of
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, Tokens, view_of
 
@@ -73,7 +73,8 @@ cdef class Tagger:
         self.idle, self.names, self.shared_edges = [], names, shared_edges
         self.shared_rows, self.shared_count = int32s_of(shared_edges), len(shared_edges)
         self.columns, self.first_state_row = columns, first_state_row
-        self.encoding, self.is_constrained = None if encoding == "utf-8" else encoding, is_constrained
+        self.encoding = None if encoding == "utf-8" else encoding
+        self.is_constrained = is_constrained
 
     cpdef ModelDecoder take_decoder(self, double factor, bint for_tables):
         """Return a decoder for this call alone, which multiplies all scores by `factor`."""
@@ -105,10 +106,14 @@ cdef class Tagger:
     cdef int decode_tokens(self, ModelDecoder decoder, Tokens tokens, const TableView* table,
                            const float* bonus, const Request* request) except -1:
         """Answer a request, with one rank or more, for a view of some tokens."""
+        corpus = None  # making it checks the tokens, and finds the features of context lines
         if (tokens.fewest_cells < self.columns or tokens.count > MOST_TOKENS
-                or (tokens.has_text and not self.takes_text)):
-            self.check_tokens(tokens)
+                or (tokens.has_text and not self.takes_text) or self.reads_context):
+            corpus = self.of_tokens(tokens)
         use_sequences(self, decoder, table.sequences)
+        if self.reads_context:
+            decoder.scorer.corpus.states = Firings(int64s_of(corpus.states.offsets),
+                                                   int32s_of(corpus.states.rows), NULL)
         decoder.scorer.corpus.bonus = bonus
         decoder.use_table(table, request.ranks)
         return finish(self, decoder, tokens, table.count, request)

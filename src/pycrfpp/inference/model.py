@@ -10,6 +10,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from pycrfpp import formats, migration
+from pycrfpp.entities import balance
+from pycrfpp.entities.finder import Finder
+from pycrfpp.entities.results import Entities
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.features.corpus import Batch, Corpus
@@ -143,6 +146,30 @@ class Model:
     @cached_property
     def _segmenter(self) -> Segmenter:
         return segmenter_for(self._parameters, self.predictor.takes_str)
+
+    def entities(self, text: str) -> Entities:
+        """Find the entities of a raw text, each with its offsets, its type and its probability.
+
+        The text is one document. The model splits it into sentences and tokens by the conventions
+        of its training data. Its labels must mark spans, and its template read only column 0.
+        """
+        return self.finder.find([text])[0]
+
+    def entities_many(self, texts: Iterable[str], *, threads: int | None = None) -> list[Entities]:
+        """Find entities in batches, on all CPUs unless `threads` is given."""
+        return list(self.finder.find_many(texts, threads))
+
+    @cached_property
+    def finder(self) -> Finder:
+        """The model's tokenizer and reader of spans, for the package's other modules."""
+        return Finder(self.predictor)
+
+    def with_recall(self, bonus: float) -> "Model":
+        """Return a model that adds `bonus` to the score of each span.
+
+        Above 0 it finds more entities, and below 0 fewer and surer ones. Try steps of 0.5.
+        """
+        return Model(balance.with_recall(self._parameters, bonus)) if bonus != 0 else self
 
     def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
         """Return each label's probability at each token, as [tokens, len(labels)]."""

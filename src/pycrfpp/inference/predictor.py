@@ -68,10 +68,11 @@ class Predictor(Tagger):
             self._bounds is not None,
         )
         self.takes_str = not self.featurizer.is_for_words
+        self.reads_context = self.featurizer.context is not None
 
     @cached_property
     def states(self) -> Index:
-        """The node features by their whole names. Tagging with a template does not need it."""
+        """The node features by their whole names. Of templates, only context lines need it."""
         return _index_of(self.parameters.states)
 
     @cached_property
@@ -99,15 +100,16 @@ class Predictor(Tagger):
         self.featurizer.check_table(table, labelled)
         if table.has_text:
             self._require_text()
-        return TableCorpus(
-            table.sequences, _no_features(table.tokens), None, self._shared_edges, table=table
-        )
+        states = _no_features(table.tokens)
+        if context := self.featurizer.context:
+            states = _look_up(self.states, context.mentions(table), 1, self._first_state_row)
+        return TableCorpus(table.sequences, states, None, self._shared_edges, table=table)
 
     def of_rows(self, chunk: Chunk) -> Corpus:
         return self.of_table(self.featurizer.pack(chunk))
 
-    def check_tokens(self, tokens: Tokens) -> None:
-        self.of_table(Table(*tokens.packed()))
+    def of_tokens(self, tokens: Tokens) -> Corpus:
+        return self.of_table(Table(*tokens.packed()))
 
     def notice_undecoded(self, source: Table | Tokens, token: int) -> None:
         assert self.featurizer.expander

@@ -1,6 +1,6 @@
 """Raw texts with spans marked by character offsets, and the labelled tokens that they become."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
@@ -13,7 +13,7 @@ from pycrfpp.support.arrays import Longs, spans
 from pycrfpp.text.encodings import to_bytes
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
-from pycrfpp.text.tokenizer import Tokenizer, Tokens
+from pycrfpp.text.tokenizer import BATCH_CHARACTERS, Tokenizer, Tokens
 
 Span = tuple[int, int, str]  # start, stop and type
 
@@ -37,6 +37,27 @@ def is_example(value: Any) -> bool:
             isinstance(marked, list | tuple) and not any(isinstance(x, str | bytes) for x in marked)
         )
     return isinstance(value, Mapping) and isinstance(value.get("text"), str)
+
+
+def are_examples(data: Any) -> bool:
+    """Whether data in memory is a list of examples, which then needs no `layout`."""
+    return isinstance(data, list | tuple) and bool(data) and is_example(data[0])
+
+
+def example_groups(data: Any, labels: Any, key: str | None) -> Iterator[list[Example]]:
+    """Read examples that are in memory, and yield the accepted ones a few at a time."""
+    if labels is not None or isinstance(data, Mapping) or not isinstance(data, Iterable):
+        raise DataError("the layout spans takes a list of examples, which hold their own spans")
+    group, size = [], 0
+    for number, value in enumerate(data):
+        if example := example_of(value, f"example {number}", key):
+            group.append(example)
+            size += len(example.text)
+        if size >= BATCH_CHARACTERS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def text_of(value: Mapping[str, Any], where: str) -> str:

@@ -18,6 +18,9 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 UNITS = ("words", "characters")
+BATCH_CHARACTERS = (
+    1 << 16
+)  # enough text to hide the cost of a call, and little enough for the cache
 
 # A corpus keeps a mark inside words if more than this share of its distinct words have it between
 # letters. Even a corpus that splits at hyphens has some, as in "e-mail", so they need the most.

@@ -1,14 +1,18 @@
-"""The scheme of the training labels, and the constraints that a new model gets."""
+"""The scheme of the training labels, and the constraints and costs that follow from it."""
 
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.errors import warn
+from pycrfpp.entities.balance import costs_of
+from pycrfpp.errors import OptionError, warn
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
+from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.support.arrays import Bools
 from pycrfpp.support.schemes import NO_SCHEME, Tagset, detect
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import to_text
+from pycrfpp.training.options import Options
 
 
 def label_names(dataset: Dataset) -> list[str]:
@@ -17,6 +21,13 @@ def label_names(dataset: Dataset) -> list[str]:
 
 def tagset_of(dataset: Dataset, scheme: str | None) -> Tagset | None:
     """Return the scheme that the training labels are in. Refuse a `scheme` that they are not in."""
+    tagset, notice = _examined(dataset, scheme)
+    if notice:
+        warn(notice)
+    return tagset
+
+
+def _examined(dataset: Dataset, scheme: str | None) -> tuple[Tagset | None, str | None]:
     labels, corpus = label_names(dataset), dataset.corpus
     named = Tagset.named(labels, scheme) if scheme and scheme != NO_SCHEME else None
     if corpus is None:  # a cluster holds it
@@ -29,11 +40,28 @@ def tagset_of(dataset: Dataset, scheme: str | None) -> Tagset | None:
     if named and (count := named.violations(*gold)):
         if found and found.violations(*gold) < count:
             named.require_compatible(found)
-        warn(
+        return named, (
             f"{count:,} of {among} break the {scheme} scheme, "
             "and the model will never give such labellings"
         )
-    return named or found
+    return named or found, None
+
+
+def add_costs(dataset: Dataset, options: Options, workers: Workers) -> None:
+    """Make the loss a softmax-margin one, if the options or the template ask for that."""
+    template, corpus, margin = dataset.vocabulary.template, dataset.corpus, options.margin
+    if margin is None:
+        margin = bool(template and template.for_entities and options.algorithm == "crf")
+    if not (margin or options.recall):
+        return
+    tagset = _examined(dataset, options.scheme)[0]
+    if not tagset and (options.margin or options.recall):
+        raise OptionError("margin and recall need labels that mark spans, such as B-PER and O")
+    if options.recall and not template:
+        raise OptionError("recall needs a template")
+    if tagset and margin and corpus:
+        corpus.costs = costs_of(tagset, margin)
+        dataset.loss = LocalLoss(corpus, dataset.layout, workers)
 
 
 def constraints_for(
@@ -42,7 +70,9 @@ def constraints_for(
     """Return what `scheme` permits, less what the model of a warm start forbids."""
     if scheme == NO_SCHEME:
         return None
-    permitted = tagset.permitted() if scheme and tagset else None
+    template = dataset.vocabulary.template
+    is_wanted = scheme or (template and template.for_entities)
+    permitted = tagset.permitted() if is_wanted and tagset else None
     if old is None or old.permitted is None:
         return permitted
     forbidden, old_tagset = ~old.permitted, training_tagset(old)

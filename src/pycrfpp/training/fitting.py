@@ -10,6 +10,8 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset
+from pycrfpp.entities.balance import temperature, with_recall
+from pycrfpp.entities.finder import tokenizer_of
 from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
@@ -17,6 +19,7 @@ from pycrfpp.solvers._lbfgs import penalty
 from pycrfpp.solvers.problem import Step
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
+from pycrfpp.text.tokenizer import Tokenizer
 from pycrfpp.training.constraints import constraints_for, tagset_of
 from pycrfpp.training.held_out import HeldOut, Score, Tagging
 from pycrfpp.training.options import Options
@@ -74,6 +77,7 @@ class Fit:
         self.warn_at_limit, self.count_errors = warn_at_limit, count_errors
         self.tagset = tagset_of(dataset, options.scheme)
         self.permitted = constraints_for(dataset, self.tagset, options.scheme, warm_start)
+        self.temperature = temperature(dataset.corpus.costs if dataset.corpus else None)
         self._reset()
 
     def again(self, dataset: Dataset, options: Options) -> "Fit":
@@ -206,7 +210,8 @@ class Fit:
     def _finished(self, ending: str) -> Parameters:
         assert self.kept
         values, iteration = self.kept
-        parameters = self.parameters(values)
+        parameters = self.parameters(values if self.temperature == 1 else values / self.temperature)
+        tokenizer = self._tokenizer(parameters)
         if self.options.l1_ratio or self.options.algorithm != "crf":
             parameters = parameters.without_zeros()
         options = {
@@ -231,4 +236,14 @@ class Fit:
             record["label_scheme"] = self.tagset.scheme.name
         if self.dataset.vector_sizes:  # tagging checks its input against them
             record["vector_sizes"] = dict(self.dataset.vector_sizes)
-        return replace(parameters, training=record)
+        if tokenizer:
+            record["tokenizer"] = tokenizer.record
+        parameters = replace(parameters, training=record)
+        return with_recall(parameters, self.options.recall) if self.options.recall else parameters
+
+    def _tokenizer(self, parameters: Parameters) -> Tokenizer | None:
+        """Settle how raw text will be split, while the model still has all its words."""
+        dialect, template = self.dataset.dialect, parameters.template
+        if dialect.layout == "spans":
+            return Tokenizer(dialect.tokens or "words")
+        return tokenizer_of(parameters) if template and template.for_entities else None

@@ -78,7 +78,9 @@ def held_out_score(held: Corpus, fit: Fit, values: Floats, tagset: Tagset | None
     answers = Answers(held.labels, sets, held.sequences, tagset, held.sequence_weights)
     bounds = None if fit.permitted is None else as_scores(fit.permitted)
     decoder = CorpusDecoder(fit.dataset.layout.with_values(values), 1.0, bounds)
-    return answers.score(Decoded(*decoder.decode(held, 1, False, False)).labels[0])
+    return answers.score(
+        Decoded(*decoder.decode(replace(held, costs=None), 1, False, False)).labels[0]
+    )
 
 
 def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Workers) -> Dataset:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pycrfpp.datasets.options import DataOptions
+from pycrfpp.entities.balance import MOST_RECALL
 from pycrfpp.errors import OptionError
 from pycrfpp.solvers.options import SolverOptions
 from pycrfpp.support.schemes import NO_SCHEME, SCHEMES
@@ -26,6 +27,21 @@ class Options(SolverOptions, DataOptions):
         "make the model give only labellings that are well-formed in this scheme",
         choices=(*SCHEMES, NO_SCHEME),
     )
+    margin: float | None = option(
+        None,
+        "train for spans: make the right labels win by a margin, most of all over missing a span; "
+        "the default is 1 for the template 'entities', and else 0",
+        least=0,
+        most=10,
+        metavar="SCALE",
+    )
+    recall: float = option(
+        0.0,
+        "add this to the score of each span: above 0 finds more of them, and below 0 fewer",
+        least=-MOST_RECALL,
+        most=MOST_RECALL,
+        metavar="BONUS",
+    )
     threads: int | None = option(None, "use N threads (0 or none: all CPUs)", least=0, flag="-p")
     checkpoint: str | None = option(
         None,
@@ -37,7 +53,7 @@ class Options(SolverOptions, DataOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.algorithm != "crf":
-            for name in ("l1_ratio", "unknown", "either"):
+            for name in ("l1_ratio", "unknown", "either", "margin"):
                 if getattr(self, name):
                     raise OptionError(f"{name} needs the algorithm 'crf', not {self.algorithm!r}")
 

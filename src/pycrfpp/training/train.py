@@ -7,18 +7,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycrfpp import formats
+from pycrfpp.context.lists import ClusterSource, LexiconSources, with_lists
 from pycrfpp.datasets.dataset import Dataset, read_dataset
-from pycrfpp.errors import OptionError, warn
+from pycrfpp.errors import DataError, OptionError, warn
+from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import require_files
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.settings import refuse_unknown, require_function
 from pycrfpp.support.threads import Workers
+from pycrfpp.text.annotations import are_examples
 from pycrfpp.text.diagnostics import notice_many_labels
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
 from pycrfpp.text.files import Path
+from pycrfpp.training.constraints import add_costs
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
@@ -36,16 +40,34 @@ class Inputs:
     dev: Any = None
     dev_labels: Iterable[Any] | None = None
     dialect: Dialect = field(default_factory=Dialect)
+    lexicons: LexiconSources | None = None
+    clusters: ClusterSource | None = None
 
     def read(
         self, options: Options, workers: Workers, client: Any = None
     ) -> tuple[Dataset, HeldOut | None]:
         """Return the encoded training data, and the dev set if there is one."""
         data, labels, weights, dialect = self.data, self.labels, self.weights, self.dialect
+        template = with_lists(
+            template_for(self.template, dialect), self.lexicons, self.clusters, dialect.encoding
+        )
+        if template and labels is None and not dialect.layout and are_examples(data):
+            dialect = replace(dialect, layout="spans")
+        if dialect.layout == "spans" and str(template) == BUILT_IN["characters"].strip():
+            dialect = replace(dialect, tokens=dialect.tokens or "characters")
         require_files(dialect, data, self.dev)
-        featurizer = featurizer_for(self.template, dialect)
+        featurizer = Featurizer(template, for_cells(dialect.encoding))
+        featurizer.is_training = True
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, options, workers)
+            if dialect.layout == "spans" and len(dataset.vocabulary.labels) == 1:
+                raise DataError("the training data must have some text in spans, and some outside")
+            add_costs(dataset, options, workers)
+        elif featurizer.context or options.margin or dialect.layout == "spans":
+            raise OptionError(
+                "a cluster cannot train with a margin, the layout spans, or the context macros "
+                "that the template 'entities' has"
+            )
         elif options.algorithm != "crf":
             raise OptionError(
                 f"{options.algorithm} visits one sequence at a time, so it cannot be distributed"
@@ -65,6 +87,8 @@ def train(
     weights: Iterable[float] | None = None,
     dev: Any = None,
     dev_labels: Iterable[Any] | None = None,
+    lexicons: LexiconSources | None = None,
+    clusters: ClusterSource | None = None,
     warm_start: Model | Path | None = None,
     progress: Callable[[Progress], object] | None = None,
     fit_for: Iterable[str] = (),
@@ -74,8 +98,9 @@ def train(
 ) -> Model:
     """Train a model.
 
-    `template` is a Template, a path, the built-in "words" or "characters", or None if tokens are
-    feature dicts or lists of names.
+    `template` is a Template, a path, the built-in "words", "characters" or "entities", or None if
+    tokens are feature dicts or lists of names. `lexicons` maps names to files or to lists of
+    strings, and `clusters` is a file of Brown clusters, or a dict from words to bit strings.
 
     `data` is one or more paths, or sequences in memory. Each row's last column is its label,
     unless `labels` has a list of labels for each sequence. `dev` and `dev_labels` are a dev set
@@ -84,6 +109,9 @@ def train(
     a model that one of them could not hold is refused before training starts. With "wapiti", a
     template's file is read by Wapiti's rules.
     `warn_at_limit=False` makes `max_iterations` a budget, which ends with no warning.
+
+    `data` may also be raw texts with spans: a list of pairs (text, [(start, stop, type), ...]), or
+    of dicts as Prodigy and doccano export them. Files of those need `layout="spans"`.
 
     With `client`, a Dask `distributed.Client`, the cluster's workers read and hold the data.
     `data` and `labels` may then also be bags, or lists of delayed values or futures.
@@ -94,7 +122,7 @@ def train(
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
     return train_model(
-        Inputs(template, data, labels, weights, dev, dev_labels, dialect),
+        Inputs(template, data, labels, weights, dev, dev_labels, dialect, lexicons, clusters),
         settings,
         warm_start=warm_start,
         progress=progress,
@@ -142,12 +170,14 @@ def train_model(
         start = dataset.vocabulary.start_from(old, dataset.layout) if old else None
         if start is not None and not start.any():
             warn("the warm start is of no use: it has none of these features and labels")
+        if start is not None:
+            start *= fit.temperature  # as the finished weights will be divided by it
         if options.megabytes:
             return SmallFit(fit, workers, progress).run(start)
         return fit.run(start, workers, progress)
 
 
-def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featurizer:
+def template_for(template: Template | Path | None, dialect: Dialect) -> Template | None:
     if isinstance(template, str | os.PathLike):
         if re.search(r"%\w+\[", os.fspath(template)) and not os.path.exists(template):
             raise OptionError("the template is a path here. For its text, pass Template(text)")
@@ -156,5 +186,4 @@ def featurizer_for(template: Template | Path | None, dialect: Dialect) -> Featur
         raise OptionError(
             f"a template is a Template, a path or None, not {type(template).__name__}"
         )
-    encoding = for_cells(dialect.encoding)
-    return Featurizer(template and template.encoded(encoding), encoding)
+    return template and template.encoded(for_cells(dialect.encoding))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pycrfpp.context.lists import ClusterSource, LexiconSources
 from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.errors import OptionError, warn
 from pycrfpp.features.template import Template
@@ -54,6 +55,8 @@ def tune(
     candidates: Iterable[float] = CANDIDATES,
     dev: Any = None,
     dev_labels: Iterable[Any] | None = None,
+    lexicons: LexiconSources | None = None,
+    clusters: ClusterSource | None = None,
     folds: int | None = None,
     weights: Iterable[float] | None = None,
     progress: Callable[[Trial], object] | None = None,
@@ -68,7 +71,7 @@ def tune(
     refuse_unknown({name: None for name in NOT_FOR_TUNING if name in options})
     dialect, settings = Dialect.take(options), Options.take(options)
     refuse_unknown(options)
-    inputs = Inputs(template, data, labels, weights, dev, dev_labels, dialect)
+    inputs = Inputs(template, data, labels, weights, dev, dev_labels, dialect, lexicons, clusters)
     return tune_model(inputs, settings, candidates, folds, progress)
 
 

@@ -23,16 +23,8 @@ class Spans(Layout):
                 "--layout spans holds one set of spans, so scoring needs a model (-m)"
             )
 
-    def examples(self, chunk: FileChunk) -> dict[int, Example]:
-        """Return the accepted examples, by their lines' numbers within the chunk."""
-        found = {
-            number: example_of(value, f"{chunk.source}:{chunk.line + number}", self.dialect.label)
-            for number, value in objects_of(chunk, self.encoding)
-        }
-        return {number: example for number, example in found.items() if example}
-
     def table(self, chunk: FileChunk) -> Table:
-        examples = self.examples(chunk)
+        examples = examples_of(chunk, self.encoding, self.dialect.label)
         tokenizer = Tokenizer(self.dialect.tokens or self.needs.record.get("tokens", "words"))
         table, owners = labelled_table(list(examples.values()), tokenizer, self.encoding)
         lines = np.array(list(examples), np.int32)[owners]
@@ -41,3 +33,12 @@ class Spans(Layout):
 
     def write(self, chunk: FileChunk, table: Table, labels: object) -> bytes:
         raise OptionError("to find the spans of raw text, use the command 'pycrfpp entities'")
+
+
+def examples_of(chunk: FileChunk, encoding: str | None, key: str | None) -> dict[int, Example]:
+    """Return the accepted examples, by their lines' numbers within the chunk."""
+    found = {
+        number: example_of(value, f"{chunk.source}:{chunk.line + number}", key)
+        for number, value in objects_of(chunk, encoding)
+    }
+    return {number: example for number, example in found.items() if example}

@@ -1,0 +1,6 @@
+from pycrfpp.features._alphabet import Alphabet
+from pycrfpp.support.arrays import Bytes, Ints, Longs
+from pycrfpp.text.strings import Strings
+
+def join(words: Strings, alphabet: Alphabet) -> tuple[Bytes, Longs]: ...
+def find(names: Strings, joined: Bytes, spans: Longs, sequences: Longs) -> Ints: ...

@@ -1,0 +1,1 @@
+"""Entities in raw text: finding them, their probabilities, and showing them."""

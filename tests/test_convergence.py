@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp.solvers import choice, dual, newton
+from pycrfpp.solvers import choice, newton
+from pycrfpp.solvers.cycles import Cycles
 from tests.helpers import TEMPLATE, make_corpus
 from tests.measurements import FORMS, KINDS, Case
 from tests.reference import Reference
@@ -97,14 +98,13 @@ def test_newtons_method_alone_agrees_with_the_default(monkeypatch, template, opt
 
 
 def test_few_features_and_a_large_c_soon_go_to_lbfgs(monkeypatch):
-    cycles, gaps = dual._cycles, []
+    run, gaps = Cycles.run, []
 
     def counted(*arguments):
-        for gap in cycles(*arguments):
-            gaps.append(gap)
-            yield gap
+        gaps.append(run(*arguments))
+        return gaps[-1]
 
-    monkeypatch.setattr(dual, "_cycles", counted)
+    monkeypatch.setattr(Cycles, "run", counted)
     template, corpus = pycrfpp.Template("U:%x[0,1]\nB"), make_corpus(600, labels=12)
     model = pycrfpp.train(template, corpus, c=5e4)
     assert model.training["ending"] == "converged"

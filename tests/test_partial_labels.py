@@ -206,3 +206,19 @@ def test_partial_labels_are_not_scored_as_mistakes(folder):
     words = "pycrfpp", "explain", "-m", "model", "--mistakes", "--json"
     shown = run(*words, "data", "-", stdin=b"a B\n").stdout.splitlines()
     assert [json.loads(line)["where"] for line in shown] == ["<stdin>:1"]
+
+
+@pytest.mark.parametrize("shape", ["short sequences", "one long sequence"])
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"sparse": True}])
+def test_the_stochastic_solver_reaches_the_minimum_of_lbfgs(monkeypatch, shape, options):
+    corpus = make_corpus(300, labels=4)
+    for number, row in enumerate(row for rows in corpus for row in rows):
+        row[-1] = {0: "?", 1: "?", 2: f"{row[-1]}|L0"}.get(number % 7, row[-1])
+    if shape == "one long sequence":
+        corpus = [[row for rows in corpus for row in rows]]
+    template, options = pycrfpp.Template(TEMPLATE), options | {"unknown": "?", "either": "|"}
+    options["weights"] = [1 + number % 3 for number in range(len(corpus))]
+    best = pycrfpp.train(template, corpus, solver="lbfgs", tolerance=1e-6, **options)
+    monkeypatch.delattr("pycrfpp.solvers.lbfgs.minimise")  # it may not come to the rescue
+    found = pycrfpp.train(template, corpus, **options).training["objective"]
+    assert found == pytest.approx(best.training["objective"], rel=5e-4)

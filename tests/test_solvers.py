@@ -13,7 +13,8 @@ from scipy.special import logsumexp
 import pycrfpp
 from pycrfpp import Model
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers import choice, dual, lbfgs, margin
+from pycrfpp.solvers import choice, lbfgs, margin
+from pycrfpp.solvers.cycles import Cycles
 from pycrfpp.solvers.problem import Problem
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
@@ -144,13 +145,15 @@ def test_l1_leaves_exact_zeros_that_are_not_stored(solver):
 
 @pytest.mark.parametrize("damage", [1e3, np.nan])
 def test_stochastic_passes_that_go_wrong_are_finished_by_lbfgs(monkeypatch, damage):
-    def broken_cycles(problem, state, cycles=dual._cycles):
-        for number, gap in enumerate(cycles(problem, state)):
-            if number:
-                state.weights.values[::7] = damage
-            yield gap
+    run, cycles = Cycles.run, itertools.count()
 
-    monkeypatch.setattr(dual, "_cycles", broken_cycles)
+    def broken(self, team):
+        gap = run(self, team)
+        if next(cycles):
+            team.state.weights.values[::7] = damage
+        return gap
+
+    monkeypatch.setattr(Cycles, "run", broken)
     corpus, steps = make_corpus(150), []
     model = train(TEMPLATE, corpus, progress=lambda step: steps.append(step.objective))
     assert steps == sorted(steps, reverse=True)

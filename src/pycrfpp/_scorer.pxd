@@ -11,7 +11,7 @@ from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._packed_path cimport PackedPath
 from pycrfpp._parts cimport PartScorer
 from pycrfpp.kernels cimport Firings, Matrix, WeightKernels
-from pycrfpp.support.memory cimport address, floats_of, int64s_of
+from pycrfpp.support.memory cimport address, floats_of, int32s_of, int64s_of
 
 
 cdef struct CorpusView:  # a `Corpus`, which documents each field; None is NULL
@@ -55,6 +55,7 @@ cdef class Scorer:
     cdef void load_shared_path(self) noexcept nogil
     cdef void load_vector_weights(self) noexcept nogil
     cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil
+    cdef void forbid_disagreeing(self, const Chain* chain, const int32_t* gold) noexcept nogil
     cdef void add_parts(self, float* residuals, int64_t count) noexcept nogil
     cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
                            const float* weights) noexcept nogil
@@ -71,6 +72,12 @@ cdef inline Matrix matrix_of(weights) except *:
         return Matrix(NULL, NULL, NULL, 0)
     return Matrix(floats_of(weights.values), int64s_of(weights.offsets),
                   <const uint16_t*>address(weights.columns, sizeof(uint16_t)), weights.labels)
+
+
+cdef inline Firings firings_of(firings) except *:
+    if firings is None:
+        return Firings(NULL, NULL, NULL)
+    return Firings(int64s_of(firings.offsets), int32s_of(firings.rows), floats_of(firings.values))
 
 
 cdef inline float weight_of(const CorpusView* corpus, int64_t sequence) noexcept nogil:

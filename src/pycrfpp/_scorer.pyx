@@ -1,6 +1,7 @@
 """From features to scores, and from residuals back to features. _scorer.pxd defines the terms."""
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._lattice cimport Chain, Lattice
@@ -105,6 +106,21 @@ cdef class Scorer:
                 width)
         return chain
 
+    cdef void forbid_disagreeing(self, const Chain* chain, const int32_t* gold) noexcept nogil:
+        """Leave in a chain only the labellings that agree with its partial labels."""
+        cdef int64_t k, labels = self.lattice.labels
+        cdef float* row
+        cdef float score
+        for k in range(chain.stop - chain.start):
+            row = <float*>self.lattice.row(self.lattice.node, chain.start + k)
+            if gold[k] < 0:
+                self.lattice.kernels.add_rows(
+                    row, 0, self.corpus.label_sets + (-1 - gold[k]) * labels, 0, 1, 1, labels)
+            else:
+                score = row[gold[k]]
+                self.lattice.kernels.fill(row, -INFINITY, self.lattice.width)
+                row[gold[k]] = score
+
     cdef void add_parts(self, float* residuals, int64_t count) noexcept nogil:
         """Complete some tokens' residuals: if the labels have parts, fill in those columns."""
         if self.label_parts is not None:
@@ -175,9 +191,3 @@ cdef inline const float* empty_row(Scorer scorer) noexcept nogil:
     if scorer.label_parts is None:
         return <float*>scorer.lattice.blank
     return scorer.label_parts.zeros
-
-
-cdef Firings firings_of(firings) except *:
-    if firings is None:
-        return Firings(NULL, NULL, NULL)
-    return Firings(int64s_of(firings.offsets), int32s_of(firings.rows), floats_of(firings.values))

@@ -195,19 +195,20 @@ cdef void residual_changes(float* out, float* gains, const float* marginal, cons
         out[n] = weight * (marginal[n] - one-hot(gold[n])) - stored[n]
         gains[n] = sum over labels of out[n]^2 / p
 
-    p is halfway between the weighted marginal and the one that `stored` stands for. A negative
-    gold label has no one in its row.
+    p is halfway between the weighted marginal and the one that `stored` stands for, which with
+    partial labels may have to be raised to 0. A negative gold label has no one in its row.
     """
     cdef int64_t n, j, hot
     cdef vec now, change, middle, total
     for n in range(count):
         total = v_splat(0)
-        for j from 0 <= j < width by LANES:
+        for j from 0 <= j < labels by LANES:
             now, hot = load(marginal, n * width + j), min(<size_t>(gold[n] - j), <size_t>LANES)
             change = v_sub(
                 v_mul(v_sub(now, v_load(&ONE_HOT[LANES - hot])), v_splat(weight)),
                 v_load_first(stored + n * labels + j, <int>min(<int64_t>LANES, labels - j)))
             middle = v_fma(change, v_splat(-0.5), v_mul(now, v_splat(weight)))
+            middle = v_max(middle, v_mul(change, v_splat(0.5)))
             v_store(out + n * width + j, change)
             total = v_add(total, v_div(v_mul(change, change),
                                        v_max(middle, v_splat(LEAST_PROBABILITY))))

@@ -1,8 +1,11 @@
 from typing import Self, final
 
+from pycrfpp.features.corpus import Firings
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._barrier import Barrier
 from pycrfpp.solvers.dual_state import DualState
-from pycrfpp.support.arrays import Longs
+from pycrfpp.solvers.packing import PackedWeights
+from pycrfpp.support.arrays import Floats, Longs
 
 LARGEST_TEAM: int
 
@@ -11,5 +14,8 @@ class Part:
     def __new__(cls, state: DualState, index: int, parts: int) -> Self: ...
     def prepare(self, size: int, blocks: int, firings: int) -> None: ...
 
+def add_stored(
+    weights: PackedWeights, stored: Floats, firings: Firings, target: Weights
+) -> None: ...
 def move_centres(state: DualState, rate: float, growth: float, first: int, last: int) -> float: ...
 def run(team: list[Part], thread: int, barrier: Barrier, order: Longs, bounds: Longs) -> int: ...

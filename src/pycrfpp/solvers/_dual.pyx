@@ -16,8 +16,8 @@ of threads, and that number may change between two batches.
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from pycrfpp._scorer cimport Residual, matrix_of, owner
-from pycrfpp.kernels cimport Matrix, Proximal, Update, WeightKernels, weight_kernels
+from pycrfpp._scorer cimport Residual, Scorer, firings_of, matrix_of, owner, residual_at
+from pycrfpp.kernels cimport Firings, Matrix, Proximal, Update, WeightKernels, weight_kernels
 from pycrfpp.solvers._barrier cimport Barrier
 from pycrfpp.solvers._proposal cimport Move, Proposal
 from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, prefetch_span
@@ -26,6 +26,7 @@ from pycrfpp.kernels import variant_for
 
 cdef enum:
     MOST_PARTS = 8  # each batch is further behind the weights, the more parts it has
+    STORED_ROWS = 256  # scattered at a time by `add_stored`
 
 LARGEST_TEAM = MOST_PARTS
 
@@ -49,6 +50,28 @@ def move_centres(state, float rate, float growth, int64_t first, int64_t last):
     with nogil:
         gap = kernels.move_centres(&arrays, rate, growth, first, last)
     return gap
+
+
+def add_stored(weights, const float[:, ::1] stored, firings, target):
+    """Add to `target` the gradient that some tokens' stored residuals give their node features."""
+    cdef Scorer scorer = Scorer(weights.labels, weights.members)
+    cdef Firings states = firings_of(firings)
+    cdef Matrix matrix = matrix_of(target)
+    cdef int64_t n, count, first = 0, tokens = stored.shape[0]
+    cdef int64_t labels = scorer.lattice.labels, width = scorer.lattice.width
+    cdef float* rows = allocate_floats(scorer.arrays, "stored", STORED_ROWS * width)
+    cdef Residual[STORED_ROWS] residuals
+    with nogil:
+        while first < tokens:
+            count = min(<int64_t>STORED_ROWS, tokens - first)
+            scorer.lattice.kernels.fill(rows, 0, count * width)
+            scorer.lattice.kernels.add_rows(rows, width, &stored[first, 0], labels, 1, count,
+                                            labels)
+            scorer.add_parts(rows, count)
+            for n in range(count):
+                residuals[n] = residual_at(&states, first + n, 0, rows + n * width)
+            scorer.scatter(&matrix, residuals, count, False, 0, 1)
+            first += count
 
 
 @cython.final

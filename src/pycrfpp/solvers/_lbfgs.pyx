@@ -9,28 +9,27 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from pycrfpp.kernels cimport RowKernels, row_kernels
+
 import numpy as np
+
+from pycrfpp.kernels import variant_for
 
 cdef enum:
     PIECE = 1024  # a piece of every vector fits in the first-level cache
 
+cdef RowKernels FLOAT32 = row_kernels(variant_for(PIECE))[0]
+cdef RowKernels FLOAT64 = row_kernels(variant_for(PIECE, float64=True))[0]
+
 
 cdef inline double dot(const floating* a, const floating* b, int64_t count) noexcept nogil:
-    """Add up products by halving, which a compiler may vectorise, as it may not a running sum."""
-    cdef floating[PIECE] sums
-    cdef int64_t j, size = count // 4
-    cdef double total = 0
-    for j in range(size):
-        sums[j] = (a[j] * b[j] + a[size + j] * b[size + j]) + (
-            a[2 * size + j] * b[2 * size + j] + a[3 * size + j] * b[3 * size + j])
-    for j in range(4 * size, count):
+    cdef const RowKernels* kernels = &FLOAT32 if floating is float else &FLOAT64
+    cdef int64_t j, whole = count & -kernels.lanes  # whole vectors; lanes is a power of two
+    cdef floating total = 0
+    if whole:
+        kernels.dot_rows(&total, a, b, 1, whole)
+    for j in range(whole, count):
         total += a[j] * b[j]
-    while size % 4 == 0 and size > 4:
-        size //= 4
-        for j in range(size):
-            sums[j] += sums[size + j] + (sums[2 * size + j] + sums[3 * size + j])
-    for j in range(size):
-        total += sums[j]
     return total
 
 
@@ -44,9 +43,8 @@ cdef inline double long_dot(const floating* a, const floating* b, int64_t count)
 
 cdef inline void add_scaled(floating* out, const floating* other, floating factor,
                             int64_t count) noexcept nogil:
-    cdef int64_t j
-    for j in range(count):
-        out[j] += factor * other[j]
+    cdef const RowKernels* kernels = &FLOAT32 if floating is float else &FLOAT64
+    kernels.add_rows(out, 0, other, 0, factor, 1, count)
 
 
 def inner(const floating[::1] a, const floating[::1] b):

@@ -9,7 +9,7 @@ residuals of some sequences, and `scatter` adds them to some of the rows.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabsf
+from libc.math cimport fabsf
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._decoder cimport batch_size, longest
@@ -145,8 +145,9 @@ cdef class Likelihood:
             self.loss -= self.chain_weights[c] * self.lattice.score(chain, gold + chain.start)
         self.expect(nodes, <const int32_t*>NULL if self.curvature or partial else gold)
         if partial and not self.curvature:
-            self.forbid_disagreeing(gold)
             for c in range(self.lattice.count):
+                chain = self.lattice.chains + c
+                self.scorer.forbid_disagreeing(chain, gold + chain.start)
                 self.chain_weights[c] *= -1
             self.expect(nodes, NULL)
         if self.with_gradient:
@@ -156,20 +157,6 @@ cdef class Likelihood:
                                                              0, nodes + t * width)
             self.count += self.lattice.size
             self.add_to_vectors(nodes)
-
-    cdef void forbid_disagreeing(self, const int32_t* gold) noexcept nogil:
-        """Leave in the lattice only the labellings that agree with partial labels."""
-        cdef int64_t t, width = self.lattice.width
-        cdef float* row
-        cdef float score
-        for t in range(self.lattice.size):
-            row = <float*>self.lattice.node + t * width
-            if gold[t] < 0:
-                self.kernels.add_rows(row, 0, self.allowed(gold[t]), 0, 1, 1, self.lattice.labels)
-            else:
-                score = row[gold[t]]
-                self.kernels.fill(row, -INFINITY, width)
-                row[gold[t]] = score
 
     cdef void expect(self, float* nodes, const int32_t* gold) noexcept nogil:
         """Add log Z to the loss, and the expected counts less those of any `gold` to the gradient.

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._scorer cimport CorpusView, Residual, Scorer
 from pycrfpp.kernels cimport RowKernels
+from pycrfpp.solvers._agreeing cimport AgreeingLabellings
 
 
 cdef struct Move:  # stored[:rows] += length * change[:rows], and the features' weights follow
@@ -18,6 +19,7 @@ cdef class Proposal:
     cdef dict arrays
     cdef Scorer scorer
     cdef Lattice lattice
+    cdef AgreeingLabellings agreeing  # None if all labels are known
     cdef const CorpusView* corpus
     cdef const RowKernels* kernels
 

@@ -19,6 +19,7 @@ from libc.string cimport memcpy
 from pycrfpp._lattice cimport Chain
 from pycrfpp._scorer cimport Residual, Scorer, matrix_of, residual_at, weight_of
 from pycrfpp.kernels cimport Firings
+from pycrfpp.solvers._agreeing cimport AgreeingLabellings
 from pycrfpp.support.memory cimport (
     allocate, allocate_floats, floats_of, int64s_of, prefetch, prefetch_span)
 
@@ -39,6 +40,8 @@ cdef class Proposal:
         self.scorer.weights = matrix_of(state.weights)
         self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
         self.kernels = &self.lattice.kernels
+        if self.corpus.label_sets:
+            self.agreeing = AgreeingLabellings(state.corpus, state.weights)
         self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
         self.block_sequences = int64s_of(state.blocks.sequences)
         self.messages, self.new_messages = floats_of(state.messages), floats_of(state.new_messages)
@@ -49,7 +52,8 @@ cdef class Proposal:
         cdef int64_t i, labels = self.lattice.labels, width = self.lattice.width
         cdef int64_t dimensions = self.corpus.dimensions
         self.total = allocate_floats(self.arrays, "total", width)
-        self.table = allocate_floats(self.arrays, "table", labels * width)
+        self.table = allocate_floats(self.arrays, "table",
+                                     max(labels, self.scorer.pair_rows) * width)
         self.table_gains = allocate_floats(self.arrays, "table_gains", labels)
         self.table_gold = <int32_t*>allocate(self.arrays, "table_gold", labels * sizeof(int32_t))
         self.pairs = allocate_floats(self.arrays, "pairs", labels * width)
@@ -68,6 +72,8 @@ cdef class Proposal:
         cdef int64_t width = self.lattice.width
         cdef int64_t rows = size + self.scorer.pair_rows * (size if paths_vary else blocks)
         self.lattice.reserve(size, paths_vary)
+        if self.agreeing is not None:
+            self.agreeing.reserve(size)
         self.moves = <Move*>allocate(arrays, "moves", (rows + 1) * sizeof(Move))
         self.changes = allocate_floats(arrays, "changes", rows * width)
         self.gains = allocate_floats(arrays, "gains", size)
@@ -94,6 +100,8 @@ cdef class Proposal:
         self.block_chains[count] = self.lattice.count
         self.lattice.calcAlpha()
         self.lattice.calcBeta()
+        if self.agreeing is not None:
+            self.agreeing.decode(self.lattice, self.chain_tokens)
         self.count = self.moving_count = 0
         self.slope = self.curvature = 0
         self.free_row = self.changes + self.lattice.size * width
@@ -207,18 +215,26 @@ cdef class Proposal:
         cdef int64_t c, t, start, token, count = self.count
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef const Chain* chain
+        cdef const int32_t* gold
+        cdef const float* stored
         cdef float gain, gap = 0, slope = 0
         for c in range(first, last):
             chain = self.lattice.chains + c
             token = self.chain_tokens[c] - chain.start  # position t holds token + t
             start = chain.start + (c == first and self.cuts[block] >= 0)
-            self.measure_runs(chain, self.corpus.labels + token)
+            gold, stored = self.corpus.labels + token, self.residuals + (token + start) * labels
+            if self.agreeing is None:
+                self.measure_runs(chain, gold)
+            else:
+                self.measure_runs(chain, self.agreeing.likeliest)
+                gold = self.agreeing.no_labels
+                stored = self.agreeing.add_marginals(stored, start, chain.stop,
+                                                     self.chain_weights[c])
             self.gains[chain.start] = 1  # the token before a cut may be moving in its own block
             self.scorer.kernels.residual_changes(
                 self.changes + start * width, self.gains + start,
-                <float*>self.lattice.marginal + start * width, self.corpus.labels + token + start,
-                self.residuals + (token + start) * labels, self.chain_weights[c],
-                chain.stop - start, labels, width)
+                <float*>self.lattice.marginal + start * width, gold + start, stored,
+                self.chain_weights[c], chain.stop - start, labels, width)
             self.scorer.add_parts(self.changes + start * width, chain.stop - start)
             for t in range(start, chain.stop):  # with no branch, which would often be mispredicted
                 gain = self.gains[t] / self.runs[t]
@@ -241,10 +257,14 @@ cdef class Proposal:
         cdef const Chain* chain
         prefetch_span(stored, rows * labels * sizeof(float))
         self.scorer.expect_pairs(out, first, last, self.chain_weights)
-        for c in range(first, last):
-            chain = self.lattice.chains + c
-            self.scorer.subtract_pairs(out, self.corpus.labels + self.chain_tokens[c],
-                                       chain.stop - chain.start, self.chain_weights[c])
+        if self.agreeing is None:
+            for c in range(first, last):
+                chain = self.lattice.chains + c
+                self.scorer.subtract_pairs(out, self.corpus.labels + self.chain_tokens[c],
+                                           chain.stop - chain.start, self.chain_weights[c])
+        else:
+            self.agreeing.scorer.expect_pairs(self.table, first, last, self.chain_weights)
+            self.kernels.add_rows(out, 0, self.table, 0, -1, 1, rows * width)
         self.kernels.add_rows(out, width, stored, labels, -1, rows, labels)
         self.moves[self.count] = Move(Residual(out, NULL, NULL, 0, 0), stored, <int32_t>rows, 0)
         self.count += 1

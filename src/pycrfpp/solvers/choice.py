@@ -27,7 +27,7 @@ def minimise(
     if stochastic and problem.corpus and dual.applies_to(problem, problem.corpus):
         stored = dual.stored_floats(problem.corpus, problem.layout.labels)
         reserve(dual.VECTORS * size + (0 if problem.storage.folder else stored))
-        start, has_result = yield from dual.minimise(problem, problem.corpus, start)
+        start, has_result = yield from dual.minimise(problem, start)
     values = np.zeros(size, np.float32) if start is None else start
     try:
         reserve(lbfgs.VECTORS * size)

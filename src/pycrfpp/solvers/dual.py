@@ -12,41 +12,47 @@ proximal weight. The centres keep moving to the weights, which removes the last 
 
 The duality gap has one part from stale residuals, which larger proximal weights shrink faster, and
 one from the pull of the centres, which smaller ones do. They are rescaled to keep the two level.
+
+With partial labels, the marginals of the labellings that agree with the data stand in for the
+labels, and are found again at each visit. That makes it an incremental EM (Neal and Hinton, 1998).
 """
 
 import copy
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.solvers import lbfgs
 from pycrfpp.solvers._lbfgs import inner, steepest
+from pycrfpp.solvers.cycles import Cycles
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
+from pycrfpp.solvers.working_set import WorkingSet
 from pycrfpp.support.arrays import Floats
 
 VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
-_REVISITS = (0.2, 0.2, 0.2)  # after a pass, these shares of the blocks are drawn by their gaps
-_IGNORED = 0.04  # a token with less than this share of the mean gap is not updated
+_CHECK_FALL = 4  # under L1, all rows are checked each time that the gap has fallen by this factor
 _DOUBTS = 4  # further cycles for the true gap to close; L-BFGS would cost about as much
 _WEAKEST = 1e-5  # penalty; the dual's steps shrink with it
 _LARGEST_SQUARE = 1e4  # with values beyond about 100, rounding parts the weights from the residuals
 
 
 def applies_to(problem: Problem, corpus: Corpus) -> bool:
-    """Partial labels have no concave dual, and the dual needs a penalty to speak of.
+    """The dual needs a penalty to speak of.
 
-    With B macros the residuals are kept only if they are small, or smaller than L-BFGS's history.
+    With B macros, the labels must all be known, and the residuals must be small, or smaller than
+    L-BFGS's history.
     """
     affordable = max(_EDGE_FLOATS, (lbfgs.VECTORS - VECTORS) * len(problem.layout.values))
-    if corpus.edges and stored_floats(corpus, problem.layout.labels) > affordable:
+    too_many = stored_floats(corpus, problem.layout.labels) > affordable
+    if corpus.edges and (too_many or corpus.label_sets is not None):
         return False
-    return corpus.label_sets is None and bool(problem.l1 + problem.l2.max() > _WEAKEST)
+    return bool(problem.l1 + problem.l2.max() > _WEAKEST)
 
 
 def stored_floats(corpus: Corpus, labels: int) -> int:
@@ -82,26 +88,6 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     state.centres += values
 
 
-def _cycles(problem: Problem, state: DualState) -> Iterator[float]:
-    """Make a pass and its revisits, again and again. Yield an estimate of the duality gap."""
-    team, random, count = Team(problem, state), np.random.default_rng(0), len(state.blocks)
-    frequent, rare = range(state.frequent_rows), range(state.frequent_rows, len(state.steps))
-    rare_pull, rate = 0.0, 0.0  # the first cycle moves too far for the centres to follow
-    while True:
-        team.sweep(random.permutation(count), rate)
-        state.threshold = _IGNORED * state.gaps.sum(dtype=float) / state.corpus.tokens
-        for share in _REVISITS:  # a draw without replacement, in proportion to the gaps
-            keys = random.exponential(size=count) / (state.gaps.astype(float) + TINY)
-            chosen = np.sort(np.argpartition(keys, size := int(share * count))[: size + 1])
-            team.sweep(random.permutation(chosen), 1.5 * share * rate)
-        stale, pull = float(state.gaps.sum(dtype=float)), team.move_centres(frequent, 0) + rare_pull
-        yield stale + pull
-        # Aim at a pull of 1.5 times the rest, gently, and by at most a factor of 2 a cycle.
-        growth = min(max(0.5, (1.5 * stale / (pull + TINY)) ** 0.35), 2) if rate else 1
-        team.move_centres(frequent, 0, growth)
-        rare_pull, rate = team.move_centres(rare, 1, growth), 1.0
-
-
 def _is_certain(problem: Problem, state: DualState, value: float) -> bool:
     """Whether the rows with values over 1 pass the test of the true duality gap.
 
@@ -117,38 +103,47 @@ def _is_certain(problem: Problem, state: DualState, value: float) -> bool:
     return bool(squares.max() <= _LARGEST_SQUARE) and gap <= problem.allowed_gap * value
 
 
-def minimise(
-    problem: Problem, corpus: Corpus, start: Floats | None
-) -> Generator[Step, None, tuple[Floats, bool]]:
+def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tuple[Floats, bool]]:
     """Yield the best weights so far. If progress stalls, or the end is in doubt, return them for
     another solver, and whether any were yielded.
 
     Each iteration ends with the exact objective, which costs a pass. So unless the problem is
     `watched`, one lasts until the gap has fallen tenfold.
     """
-    state = DualState(problem, corpus, problem.counts.copy(), problem.storage)
-    best, lowest = np.zeros_like(state.centres), Evaluation(math.inf, 0, 0)
+    working = WorkingSet.first(problem) if start is None else WorkingSet(problem)
+    state = DualState(working.problem)
+    best, lowest = np.zeros(len(problem.layout.values), np.float32), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    rule, yielded, doubts = StoppingRule(problem), False, 0
-    for gap in _cycles(problem, state):
+    team, cycles, rule = Team(working.problem, state), Cycles(), StoppingRule(problem)
+    yielded, doubts, checked_gap = False, 0, math.inf
+    while True:
+        gap = cycles.run(team)
         due = rule.is_due(gap)
         if rule.stalled:
             break
+        check = None
+        if problem.l1 and (due or gap <= checked_gap / _CHECK_FALL):
+            check, checked_gap = working.check(state), gap
         if due or problem.watched:
-            found = problem.evaluate(state.weights.values)
+            found = working.problem.evaluate(state.weights.values)
             if not math.isfinite(found.value):
                 break
             if found.value < lowest.value:
-                best[:], lowest = state.weights.values, found
+                working.expand(state.weights.values, best)
+                lowest = found
             if due:
-                rule.compare(gap, found.value)
+                rule.compare(gap + (check.gap if check else 0), found.value)
             done = fraction_done(rule.distance, rule.tolerance)
             near = rule.distance <= rule.tolerance
-            certain = near and _is_certain(problem, state, lowest.value)
+            certain = near and _is_certain(working.problem, state, lowest.value)
             yield Step(best, lowest, done, converged=certain)
             yielded, doubts = True, doubts + near
             if doubts > _DOUBTS or (near and problem.moments[1].max() > _LARGEST_SQUARE):
                 break
+        if check and working.is_outdated(check):
+            del team  # it holds the old copy of the corpus
+            working.change(state, check)
+            team = Team(working.problem, state)
     return best, yielded

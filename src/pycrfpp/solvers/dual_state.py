@@ -2,36 +2,44 @@
 
 import numpy as np
 
-from pycrfpp.features.corpus import Corpus
 from pycrfpp.solvers.blocks import Blocks
 from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import Problem
 from pycrfpp.support.arrays import Floats
-from pycrfpp.support.storage import Storage
 
 _FREQUENT = 10  # the centres of rows that fire more often drift all through a pass
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 
 
 class DualState:
-    """The arrays that the kernels work on."""
+    """The dual variables, which belong to tokens, and the weights, which follow from them."""
 
-    def __init__(self, problem: Problem, corpus: Corpus, counts: Floats, storage: Storage) -> None:
-        layout = PackedWeights.of_layout(problem.layout, corpus)
+    def __init__(self, problem: Problem) -> None:
+        self.proximal_scale = 1.0  # how far the proximal weights have been rescaled
+        self.use_rows(problem)
+        corpus, storage, layout = self.corpus, problem.storage, self.weights
         labels = layout.label_count
-        self.corpus, self.l1, self.l2 = corpus, problem.l1, problem.l2
-        self.centres = np.zeros(len(layout.values), np.float32)
-        self.weights = layout.with_values(np.zeros_like(self.centres))
-        self.unshrunk = layout.with_values(np.zeros_like(self.centres)) if self.l1 else self.weights
-        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens)
+        known = None if corpus.label_sets is None else corpus.labels
+        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens, known)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
+        # A table of label pairs for each block or, with B macros, for each token.
         tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
         self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
-        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)
+        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)  # two for a cut
         self.new_messages = np.zeros_like(self.messages)
-        self.gaps = np.zeros(len(blocks), np.float32)
+        self.gaps = np.zeros(len(blocks), np.float32)  # each block's, when it was last visited
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
-        self._describe_rows(problem, counts)
+
+    def use_rows(self, problem: Problem) -> None:
+        """Start weights and centres of zero for the rows of a problem on the same tokens."""
+        assert problem.corpus
+        layout = PackedWeights.of_layout(problem.layout, problem.corpus)
+        self.corpus, self.l1, self.l2 = problem.corpus, problem.l1, problem.l2
+        self.centres = np.zeros(len(layout.values), np.float32)
+        self.weights = self.unshrunk = layout.with_values(np.zeros(len(self.centres), np.float32))
+        if self.l1:  # the weights as they would be without it
+            self.unshrunk = layout.with_values(np.zeros(len(self.centres), np.float32))
+        self._describe_rows(problem, problem.counts.copy())
 
     def _describe_rows(self, problem: Problem, counts: Floats) -> None:
         """Edge rows come first, and then node rows by falling count."""
@@ -44,10 +52,9 @@ class DualState:
         shares = counts[:common] / tokens * (means**2 / self._squares)[:common]
         self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
         # Near the geometric mean of the penalty's curvature and the data's. This is only where
-        # it starts: `_cycles` rescales it.
-        self.proximal_weights = (
-            0.15 * np.sqrt(self.l2 + np.float32(self.l1)) * counts**0.4 * self._squares
-        )
+        # it starts: `Cycles` rescales it.
+        scale = 0.15 * self.proximal_scale * np.sqrt(self.l2 + np.float32(self.l1))
+        self.proximal_weights = scale * counts**0.4 * self._squares
         self.steps = 1 / (self.l2 + self.proximal_weights)
         # A row's part of the gap is gap_factors * pull^2 / 2. Large values make a row stiffer.
         curvature = self.l2 + np.float32(0.3 * self.l1)

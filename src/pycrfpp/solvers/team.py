@@ -29,7 +29,7 @@ _FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after a stall
 
 class Team:
     def __init__(self, problem: Problem, state: DualState) -> None:
-        self._workers, self._state = problem.workers, state
+        self._workers, self.state = problem.workers, state
         corpus, labels = state.corpus, state.weights.labels
         cost, batch = token_cost(corpus, labels), _BATCH_FACTOR * math.sqrt(corpus.tokens)
         parts = 2  # a power of two, so that the usual numbers of threads divide it
@@ -49,7 +49,7 @@ class Team:
 
     def sweep(self, order: Longs, rate: float) -> None:
         """Visit these blocks, while the frequent rows' centres go `rate` of the way."""
-        state, tokens = self._state, self._lengths[order].sum()
+        state, tokens = self.state, self._lengths[order].sum()
         wanted = max(1, round(_CENTRE_MOVES * rate), math.ceil(tokens / self._slice_tokens))
         slices = np.array_split(order, min(len(order), wanted))
         for blocks in slices:
@@ -63,9 +63,9 @@ class Team:
 
         def move(start: int, stop: int) -> float:
             first, last = rows.start + start, rows.start + stop
-            return _dual.move_centres(self._state, rate, growth, first, last)
+            return _dual.move_centres(self.state, rate, growth, first, last)
 
-        return float(sum(self._workers.over_slices(move, len(rows), self._state.weights.labels)))
+        return float(sum(self._workers.over_slices(move, len(rows), self.state.weights.labels)))
 
     def _visit(self, order: Longs) -> None:
         offsets = offsets_of(self._lengths[order])

@@ -1,0 +1,71 @@
+"""The order of the stochastic solver's work. dual.py explains the method.
+
+A *cycle* is a pass over the blocks in random order, and then some rounds of revisits to blocks that
+are drawn by their part of the duality gap (Osokin et al., 2016).
+"""
+
+import numpy as np
+
+from pycrfpp.solvers.problem import TINY
+from pycrfpp.solvers.team import Team
+from pycrfpp.support.arrays import Doubles
+
+# These were chosen together on five corpora, and the time changes little around them.
+_IGNORED_TOKENS = 0.04  # a token with less than this share of the mean gap is not updated
+_SETTLED_BLOCKS = 0.1  # a block with less than this share of the mean gap sits out some passes,
+_SETTLED_PERIOD = 4  # and is visited in one of this many
+_REVISITS = 0.6  # of a pass, in each cycle
+_SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
+_PASS_RATE, _ROUND_RATE = 1.3, 0.4  # how far the centres move in a pass, and in the largest round
+_BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the stale residuals
+
+
+class Cycles:
+    """What lasts from one cycle to the next, even if the state is given other rows between them."""
+
+    def __init__(self) -> None:
+        self._random = np.random.default_rng(0)
+        self._done, self._stale, self._pull, self._rare_pull = 0, 0.0, 0.0, 0.0
+
+    def run(self, team: Team) -> float:
+        """Make a cycle, and return an estimate of the duality gap."""
+        state, count = team.state, len(team.state.blocks)
+        frequent = range(state.frequent_rows)
+        if self._done:
+            growth = self._growth()
+            state.proximal_scale *= growth
+            team.move_centres(frequent, 0, growth)
+            self._rare_pull = team.move_centres(range(frequent.stop, len(state.steps)), 1, growth)
+        moving = bool(self._done)  # the first cycle goes too far for the centres to follow
+        unsettled = state.gaps >= _SETTLED_BLOCKS * state.gaps.mean()
+        unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
+        team.sweep(self._random.permutation(np.flatnonzero(unsettled)), _PASS_RATE * moving)
+        state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / state.corpus.tokens
+        share = _round_share(state.gaps.astype(float))
+        size, rate = int(share * count), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5
+        for _ in range(round(_REVISITS / share)):
+            # The smallest keys are a draw without replacement, in proportion to the gaps.
+            keys = self._random.exponential(size=count) / (state.gaps.astype(float) + TINY)
+            chosen = np.sort(np.argpartition(keys, size)[: size + 1])
+            team.sweep(self._random.permutation(chosen), rate * moving)
+        self._done += 1
+        self._stale = float(state.gaps.sum(dtype=float))
+        self._pull = team.move_centres(frequent, 0) + self._rare_pull
+        return self._stale + self._pull
+
+    def _growth(self) -> float:
+        """Return the factor for the proximal weights that brings the gap's parts nearer to level.
+
+        The power and the bounds keep the change gentle, as the gap is only an estimate.
+        """
+        wanted = (_BALANCE * self._stale / (self._pull + TINY)) ** 0.35
+        return float(min(max(0.5, wanted), 2)) if self._done > 1 else 1
+
+
+def _round_share(gaps: Doubles) -> float:
+    """Return the share of the blocks that holds most of the gap.
+
+    Where a few blocks hold it, many small rounds do more than a few large ones.
+    """
+    effective = float(gaps.sum()) ** 2 / (float(np.square(gaps).sum()) + TINY)
+    return min(max(_SMALLEST_ROUND, effective / len(gaps)), _LARGEST_ROUND)

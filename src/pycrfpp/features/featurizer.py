@@ -16,6 +16,7 @@ from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import matrix_batch
 from pycrfpp.features.template import Template
+from pycrfpp.support.arrays import arange
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
@@ -115,7 +116,7 @@ def _attributes(table: Table, labelled: bool) -> Batch:
     if labelled:
         is_name[table.rows[1:] - 1] = False
     names = Strings.from_spans(table.text, *table.cells[is_name].T)
-    offsets = table.rows - np.arange(table.tokens + 1) * labelled
+    offsets = table.rows - arange(table.tokens + 1) * labelled
     values = table.values[is_name]
     mentions = Mentions(
         offsets, hash_strings(names), values if (values != 1).any() else None, names.take
@@ -126,7 +127,7 @@ def _attributes(table: Table, labelled: bool) -> Batch:
 def _refuse_values(table: Table, columns: int) -> None:
     """A template reads attributes as columns, and has no place for their values."""
     assert table.values is not None
-    values = table.values[table.rows[:-1, None] + np.arange(columns)]
+    values = table.values[table.rows[:-1, None] + arange(columns)]
     if (has_value := (values != 1).any(axis=1)).any():
         raise DataError(
             f"{table.where(int(has_value.argmax()))}: the template reads an attribute that has a "

@@ -24,7 +24,7 @@ from pycrfpp.inference.predictor import Predictor
 from pycrfpp.inference.segmentation import segmenter_for
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, arange
 from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
 from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import require_count
@@ -283,7 +283,7 @@ class Model:
         for (start, stop), logs in zip(spans, decoded.log_probabilities(), strict=True):
             probabilities = np.exp(logs[np.isfinite(logs)]).tolist()
             labels = decoded.labels[: len(probabilities), start:stop].reshape(-1)
-            offsets = np.arange(len(probabilities) + 1) * (stop - start)
+            offsets = arange(len(probabilities) + 1) * (stop - start)
             labellings = name_labels(np.ascontiguousarray(labels), offsets, self._labels)
             rankings.append(list(zip(labellings, probabilities, strict=True)))
         return rankings

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from pycrfpp.support.arrays import Ints, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Ints, Longs, arange, offsets_of, spans
 
 SHORTEST = 24
 
@@ -29,7 +29,7 @@ class Blocks:
         """
         size, lengths = max(SHORTEST, tokens), np.diff(offsets)
         counts = np.where(lengths > 4 * size, lengths // (2 * size), 1)
-        sequences = np.repeat(np.arange(len(lengths)), counts)
+        sequences = np.repeat(arange(len(lengths)), counts)
         pieces = spans(np.zeros_like(counts), counts)
         starts = offsets[sequences] + pieces * lengths[sequences] // counts[sequences]
         kept = np.append(True, np.diff(starts // size) > 0)

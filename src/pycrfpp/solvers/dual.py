@@ -32,7 +32,7 @@ from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_do
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
 from pycrfpp.solvers.working_set import WorkingSet
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, arange
 
 VECTORS = 4  # of the weights' size
 _EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
@@ -69,7 +69,7 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     probe.l1, probe.unshrunk = 0, layout.with_values(np.zeros_like(start))
     probe.steps = np.full_like(state.steps, tiny)
     for _ in range(2 if state.blocks.cuts.max() >= 0 else 1):
-        Team(problem, probe).sweep(np.arange(len(state.blocks)), 0)
+        Team(problem, probe).sweep(arange(len(state.blocks)), 0)
     sums = probe.unshrunk.values / -tiny
     # Residuals from another C or other data would fling the rare rows far. Keep the share of them
     # that best explains those rows' weights.

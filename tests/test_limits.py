@@ -36,6 +36,7 @@ PAST = {
     "TEMPLATE_BYTES": "Template.read(file(b'U' * (limits.TEMPLATE_BYTES + 1)))",
     "TEMPLATE_LINES": "Template('U0\\n' * (limits.TEMPLATE_LINES + 1))",
     "TEMPLATE_REACH": "Template(f'U0:%x[{limits.TEMPLATE_REACH + 1},0]')",
+    "LEXICONS": "pycrfpp.train('entities', [], lexicons={str(n): ['a'] for n in range(1001)})",
     "PATTERN_ITEMS": """Template('U0:%t[0,0,"' + 'a' * (limits.PATTERN_ITEMS + 1) + '"]')""",
     "LINE_BYTES": "pycrfpp.train(template, gzipped(b'a' * 2**20, 10_000))",
     "SEQUENCE_BYTES": "pycrfpp.train(template, gzipped(b'a' * 2**20 + b' b\\n', 10_000))",

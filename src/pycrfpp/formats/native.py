@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Protocol, Self
 
 import numpy as np
 
+from pycrfpp.context.resources import Resources
 from pycrfpp.errors import ModelError
 from pycrfpp.features.template import Template
 from pycrfpp.formats import container
@@ -31,7 +32,7 @@ class Part(Protocol):
 
 # The optional fields of `Parameters` that are parts, and their classes. A file names its parts,
 # and a release that lacks one refuses the file. So a new part needs no new version of the format.
-PARTS: dict[str, type[Part]] = {"label_parts": LabelParts}
+PARTS: dict[str, type[Part]] = {"resources": Resources, "label_parts": LabelParts}
 
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error)
 
@@ -115,6 +116,8 @@ def parameters_of(header: Header, arrays: Arrays, compressed: bool = False) -> P
     template = permitted = scales = None
     if "template" in contents:
         template = Template.of_model(take_strings(contents, "template"))
+        template.resources = parts.get("resources")
+    parts.pop("resources", None)
     if "permitted" in contents:
         permitted = take(contents, "permitted", "|u1").reshape(-1, len(labels)) != 0
     if "scales.features" in contents:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pycrfpp import limits, migration
+from pycrfpp.context.resources import Resources
 from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
@@ -76,6 +77,10 @@ class Parameters:
 
     # Only release 0.1.0 pickled this class. `Model` converts what such a pickle holds.
     __setstate__ = migration.Released.__setstate__
+
+    @property
+    def resources(self) -> Resources | None:
+        return self.template.resources if self.template else None
 
     @property
     def first_state_row(self) -> int:

@@ -98,7 +98,7 @@ def score_model(
     def tag(batch: Batch) -> Comparison:
         assert batch.labels is not None
         predicted = predictor.decode(predictor.encode(batch)).labels[0]
-        return Comparison(batch.labels, names.take(predicted), batch.sequences, None)
+        return Comparison(batch.labels, names.take(predicted), batch.sequences, batch.table)
 
     require_files(dialect, data)
     paths = paths_in(data) if labels is None else None

@@ -8,6 +8,7 @@ import numpy as np
 from pycrfpp.features import _table
 from pycrfpp.support.arrays import Floats, Ints, Keys, Longs
 from pycrfpp.text.strings import Strings
+from pycrfpp.text.table import Table
 
 _STRIDE = 1 << 16  # values at a time, where a temporary copy of them all would be large
 
@@ -33,6 +34,7 @@ class Batch:
     vector_names: Strings | None = None  # [dimensions]
     labels: Strings | None = None  # [tokens]
     has_text: bool = False  # some name came from a str beyond ASCII
+    table: Table | None = None  # that a template read
 
     @property
     def tokens(self) -> int:

@@ -44,6 +44,7 @@ class Featurizer:
         if self.template and self.expander:
             self.check_table(table, labelled)
             batch = self.expander.expand(table)
+            batch.table = table
             if self.context:
                 batch.states = interleaved(batch.states, self.context.mentions(table))
         elif table.values is not None:

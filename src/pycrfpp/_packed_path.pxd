@@ -37,6 +37,7 @@ cdef class PackedPath:
     cdef float* part_pairs  # [Q, parts.width]
 
     cdef int use_bundles(self, int direction, bundles) except -1
+    cdef void set_beam(self, float threshold) noexcept nogil
     cdef void load(self, const float* weights) noexcept nogil
     cdef void load_parts(self, const float* weights) noexcept nogil
     cdef void load_sparse(self, const float* weights) noexcept nogil

@@ -13,6 +13,9 @@ from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64
 # The sparse products do not scale exp(path). While all weights are within this of zero, a term
 # that underflows is at most 1e-38 * exp(4 * 15) = 1e-12 of any later sum.
 cdef float LARGEST_SPARSE_WEIGHT = 15
+# A beam costs about 30 times its size in each token's objective, which this keeps near a tenth of
+# the duality gap. So the beam closes as the solver converges.
+cdef float BEAM_SHARE = 0.1
 
 
 @cython.final
@@ -53,6 +56,11 @@ cdef class PackedPath:
             allocate_floats(self.arrays, f"corrections {direction}", len(bundles.sources)),
             self.lattice.shared_path, 1 if direction else width, width if direction else 1)
         return 0
+
+    cdef void set_beam(self, float threshold) noexcept nogil:
+        """Allow inexact steps, if the stochastic solver ignores a token's gap below `threshold`."""
+        if self.part_count:  # the likeliest label has at least 1 / L, and must stay
+            self.lattice.beam = min(BEAM_SHARE * threshold, <float>0.5 / self.lattice.labels)
 
     cdef void load(self, const float* weights) noexcept nogil:
         """Set the lattice's shared path scores."""

@@ -40,6 +40,8 @@ def merge(models: Iterable[Model]) -> Model:
         edge_rows = places[: len(part_edges) * count].reshape(-1, count)
         edge_rows[:] = edge_rows[:, order]
         rows.append(places)
+    extra = count + np.arange(len(first.label_parts or ()))  # parts have one order in all models
+    columns = [np.append(order, extra) for order in columns]
     mean = _sparse_mean if all(part.weights.offsets is not None for part in parts) else _dense_mean
     weights = mean(
         [part.weights for part in parts], rows, columns, len(edges) * count + len(states)
@@ -56,7 +58,8 @@ def merge(models: Iterable[Model]) -> Model:
         others = [each for part in parts if (each := part.template and part.template.resources)]
         template = template.with_resources(template.resources.merged(others))
     features = first.labels, template, states, edges, weights
-    return Model(Parameters(*features, encoding, first.permitted, record, scales))
+    merged = encoding, first.permitted, record, scales
+    return Model(Parameters(*features, *merged, label_parts=first.label_parts))
 
 
 def _largest_scales(parts: list[Parameters], places: list[Longs], size: int) -> Floats | None:
@@ -111,6 +114,11 @@ def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs
         if not len(set(first.label_names)) == len(first.labels) == len(other.labels):
             raise refusal("two labels differ only in a carriage return")
         order = np.array([first.label_names.index(name) for name in other.label_names])
+    ours, theirs = first.label_parts, other.label_parts
+    if (ours and ours.names) != (theirs and theirs.names) or (
+        ours and theirs and not np.array_equal(ours.table[:, order], theirs.table)
+    ):
+        raise refusal("their labels are split into different parts")
     wanted = first.permitted
     if wanted is not None:
         wanted = wanted[[*order, -2, -1]][:, order]

@@ -29,7 +29,8 @@ def add_settings(
     `renamed` maps a field's name to the long option that is to stand for it.
     """
     fields = {field.name: field for field in dataclasses.fields(settings)}
-    for field in (fields[name] for name in only or fields):
+    names = list(only or fields)
+    for field in (fields[name] for name in names):
         details, kind = field.metadata, kind_of(field)
         long_name = (renamed or {}).get(field.name, field.name).replace("_", "-")
         flags = [details["flag"]] if "flag" in details else []
@@ -44,7 +45,9 @@ def add_settings(
             choices = "choices" in details and "{" + ",".join(details["choices"]) + "}"
             metavar = choices or details.get("metavar", "N" if kind is int else long_name.upper())
             keywords |= {"type": kind, "metavar": metavar}
-            keywords["help"] += " (default: %(default)s)" if field.default else ""
+            keywords["help"] += f" (default: {field.default})" if field.default else ""
+        if "label_parts" in names and field.name in getattr(settings, "PART_DEFAULTS", ()):
+            keywords["default"] = argparse.SUPPRESS  # `Options.take` must see if it was given
         parser.add_argument(*flags, **keywords)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pycrfpp.datasets.layout import Pairs, dense_layout, drop_zeros, seen_pairs, sparse_layout
 from pycrfpp.datasets.options import DataOptions
+from pycrfpp.datasets.part_layout import layout_with_parts
 from pycrfpp.datasets.raw import collect, refuse_weightless
 from pycrfpp.datasets.vocabulary import Vocabulary
 from pycrfpp.errors import DataError
@@ -53,7 +54,13 @@ def layout_of(vocabulary: Vocabulary, seen: Callable[[], Pairs], options: DataOp
     shape = vocabulary.rows, len(vocabulary.labels)
     if options.all_pairs:
         return dense_layout(*shape)
-    layout = sparse_layout(seen(), *shape, vocabulary.first_state_row, options)
+    pairs = seen()
+    layout = sparse_layout(pairs, *shape, vocabulary.first_state_row, options)
+    if vocabulary.label_parts:
+        one_path = vocabulary.has_one_path
+        layout = layout_with_parts(
+            layout, pairs, vocabulary.label_parts, vocabulary.first_state_row, options, one_path
+        )
     if not len(layout.values):
         raise DataError("no (feature, label) pair is left to train. Lower the cut-offs")
     return layout

@@ -134,7 +134,7 @@ def sparse_layout(
     kept = []
     for sparse, first, last in (
         (options.sparse_in_edges, 0, first_state_row * labels),
-        (options.sparse, first_state_row * labels, rows * labels),
+        (options.sparse_in_nodes, first_state_row * labels, rows * labels),
     ):
         within = (first <= cells) & (cells < last)
         if sparse or least > 0:
@@ -143,6 +143,11 @@ def sparse_layout(
             kept.append(np.delete(np.arange(first, last), cells[within & (sums < least)] - first))
     if sum(map(len, kept)) == rows * labels:
         return dense_layout(rows, labels)
-    row_of, columns = np.divmod(np.concatenate(kept), labels)
+    return layout_of_cells(np.concatenate(kept), rows, labels)
+
+
+def layout_of_cells(cells: Longs, rows: int, labels: int) -> Weights:
+    """Return sparse weights of zero, in the rising cells row * labels + column."""
+    row_of, columns = np.divmod(cells, labels)
     offsets = offsets_of(np.bincount(row_of, minlength=rows))
     return Weights(labels, np.zeros(len(columns), np.float32), offsets, columns.astype(np.uint16))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pycrfpp.errors import OptionError
 from pycrfpp.support.labels import Markers
 from pycrfpp.support.settings import option
 
@@ -20,11 +21,22 @@ class DataOptions(Markers):
         "drop the pairs whose feature values sum to less, as CRFsuite's min_freq does",
         metavar="SUM",
     )
+    label_parts: str | None = option(
+        None,
+        "share weights among the parts of labels, which are split at SEP, or into 'characters'; "
+        "implies --sparse, and changes the defaults of C, the share of L1 and the tolerance",
+        metavar="SEP",
+    )
     scratch: str | None = option(
         None,
         "keep the encoded corpus in temporary files in this folder, not in memory",
         metavar="FOLDER",
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label_parts is not None and self.label_parts == self.either:
+            raise OptionError("label_parts and either must differ, or a label has two readings")
 
     @property
     def groups_features(self) -> bool:
@@ -32,9 +44,13 @@ class DataOptions(Markers):
         return True
 
     @property
+    def sparse_in_nodes(self) -> bool:
+        return self.sparse or self.label_parts is not None
+
+    @property
     def sparse_in_edges(self) -> bool:
-        return self.sparse if self.sparse_edges is None else self.sparse_edges
+        return self.sparse_in_nodes if self.sparse_edges is None else self.sparse_edges
 
     @property
     def all_pairs(self) -> bool:
-        return not (self.sparse or self.sparse_in_edges or self.pair_cutoff is not None)
+        return not (self.sparse_in_nodes or self.sparse_in_edges or self.pair_cutoff is not None)

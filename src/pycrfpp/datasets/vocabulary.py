@@ -12,14 +12,17 @@ import numpy as np
 from pycrfpp import limits
 from pycrfpp.datasets.labelling import Labelling
 from pycrfpp.datasets.options import DataOptions
+from pycrfpp.datasets.part_layout import packed_values, unpacked
 from pycrfpp.datasets.raw import FeatureCounts
-from pycrfpp.errors import DataError
+from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import Index
 from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters, weight_rows
+from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs, arange
+from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 
 _STRIDE = 1 << 16  # elements at a time, where a whole temporary array would be large
@@ -88,6 +91,7 @@ class Vocabulary:
     # [rows] the largest absolute value of each row's features. With a template all are 1, and
     # this is None.
     scales: Floats | None = None
+    label_parts: LabelParts | None = None
 
     @classmethod
     def of(
@@ -114,6 +118,14 @@ class Vocabulary:
                 f"the cut-off of {options.cutoff} leaves no features: the commonest fires "
                 f"{most} times. Lower it"
             )
+        if options.label_parts is not None:
+            names = [to_text(label, encoding) for label in vocabulary.labels]
+            vocabulary.label_parts = LabelParts.of(names, options.label_parts)
+            if not vocabulary.label_parts:
+                raise OptionError(
+                    f"split at {options.label_parts!r}, labels such as {max(names, key=len)!r} "
+                    "have no part in common that tells them from others. Check label_parts"
+                )
         limits.check(vocabulary.model_rows, limits.ROWS, "rows of weights")
         return vocabulary
 
@@ -124,6 +136,12 @@ class Vocabulary:
     @property
     def first_state_row(self) -> int:
         return len(self.edges.sizes) * len(self.labels)
+
+    @property
+    def has_one_path(self) -> bool:
+        """Whether there is one group of edge features, which fires everywhere."""
+        lines = self.template.lines if self.template else ()
+        return len(self.edges.sizes) == 1 and not any(x.on_edges and x.macros for x in lines)
 
     @property
     def rows(self) -> int:
@@ -150,7 +168,7 @@ class Vocabulary:
     def parameters(self, weights: Weights, permitted: Bools | None) -> Parameters:
         """Share out each group's weights among its features."""
         rows = self._group_rows()
-        shared = weights.take(rows)
+        shared = unpacked(weights).take(rows)
         sizes = self.per_row("sizes")[rows]
         if shared.offsets is None:
             np.divide(shared.matrix(), sizes[:, None], out=shared.matrix())
@@ -158,16 +176,16 @@ class Vocabulary:
             np.divide(shared.values, shared.per_entry(sizes), out=shared.values)
         names = self.states.names, self.edges.names
         scales = None if self.scales is None else self.scales[rows[len(rows) - len(names[0]) :]]
-        features = self.labels, self.template, *names, shared
-        return Parameters(*features, self.encoding, permitted, scales=scales)
+        features, parts = (self.labels, self.template, *names, shared), self.label_parts
+        return Parameters(*features, self.encoding, permitted, scales=scales, label_parts=parts)
 
     def outline(self, permitted: Bools | None) -> Outline:
         names = self.states.names, self.edges.names
-        return Outline(self.labels, self.template, *names, permitted)
+        return Outline(self.labels, self.template, *names, permitted, self.label_parts)
 
     def start_from(self, old: Parameters, layout: Weights) -> Floats:
         """Return the values, in this layout, that give the features of `old` their weights."""
-        count, old_count = len(self.labels), len(old.labels)
+        count, packed, layout = len(self.labels), layout, unpacked(layout)
         numbers = {label: number for number, label in enumerate(self.labels)}
         columns = np.array([numbers.get(label, -1) for label in old.shown_labels], np.int64)
         states = Index.of(self.states.names).find_names(old.states)
@@ -177,18 +195,25 @@ class Vocabulary:
         model_rows = np.concatenate([edge_rows.reshape(-1), state_rows])
         rows = np.where(model_rows >= 0, self._group_rows()[model_rows], -1)
 
-        values = np.zeros(len(layout.values), np.float32)
+        parts, old_parts = self.label_parts, old.label_parts
+        same_parts = parts and old_parts and parts.separator == old_parts.separator
+        if parts and old_parts and same_parts:
+            places = {name: count + number for number, name in enumerate(parts.names)}
+            columns = np.append(columns, [places.get(name, -1) for name in old_parts.names])
+
+        values, old_count = np.zeros(len(layout.values), np.float32), len(columns)
         layout_cells = None if layout.offsets is None else np.append(layout.cells(), 2**62)
         for start in range(0, len(rows), step := 1 + (1 << 20) // old_count):
-            part = old.weights.take(arange(start, min(start + step, len(rows))))
+            some = arange(start, min(start + step, len(rows)))
+            part = old.weights.take(some) if same_parts else old.label_weights(some)
             old_rows, old_columns = np.divmod(part.cells(), old_count)
             row, column = rows[start + old_rows], columns[old_columns]
-            entries, known = row * count + column, (row >= 0) & (column >= 0)
+            entries, known = row * layout.labels + column, (row >= 0) & (column >= 0)
             if layout_cells is not None:
                 cells, entries = entries, np.searchsorted(layout_cells, entries)
                 known &= layout_cells[entries] == cells
             np.add.at(values, entries[known], part.values[known])
-        return values
+        return packed_values(layout.with_values(values), packed)
 
 
 def renumber(

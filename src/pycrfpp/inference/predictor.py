@@ -91,7 +91,7 @@ class Predictor(Tagger):
         return other
 
     def new_decoder(self) -> ModelDecoder:
-        return ModelDecoder(self._weights, 1.0, self._bounds)
+        return ModelDecoder(self._weights, 1.0, self._bounds, self.parameters.members)
 
     def of_table(self, table: Table, labelled: bool = False) -> Corpus:
         """If the table is `labelled`, its rows' last cells are labels and no features."""
@@ -211,7 +211,7 @@ class Predictor(Tagger):
             bonus = marginals + as_scores(np.isfinite(corpus.bonus))
         nothing = np.empty(0, np.int32)
         bare = Corpus(corpus.sequences, _no_features(corpus.tokens), None, nothing, bonus=bonus)
-        decoder = CorpusDecoder(self._weights, 1.0, self._bounds)
+        decoder = CorpusDecoder(self._weights, 1.0, self._bounds, self.parameters.members)
         return Decoded(*decoder.decode(bare, 1, False, False)).labels.reshape(-1)
 
 

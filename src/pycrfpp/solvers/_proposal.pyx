@@ -85,6 +85,8 @@ cdef class Proposal:
         self.moving_vectors = allocate_floats(arrays, "moving", size * self.corpus.dimensions)
         self.moving_changes = allocate_floats(arrays, "moving_changes", size * width)
         self.threshold = state.threshold
+        if self.scorer.packed is not None:
+            self.scorer.packed.set_beam(self.threshold)
         self.vector_curvature, self.vector_overlap = state.vector_curvature
         return 0
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset, layout_of
 from pycrfpp.datasets.layout import seen_pairs
+from pycrfpp.datasets.part_layout import unpacked
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
@@ -77,7 +78,9 @@ def held_out_score(held: Corpus, fit: Fit, values: Floats, tagset: Tagset | None
     tagset = tagset if sets is None else None
     answers = Answers(held.labels, sets, held.sequences, tagset, held.sequence_weights)
     bounds = None if fit.permitted is None else as_scores(fit.permitted)
-    decoder = CorpusDecoder(fit.dataset.layout.with_values(values), 1.0, bounds)
+    weights = unpacked(fit.dataset.layout.with_values(values))
+    parts = fit.dataset.vocabulary.label_parts
+    decoder = CorpusDecoder(weights, 1.0, bounds, parts.members if parts else None)
     return answers.score(
         Decoded(*decoder.decode(replace(held, costs=None), 1, False, False)).labels[0]
     )
@@ -88,7 +91,8 @@ def _dataset_of(corpus: Corpus, whole: Dataset, options: Options, workers: Worke
 
     Sparse weights are chosen anew, as those of the whole corpus would reveal held-out labels.
     """
-    layout = layout_of(whole.vocabulary, lambda: seen_pairs(corpus, whole.layout.labels), options)
+    labels = len(whole.vocabulary.labels)
+    layout = layout_of(whole.vocabulary, lambda: seen_pairs(corpus, labels), options)
     part = replace(whole, corpus=corpus, sequences=len(corpus.sequences) - 1, tokens=corpus.tokens)
     return with_layout(part, layout, workers)
 

@@ -1,6 +1,7 @@
 """The options of training, for `train` and for the commands."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.entities.balance import MOST_RECALL
@@ -50,10 +51,20 @@ class Options(SolverOptions, DataOptions):
     )
     checkpoint_seconds: float = option(60.0, "time between checkpoints", least=0, metavar="SECONDS")
 
+    # The defaults with `label_parts`. docs/training.md says how they were chosen.
+    PART_DEFAULTS: ClassVar = {"c": 4.0, "l1_ratio": 0.3, "tolerance": 0.03}
+
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        chooses_itself = values.get("megabytes") or values.get("algorithm", "crf") != "crf"
+        if values.get("label_parts") and not chooses_itself:
+            values |= cls.PART_DEFAULTS | values
+        return super().take(values)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.algorithm != "crf":
-            for name in ("l1_ratio", "unknown", "either", "margin"):
+            for name in ("l1_ratio", "unknown", "either", "margin", "label_parts"):
                 if getattr(self, name):
                     raise OptionError(f"{name} needs the algorithm 'crf', not {self.algorithm!r}")
 

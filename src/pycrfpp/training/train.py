@@ -72,6 +72,8 @@ class Inputs:
             raise OptionError(
                 f"{options.algorithm} visits one sequence at a time, so it cannot be distributed"
             )
+        elif options.label_parts:
+            raise OptionError("label_parts cannot be distributed: a worker's rows have no parts")
         else:
             from pycrfpp.distributed.dataset import cluster_dataset
 
@@ -166,7 +168,7 @@ def train_model(
         fit = Fit(dataset, options, held_out, warn_at_limit, old, count_errors=count_errors)
         for writer in writers.values():
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))
-        notice_many_labels(dataset.layout.labels, dataset.tokens)
+        notice_many_labels(len(dataset.vocabulary.labels), dataset.tokens)
         start = dataset.vocabulary.start_from(old, dataset.layout) if old else None
         if start is not None and not start.any():
             warn("the warm start is of no use: it has none of these features and labels")

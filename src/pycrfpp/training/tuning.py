@@ -98,7 +98,7 @@ def tune_model(
     report = progress or (lambda _: None)
     with Workers(options.threads) as workers:
         dataset, held_out = inputs.read(options, workers)
-        notice_many_labels(dataset.layout.labels, dataset.tokens)
+        notice_many_labels(len(dataset.vocabulary.labels), dataset.tokens)
         if held_out:
             scores, model = _on_dev(dataset, path, held_out, workers, report)
         else:

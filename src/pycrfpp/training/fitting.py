@@ -211,7 +211,7 @@ class Fit:
         assert self.kept
         values, iteration = self.kept
         parameters = self.parameters(values if self.temperature == 1 else values / self.temperature)
-        tokenizer = self._tokenizer(parameters)
+        tokenizer = self.tokenizer(parameters)
         if self.options.l1_ratio or self.options.algorithm != "crf":
             parameters = parameters.without_zeros()
         options = {
@@ -241,7 +241,7 @@ class Fit:
         parameters = replace(parameters, training=record)
         return with_recall(parameters, self.options.recall) if self.options.recall else parameters
 
-    def _tokenizer(self, parameters: Parameters) -> Tokenizer | None:
+    def tokenizer(self, parameters: Parameters) -> Tokenizer | None:
         """Settle how raw text will be split, while the model still has all its words."""
         dialect, template = self.dataset.dialect, parameters.template
         if dialect.layout == "spans":

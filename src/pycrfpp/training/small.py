@@ -37,6 +37,7 @@ _LEAST_SEQUENCES = 100  # with fewer, a fold says too little, and the first C is
 # A frequent feature's weights matter more, though far from in proportion, because correlated
 # features can take over. Effects times count ** 0.15 did better than with 0 or 0.3.
 _COUNT_POWER = 0.15
+_UNTRAINED_FACTOR = 1e4  # a feature that an option adds, as `recall` does, is the last to go
 _HARMLESS_THRESHOLD = 1 / 32  # a CRF gains nothing from weights that are smaller or more precise
 _HARMLESS_LOSS = 0.005  # the share of the squared effects that can go without training again
 _TRIAL_SLACK = 0.1  # a trial's model need not fill the file
@@ -76,9 +77,11 @@ class SmallFit:
         offsets = np.zeros(layout.rows + 1, np.int64)
         empty = Weights(layout.labels, np.empty(0, np.float32), offsets, np.empty(0, np.uint16))
         options = asdict(replace(self._options, megabytes=None))  # any size gets the same answer
-        record = [options, dataset.dialect.record, dataset.vector_sizes]
-        spare = len(json.dumps(record)) + _RECORD_BYTES + _LABEL_BYTES * layout.labels
         bare = dataset.vocabulary.parameters(empty, self._plain.permitted)
+        tokenizer = self._plain.tokenizer(bare)
+        record = [options, dataset.dialect.record, dataset.vector_sizes]
+        record += [tokenizer.record] if tokenizer else []
+        spare = len(json.dumps(record)) + _RECORD_BYTES + _LABEL_BYTES * layout.labels
         size_limit.require_room(bare, self._megabytes, spare)
 
     def _train(self, start: Floats | None) -> Parameters:
@@ -162,14 +165,20 @@ class SmallFit:
     def _importance(self, parameters: Parameters) -> Floats:
         """Return a power of how often each row's feature fires in the training data."""
         vocabulary = self._dataset.vocabulary
-        states = vocabulary.states.groups[self._indexes[0].find_names(parameters.states)]
+        numbers = self._indexes[0].find_names(parameters.states)
+        states = vocabulary.states.groups[numbers[numbers >= 0]]
         edges = vocabulary.edges.groups[self._indexes[1].find_names(parameters.edges)]
         rows = weight_rows(states, edges, len(vocabulary.edges.sizes), len(vocabulary.labels))
-        return vocabulary.per_row("counts")[rows] ** np.float32(_COUNT_POWER)
+        factors = np.full(parameters.weights.rows, _UNTRAINED_FACTOR, np.float32)
+        trained = np.concatenate([np.ones(parameters.first_state_row, bool), numbers >= 0])
+        factors[trained] = vocabulary.per_row("counts")[rows] ** _COUNT_POWER
+        return factors
 
     def _values_of(self, parameters: Parameters, dataset: Dataset | None = None) -> Floats:
+        """Return the solver's weights for a finished model, undoing its temperature."""
         dataset = dataset or self._dataset
-        return dataset.vocabulary.start_from(parameters, dataset.layout)
+        temperature = np.float32(self._plain.temperature)
+        return dataset.vocabulary.start_from(parameters, dataset.layout) * temperature
 
 
 def _is_default(options: Options, name: str) -> bool:

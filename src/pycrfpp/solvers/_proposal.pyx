@@ -297,7 +297,7 @@ cdef class Proposal:
                     self.chain_weights[c], labels, labels, width)
                 self.table_gold[gold[token - 1]] = -1
                 for i in range(labels):
-                    if self.table_gains[i] > self.threshold / labels:
+                    if self.table_gains[i] > self.threshold:
                         self.kernels.scale(self.free_row, self.table + i * width, 1, width)
                         self.kernels.add(self.block_pairs + i * width, self.block_pairs + i * width,
                                          self.free_row, 0, width)

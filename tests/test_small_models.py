@@ -110,6 +110,31 @@ def test_it_goes_with_other_options(options):
     assert accuracy(model) > 0.7
 
 
+def test_labels_with_parts():
+    data, test = (
+        [[[word, kind, f"{label}:{kind}"] for word, kind, label in rows] for rows in corpus]
+        for corpus in (CORPUS[:600], TEST)
+    )
+    model = train(data, label_parts=":", megabytes=0.005)
+    assert size_of(model) <= 5000
+    assert accuracy(model, test) > 0.8
+
+
+def test_word_lists_count_and_a_small_bonus_for_recall_stays():
+    marks = {"L0": "B-X", "L1": "B-Y"}
+    data = [[[*row[:2], marks.get(row[2], "O")] for row in rows] for rows in CORPUS[:600]]
+    words = [f"{random.Random(number).getrandbits(64):x}" for number in range(500)]
+    options = {"lexicons": {"noise": words}, "margin": 1, "recall": 0.01}
+    template, steps = TEMPLATE + "U4:%lexicon[0,0]\n", []
+    with pytest.raises(OptionError, match="word lists"):
+        train(data, template, megabytes=0.005, progress=steps.append, **options)
+    assert steps == []
+    model = train(data, template, megabytes=0.0085, **options)
+    assert 8400 < size_of(model) <= 8500
+    row = model.parameters.first_state_row + list(model.parameters.states).index(b"Urecall1:")
+    assert model.parameters.weights.matrix()[row].max() == pytest.approx(0.01, rel=0.01)
+
+
 def test_real_values_and_vectors_keep_their_effect():
     generator = np.random.default_rng(0)
     prices, vectors = generator.uniform(0, 1e5, (300, 4)), generator.normal(0, 0.01, (300, 4, 3))

@@ -45,8 +45,8 @@ def require_room(parameters: Parameters, megabytes: float, spare: int = 0) -> No
     least = native.file_size(replace(pruned(bare, bare.weights.values), compressed=True)) + spare
     if least > bytes_in(megabytes):
         raise OptionError(
-            f"{megabytes:g} megabytes are too few: the labels, the template and the record of "
-            f"training alone take {least / 1e6:g}"
+            f"{megabytes:g} megabytes are too few: the labels, the template, any word lists and "
+            f"the record of training alone take {least / 1e6:g}"
         )
 
 

@@ -1,4 +1,4 @@
-"""Every size limit. docs/limits.md lists them for users."""
+"""Every size limit. docs/limits.md says what each applies to, and a test keeps the two equal."""
 
 from pycrfpp.errors import LimitError
 

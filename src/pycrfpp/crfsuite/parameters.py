@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pycrfpp.training.options import Options
 
 _LARGEST_C = 1e9  # what stands for no penalty at all
-_NO_LIMIT = 2**31 - 1
+_NO_LIMIT = 2**31 - 1  # C's largest int, which stands for no limit on the iterations
 _UNUSED = "steers CRFsuite's own optimiser, and has no effect here"
 
 # Each algorithm's parameters, under CRFsuite's names and with its defaults.

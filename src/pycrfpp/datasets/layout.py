@@ -17,7 +17,7 @@ from pycrfpp.support.arrays import (
     split_evenly,
 )
 
-_ENTRIES = 1 << 23  # counted at a time
+_ENTRIES = 1 << 23  # firings that are counted at a time, which bounds the temporary arrays
 
 Pairs = tuple[Longs, Doubles]  # rising cells (row * labels + label), and each one's summed values
 

@@ -19,8 +19,8 @@ from pycrfpp.text.strings import Strings
 class FeatureCounts:
     """Every feature of one kind that was seen.
 
-    Features with the same signature fire at the same tokens with the same values. Both counts
-    and signatures add up over the parts of a corpus.
+    A feature's *signature* is a hash of where it fires, and with what values. So features with the
+    same signature can train as one. Both counts and signatures add up over the parts of a corpus.
     """
 
     names: Strings
@@ -36,11 +36,11 @@ class RawCorpus:
     labels: Strings
     states: FeatureCounts
     edges: FeatureCounts
-    given: int  # sequences, with the empty ones that `corpus` leaves out
+    given: int  # the number of sequences, counting the empty ones that `corpus` leaves out
 
 
 class Namer:
-    """Numbers names, and spells each only when it is new."""
+    """Numbers features by their keys. A name's string is built only when its key is new."""
 
     def __init__(self, storage: Storage) -> None:
         self._index = Index()
@@ -67,7 +67,7 @@ class Namer:
 
 
 class _Collector:
-    """Gathers the mentions of one kind of feature."""
+    """Gathers the firings of one kind of feature, node or edge, from all the batches."""
 
     def __init__(self, storage: Storage) -> None:
         self.namer = Namer(storage)
@@ -88,7 +88,10 @@ class _Collector:
     def finish(
         self, salt: int, everywhere: Ints, counts: Longs | int
     ) -> tuple[Firings, FeatureCounts]:
-        """`everywhere` are the features that are not among the mentions, and have these counts."""
+        """Return the firings, and each feature's count and signature.
+
+        The features in `everywhere`, such as a bare B, have no firings. They get these `counts`.
+        """
         values = None
         if self._values.size:
             self._fill_values()

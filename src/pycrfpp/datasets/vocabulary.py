@@ -1,7 +1,8 @@
 """Choose the labels and features of a model, and give them their rows.
 
 Features that fire at exactly the same tokens get equal weights at the optimum. So k of them train
-as one group, whose weight u is their sum: its penalty is |u| and u^2 / k, which is exact.
+as one *group*, whose weight u is the sum of theirs. Each then has u / k, so their L1 terms add up
+to |u| and their L2 terms to u^2 / k. The minimum is the same, with fewer weights to find.
 """
 
 from dataclasses import dataclass

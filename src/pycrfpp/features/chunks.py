@@ -21,7 +21,7 @@ _FULL_CHUNK_RANKS = 64  # longer n-best lists get smaller chunks, so that result
 
 @dataclass(slots=True)
 class Chunk:
-    """Some sequences in memory, the first of which has the number `start`."""
+    """Some sequences in memory. `start` is the first one's number in all the data."""
 
     sequences: Sequence[Any]
     start: int = 0

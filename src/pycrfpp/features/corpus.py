@@ -15,7 +15,7 @@ _STRIDE = 1 << 16  # values at a time, where a temporary copy of them all would 
 
 @dataclass(slots=True, eq=False)
 class Mentions:
-    """The features of some tokens, as the keys of their names."""
+    """The features that fire at some tokens, as keys. Looking them up gives `Firings`."""
 
     offsets: Longs  # [tokens + 1] each token's first key
     keys: Keys
@@ -28,13 +28,13 @@ class Batch:
     """Some sequences, with their features named. Templates and dicts both make these."""
 
     sequences: Longs  # [sequences + 1] each sequence's first token
-    states: Mentions
+    states: Mentions  # node features
     edges: Mentions | None = None  # edge features that read the input
     vectors: Floats | None = None  # [tokens, dimensions] a dense matrix of node features
     vector_names: Strings | None = None  # [dimensions]
     labels: Strings | None = None  # [tokens]
     has_text: bool = False  # some name came from a str beyond ASCII
-    table: Table | None = None  # that a template read
+    table: Table | None = None  # the cells, if a template made the features
 
     @property
     def tokens(self) -> int:
@@ -43,7 +43,7 @@ class Batch:
 
 @dataclass(slots=True, eq=False)
 class Firings:
-    """The features of some tokens, as rows of the weight matrix."""
+    """The features that fire at some tokens, as rows of the weight matrix."""
 
     offsets: Longs  # [tokens + 1] each token's first entry
     rows: Ints
@@ -59,10 +59,10 @@ class Firings:
 
 @dataclass(slots=True, eq=False)
 class Corpus:
-    """All that the kernels know of the input. An edge feature is given by the first of its rows."""
+    """All that the scorer knows of the input. An edge feature is given by the first of its rows."""
 
     sequences: Longs  # [sequences + 1] each sequence's first token
-    states: Firings
+    states: Firings  # node features
     edges: Firings | None  # edge features that read the input
     shared_edges: Ints  # edge features that fire at every token but the first
     vectors: Floats | None = None  # [tokens, dimensions]

@@ -40,7 +40,7 @@ class Featurizer:
         self.context = Context(self.template, self.encoding, training=True)
 
     def of_table(self, table: Table, labelled: bool = False) -> Batch:
-        """If the table is `labelled`, its rows' last cells are labels and no features."""
+        """Name a table's features. If it is `labelled`, each row's last cell is its label."""
         if self.template and self.expander:
             self.check_table(table, labelled)
             batch = self.expander.expand(table)
@@ -65,7 +65,7 @@ class Featurizer:
             _refuse_values(table, self.template.columns)
 
     def of_chunk(self, chunk: Chunk, vector_sizes: Sizes | None = None) -> Batch:
-        """`vector_sizes` are those that a model was trained on."""
+        """Name the features of sequences in memory. `vector_sizes` are a trained model's."""
         if self.template:
             batch = self.of_table(self.pack(chunk))
         else:

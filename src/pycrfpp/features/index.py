@@ -25,7 +25,7 @@ class Index:
     def of(cls, names: Strings) -> Self:
         """Index some names. If they are distinct, each one's number is its position."""
         index = cls(len(names))
-        for start in range(0, len(names), _STRIDE):  # or the keys would take as much as the index
+        for start in range(0, len(names), _STRIDE):  # all the keys would double the memory
             index.add(hash_strings(Strings(names.text, names.offsets[start:][: _STRIDE + 1])))
         return index
 

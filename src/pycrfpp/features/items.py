@@ -17,7 +17,7 @@ from pycrfpp.text.table import place
 
 TRANSITIONS = b"B"  # the name of the one edge feature of a model without a template
 
-Sizes = dict[str, int]  # of the vectors under each stem; a matrix's rows have the empty stem
+Sizes = dict[str, int]  # of vectors, by the start of their features' names; "" for a matrix
 
 
 def item_batch(

@@ -49,7 +49,8 @@ class Function:
 class Macro:
     row: int
     column: int
-    anchor: int = 0  # `row` counts from the token (0), the first token (1) or the last (-1)
+    # Where `row` counts from: this token (0), or with an @ the first token (1) or the last (-1).
+    anchor: int = 0
     function: Function = Function()
 
     @property

@@ -65,6 +65,9 @@ def _is_stream(path: Path) -> bool:
 
 
 def _descriptor(path: Path) -> int | None:
-    """Such a name leads to a file that others, such as the shell, go on writing to."""
+    """Return the open descriptor that a path such as /dev/stdout stands for, or None.
+
+    Its file must not be replaced, since others, such as the shell, go on writing to it.
+    """
     numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,9})", name := os.fspath(path))
     return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)

@@ -80,4 +80,4 @@ def _list_parts(units: Ints, threads: int | None) -> list[list[tuple[Bytes, Long
 
     with Workers(threads) as workers:
         workers.over_slices(lambda *part: _trie.find_owners(units, owners, *part), len(units))
-        return workers.over_slices(list_part, len(units), most=workers.count)  # to join is a copy
+        return workers.over_slices(list_part, len(units), most=workers.count)  # a join would copy

@@ -34,7 +34,7 @@ _FEATURE = np.dtype([("on_edge", "<u4"), ("source", "<u4"), ("label", "<u4"), ("
 _LIST_HEADER = struct.Struct("<4sII")  # of FEAT, LFRF and AFRF: the name, the size and the count
 _LARGEST_FILE = 2**32 - 1  # offsets have 32 bits
 _SPARE_LABELS = 2  # LFRF has unused offsets, once meant for the start and the end of a sequence
-_WEIGHTS_AT_ONCE = 1 << 16
+_WEIGHTS_AT_ONCE = 1 << 16  # written at a time, so that their records are never held whole
 
 
 def recognises(head: bytes) -> bool:

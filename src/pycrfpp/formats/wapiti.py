@@ -37,7 +37,7 @@ _LIST = re.compile(rb"#qrk#(\d{1,18})\r?\n")
 _OCTAL_ROW = re.compile(rb"%\w\[@?\s*[-+]?0\d\d")  # Wapiti reads 010 as eight
 _CASE_BIT = 0x20  # is set in a small ASCII letter, and not in its capital
 _WHITE_SPACE = b" \t\n\v\f\r"  # what Wapiti splits a row at
-_WEIGHTS_AT_ONCE = 1 << 16
+_WEIGHTS_AT_ONCE = 1 << 16  # written at a time, so that the file's text is never held whole
 
 
 def recognises(head: bytes) -> bool:

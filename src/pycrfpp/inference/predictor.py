@@ -227,6 +227,6 @@ def _no_features(tokens: int) -> Firings:
 
 
 def _look_up(index: Index, mentions: Mentions, factor: int, base: int) -> Firings:
-    """This uses up the mentions: their offsets and values are compacted in place."""
+    """Turn keys into rows. This overwrites the offsets and the values of `mentions`."""
     firings = Firings(mentions.offsets, index.find(mentions.keys), mentions.values)
     return firings.renumber(None, factor, base)

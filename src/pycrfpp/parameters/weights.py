@@ -87,7 +87,7 @@ class Weights:
         return type(self)(self.labels, self.values[kept], offsets, columns.astype(np.uint16))
 
     def check(self) -> None:
-        """Check everything that the kernels rely on, since they check no bounds themselves."""
+        """Check everything that the compiled code relies on, since it checks no bounds itself."""
         values, offsets, columns = self.values, self.offsets, self.columns
         if not -limits.WEIGHT <= values.min(initial=0) <= values.max(initial=0) <= limits.WEIGHT:
             raise ModelError(f"a weight is not a number within {limits.WEIGHT:g} of zero")

@@ -11,7 +11,7 @@ import numpy as np
 
 from pycrfpp.support.arrays import Ints, Longs, arange, offsets_of, spans
 
-SHORTEST = 24
+SHORTEST = 24  # tokens: the least size that a block aims for, however few the labels
 
 
 @dataclass(frozen=True, eq=False)

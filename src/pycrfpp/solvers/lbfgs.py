@@ -1,7 +1,7 @@
 """L-BFGS in float32, orthant-wise under L1 (Andrew and Gao, 2007).
 
 It has converged when the objective has stopped falling and the gradient shows that little is left
-to gain. history.py gives the directions, and that bound.
+to gain. history.py gives the directions, and the bound on what is left.
 """
 
 import math
@@ -15,7 +15,7 @@ from pycrfpp.solvers.line_search import Point, safe_length, search
 from pycrfpp.solvers.problem import TINY, Problem, Step, fraction_done
 from pycrfpp.support.arrays import Floats
 
-VECTORS = 2 * PAIRS + 8  # of the weights' size
+VECTORS = 2 * PAIRS + 8  # arrays as large as the weights, which this solver allocates
 _TRIALS = 12  # lengths for one step; a smooth objective seldom needs three
 
 
@@ -74,7 +74,10 @@ def minimise(problem: Problem, start: Floats) -> Generator[Step, None, Floats]:
 
 
 def _recent_gain(objectives: list[float]) -> float:
-    """Return half of what the last fifth of the iterations, or the last ten, gained."""
+    """Return half of the objective's recent fall, as a share of its value.
+
+    The fall is that of the last fifth of the iterations, or of the last ten if those are more.
+    """
     window = max(10, len(objectives) // 5)
     if len(objectives) <= window:
         return math.inf

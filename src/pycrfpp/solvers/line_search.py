@@ -18,7 +18,7 @@ class Point(NamedTuple):
 
 
 def safe_length(values: Reals, step: Reals) -> float:
-    """Return 1, or less if the step would fling a weight far beyond the largest, and beyond 10.
+    """Return 1, or less if the step would take a weight far beyond the largest, and beyond 10.
 
     A step that long has met no curvature, and can gain while it ruins the other weights.
     """

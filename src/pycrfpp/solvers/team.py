@@ -16,8 +16,8 @@ from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import Problem, token_cost
 from pycrfpp.support.arrays import Longs, offsets_of
 
-# A batch has about this many tokens for each root of the corpus's: with more tokens in all, the
-# common rows move more slowly, and can bear a longer wait between their updates.
+# A batch's tokens are about this factor times the square root of the corpus's. In a larger corpus
+# the common rows move more slowly, and can bear a longer wait between their updates.
 _BATCH_FACTOR = 0.8
 _SMALLEST_PART, _LARGEST_PART = 128, 1024  # tokens: enough for the products, and within the cache
 _USUAL_PART = 512  # smaller parts repeat enough work on common rows to slow a single thread

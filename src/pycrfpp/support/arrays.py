@@ -1,4 +1,4 @@
-"""Names for the array types that the kernels take, and helpers for offset arrays."""
+"""Names for the array types that the compiled code takes, and helpers for offset arrays."""
 
 from dataclasses import fields, is_dataclass, replace
 from itertools import pairwise

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pycrfpp.errors import file_errors
 
-_ZEROS = 1 << 20  # written at a time
+_ZEROS = 1 << 20  # written to a file at a time, so that a large array is never in memory
 
 
 class Spool:

@@ -20,7 +20,7 @@ _SHAPES = [re.compile(pattern) for pattern in (rb"[a-z]", rb"[0-9]", rb"[\x80-\x
 
 
 class Sample:
-    """`label` is the column of the labels, if the rows have any."""
+    """The first rows of a table. `label` is the column of the labels, if the rows have any."""
 
     def __init__(
         self, chunk: FileChunk, table: Table, label: int = -1, tokens: Longs | None = None

@@ -18,9 +18,7 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 UNITS = ("words", "characters")
-BATCH_CHARACTERS = (
-    1 << 16
-)  # enough text to hide the cost of a call, and little enough for the cache
+BATCH_CHARACTERS = 1 << 16  # enough to hide the cost of a call, and few enough to stay in the cache
 
 # A corpus keeps a mark inside words if more than this share of its distinct words have it between
 # letters. Even a corpus that splits at hyphens has some, as in "e-mail", so they need the most.
@@ -29,7 +27,7 @@ _PREFIX_SHARE = 0.005  # the same for the marks that begin @names and #tags
 _CLITIC_SHARE = 0.003  # a clitic is split off unless this share of the words have it attached
 _CLITIC = re.compile(r"(?m)^(?:n?'[^\W\d]{1,2}|[^\W\d]{1,5}')$")  # such as 's, n't and l'
 _ABBREVIATION = re.compile(r"(?m)^[^\W\d]{1,10}\.$")
-_FEWEST_ABBREVIATIONS = 3  # fewer may be slips of a corpus that splits them
+_FEWEST_ABBREVIATIONS = 3  # fewer may be mistakes in a corpus that splits off full stops
 _CHARACTER_SHARE = 0.9  # of single characters, among the distinct tokens of a model of characters
 _PARAGRAPH = "\u2029"  # between two texts, it ends both a token and a sentence
 

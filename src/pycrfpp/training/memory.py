@@ -16,9 +16,8 @@ from pycrfpp.training.options import Options
 def memory_limit() -> float:
     """Return the bytes that this process may use: the machine's, a container's or a ulimit's."""
     if sys.platform == "win32":
-        return (
-            math.inf
-        )  # Windows does not overcommit, so a job that is too large gets a MemoryError
+        # Windows does not overcommit, so a job that is too large gets a MemoryError.
+        return math.inf
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

@@ -20,7 +20,7 @@ Chunks = Iterator[FileChunk | None]
 class Layout:
     """How one file is read. It does not change after `begin`, so threads share it.
 
-    `all_chunks` reads all the caller's files afresh, but for pipes. It is for the rare question
+    `all_chunks` reads all the caller's files again, except pipes. It is for the rare question
     that the start of a file cannot settle.
     """
 

@@ -1,7 +1,7 @@
 """Find the rows of a column file that are not tokens: comments, markup and marks of documents.
 
-Skipping must never cost a token, so a row that could be either is a token. If it is none after
-all, its width or its label gives an error.
+Skipping must never lose a token, so a row that could be either is taken for a token. If that is
+wrong, its width or its label will cause an error.
 """
 
 import re

@@ -17,7 +17,7 @@ def test_collinear_measurements(client, sparse):
 def test_newtons_method_on_a_cluster(client, monkeypatch):
     case = Case.of(3, ["offset"], heaviest=1, c=0.1, l1_ratio=0, sparse=True, solver="auto")
     monkeypatch.setattr(
-        choice, "minimise", lambda problem, start, *_: newton.minimise(problem, start)
+        choice, "minimise", lambda problem, *_: newton.minimise(problem, 0 * problem.layout.values)
     )
     model = case.train(client=client)
     assert model.training["ending"] == "converged"

@@ -68,10 +68,10 @@ def test_training_goes_on_after_all_workers_were_killed(path):
             kill_worker(client, 0)
 
     with local_client(1) as client:
-        unharmed = first_steps(path, client=client)
+        unharmed = first_steps(path, client=client, solver="auto")
         (timer := threading.Timer(120, client.close)).start()  # so that a hang is a failure
         try:
-            model = first_steps(path, client=client, progress=kill)
+            model = first_steps(path, client=client, solver="auto", progress=kill)
         finally:
             timer.cancel()
     assert model.training["objectives"] == unharmed.training["objectives"]

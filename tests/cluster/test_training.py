@@ -55,23 +55,10 @@ def test_one_file_gives_the_local_model(client, corpus, path, options):
     assert model.training["objective"] == pytest.approx(objective, rel=1e-5)
 
 
-@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 1.0}], ids=str)
-def test_the_mean_of_the_shards_is_a_close_and_repeatable_start(client, path, options):
-    def after_one_iteration(**more):
-        with pytest.warns(pycrfpp.ConvergenceWarning):
-            return train(path, None, Template(TEMPLATE), max_iterations=1, **options, **more)
-
-    local = train(path, None, Template(TEMPLATE), **options)
-    starts = [after_one_iteration(client=client, solver=s) for s in ("auto", "auto", "lbfgs")]
-    gaps = [start.training["objective"] - local.training["objective"] for start in starts]
-    assert gaps[0] == gaps[1] < gaps[2] / 2
-    assert_alike(train(path, None, Template(TEMPLATE), client=client, **options), local)
-
-
-def first_steps(data, labels=None, **options):
+def first_steps(data, labels=None, solver="lbfgs", **options):
     """Three iterations show any difference in the data, the loss, its gradient or its curvature."""
     with pytest.warns(pycrfpp.ConvergenceWarning):
-        return train(data, labels, max_iterations=3, solver="lbfgs", **options)
+        return train(data, labels, max_iterations=3, solver=solver, **options)
 
 
 def assert_same_steps(spread, local):
@@ -251,18 +238,19 @@ def kill_worker(client, number):
     return address
 
 
-@pytest.mark.parametrize("victim", [0, 2])
-def test_a_killed_worker_costs_only_time(client, path, victim):
+@pytest.mark.parametrize(("victim", "solver"), [(0, "lbfgs"), (2, "auto")])
+def test_a_killed_worker_costs_only_time(client, path, victim, solver):
     client.wait_for_workers(3, timeout=120)
     killed = []
 
     def kill(progress):
-        if progress.iteration == 1:
+        if progress.iteration == 2:
             killed.append(kill_worker(client, victim))
 
-    unharmed = first_steps(path, client=client)
-    model = first_steps(path, client=client, progress=kill)
+    unharmed = first_steps(path, client=client, solver=solver)
+    model = first_steps(path, client=client, solver=solver, progress=kill)
     assert killed[0] not in client.nthreads()
+    assert model.training["objectives"] == unharmed.training["objectives"]
     values = [each.parameters.weights.values for each in (model, unharmed)]
     np.testing.assert_array_equal(*values)
     client.wait_for_workers(3, timeout=120)

@@ -20,7 +20,7 @@ from pycrfpp.features.labelled import labelled_batches
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.solvers.problem import Loss, Problem, value_moments
+from pycrfpp.solvers.problem import Loss, Solver, value_moments
 from pycrfpp.support.arrays import Floats, Ints, Longs
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
@@ -37,7 +37,7 @@ class Dataset:
     tokens: int
     moments: tuple[Floats, Floats]  # [rows] the means and mean squares of the feature values
     vector_sizes: Sizes
-    guess: Callable[[Problem], Floats] | None = None  # gives a better start than zeros
+    cluster_solver: Solver | None = None
     dialect: Dialect = field(default_factory=Dialect)
     label_sample: tuple[Ints, Longs] | None = None  # some labelled sequences, if there is no corpus
 

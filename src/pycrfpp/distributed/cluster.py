@@ -1,7 +1,8 @@
 """All that we ask of Dask: run a task near a shard, and give back its result.
 
 Nothing is scattered, since Dask cannot rebuild scattered data. Every input travels inside a task,
-which the scheduler keeps, so whatever a lost worker held can be computed again.
+which the scheduler keeps, so whatever a lost worker held can be computed again. The one
+exception is the content of a `Slot`, whose users must be able to do without it.
 """
 
 import threading
@@ -11,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any, Generic, TypeVar, cast
 
 from pycrfpp.errors import DataError, Error, OptionError, warn
 
@@ -26,6 +27,7 @@ except ImportError as error:
     raise OptionError(f"a cluster needs the extra 'dask' of pycrfpp: {error}") from None
 
 Future = Any  # Dask's has no annotations
+Content = TypeVar("Content")
 
 _KEY_PREFIX = "pycrfpp"  # tells our tasks from others on a shared cluster
 _WATCH_SECONDS = 1.0  # between looks at the scheduler, while a result is slow to come
@@ -86,6 +88,22 @@ def _pieces_of(data: Any, optimize: bool) -> list[Any] | None:
     return list(items) if all(isinstance(i, distributed.Future | Delayed) for i in items) else None
 
 
+class Slot(Generic[Content]):
+    """A place in a worker's memory, where one task leaves something large for a later one.
+
+    If Dask computes a slot again, moves it or spills it to disk, it comes out empty.
+    """
+
+    content: Content | None = None
+
+    def take(self) -> Content | None:
+        content, self.content = self.content, None
+        return content
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Slot, ()
+
+
 class Cluster:
     """Has one shard for each worker present at the start. A shard's home is its current worker."""
 
@@ -128,14 +146,20 @@ class Cluster:
                 loads[idlest] += 1
                 self._homes[shard] = idlest
 
-    def submit(self, shard: int, function: Callable[..., object], *arguments: object) -> Future:
+    def has_all_homes(self) -> bool:
+        return self._threads().keys() >= set(self._homes)
+
+    def submit(
+        self, shard: int, function: Callable[..., object], *arguments: object, pinned: bool = False
+    ) -> Future:
+        """An idle worker may take over the task, unless it is `pinned` to the shard's home."""
         with self._watched(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # it advises scattering
             return self._client.submit(
                 function,
                 *arguments,
                 workers=[self._homes[shard]],
-                allow_other_workers=True,
+                allow_other_workers=not pinned,
                 key=f"{_KEY_PREFIX}-{function.__name__.strip('_')}-{uuid.uuid4().hex}",
             )
 
@@ -183,9 +207,11 @@ def _resume_stranded_tasks(dask_scheduler: Any) -> bool:
 
     While there is none, tasks are set aside. When a worker joins, Dask gives it only the tasks
     that prefer it by address, although ours allow any worker, and so the rest would never run.
+    A pinned task is set aside for good once its worker is lost, so it is unpinned here.
     """
     if dask_scheduler.running:
-        ours = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
-        ours = [key for key in ours if str(key).startswith(_KEY_PREFIX)]
-        dask_scheduler.transitions(dict.fromkeys(ours, "processing"), uuid.uuid4().hex)
+        ours = [task for task in dask_scheduler.unrunnable if str(task.key).startswith(_KEY_PREFIX)]
+        for task in ours:
+            task.loose_restrictions = True
+        dask_scheduler.transitions({task.key: "processing" for task in ours}, uuid.uuid4().hex)
     return bool(dask_scheduler.running)

@@ -11,13 +11,14 @@ import numpy as np
 from pycrfpp.datasets.dataset import Dataset, layout_of, refuse_empty
 from pycrfpp.datasets.layout import Pairs, summed
 from pycrfpp.datasets.options import DataOptions
+from pycrfpp.distributed import consensus
 from pycrfpp.distributed import shard as tasks
-from pycrfpp.distributed.cluster import Cluster, partitions_of
-from pycrfpp.distributed.guess import mean_of_shards
-from pycrfpp.distributed.loss import ClusterLoss, Shards
+from pycrfpp.distributed.cluster import Cluster, Slot, partitions_of
+from pycrfpp.distributed.loss import ClusterLoss
 from pycrfpp.distributed.shard import ShardReader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
+from pycrfpp.distributed.tree import Shards, Tree
 from pycrfpp.features.chunks import chunks_of, paths_in
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import needs_of, require_template
@@ -49,7 +50,10 @@ def cluster_dataset(
             reader = replace(reader, width=width)
             break
 
-    counts = [cluster.submit(n, tasks.count, reader, n, *some) for n, some in enumerate(sources)]
+    slots = [cluster.submit(number, Slot) for number in range(len(sources))]
+    counts = [
+        cluster.submit(n, tasks.count, slots[n], reader, n, *some) for n, some in enumerate(sources)
+    ]
     survey = Survey(featurizer, options)
     while counts:  # one at a time and in order, so the error raised is the corpus's first
         survey.add(realigned(cluster.result(counts.pop(0))))
@@ -57,16 +61,15 @@ def cluster_dataset(
     vocabulary, shares = survey.finish(weights)
     shards = {}
     for number, share, rows in shares:
-        arguments = reader, number, share, not options.all_pairs, *sources[number]
+        arguments = slots[number], reader, number, share, not options.all_pairs, *sources[number]
         shards[number] = cluster.submit(number, tasks.encode, *arguments), rows
     layout = layout_of(vocabulary, lambda: _seen(cluster, shards, len(vocabulary.labels)), options)
-    loss = ClusterLoss(cluster, layout, shards)
+    tree = Tree(cluster, layout, shards)
     # The features of a template all have the value 1.
     moments = (
         value_moments(None, layout.rows) if template else _moments(cluster, shards, layout.rows)
     )
     sizes = survey.sequences, survey.tokens
-    guess = partial(mean_of_shards, loss, shards)
     if not template:
         vocabulary.scales = _scales(cluster, shards, layout.rows)
     first = next(iter(shards))
@@ -74,12 +77,12 @@ def cluster_dataset(
     return Dataset(
         vocabulary,
         layout,
-        loss,
+        ClusterLoss(tree),
         None,
         *sizes,
         moments,
         featurizer.vector_sizes,
-        guess,
+        partial(consensus.minimise, tree),
         dialect,
         sample,
     )

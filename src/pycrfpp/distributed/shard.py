@@ -1,6 +1,7 @@
-"""The tasks that workers run. None changes its arguments, so Dask may run any of them again.
+"""The tasks that workers run. Dask may run any of them again, and gets the same result.
 
-A shard is read twice: once to count its features, and once to encode those that were kept.
+A shard is read to count its features, and waits in a slot until the driver has chosen those to
+keep. If it is no longer there by then, it is read again.
 """
 
 import zlib
@@ -13,6 +14,7 @@ from pycrfpp.datasets.labelling import Labelling
 from pycrfpp.datasets.layout import Pairs, drop_zeros, seen_pairs
 from pycrfpp.datasets.raw import FeatureCounts, RawCorpus, collect
 from pycrfpp.datasets.vocabulary import renumber
+from pycrfpp.distributed.cluster import Slot
 from pycrfpp.distributed.sources import Source, naming
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
@@ -127,19 +129,28 @@ class Shard:
         return sum(a.nbytes for a in (*arrays, corpus.labels, corpus.vectors) if a is not None)
 
 
-def count(reader: ShardReader, number: int, *sources: Source) -> Count:
+def count(slot: Slot[RawCorpus], reader: ShardReader, number: int, *sources: Source) -> Count:
     raw, vector_sizes = reader.read(number, sources)
     sizes = raw.given, len(raw.corpus.sequences) - 1, raw.corpus.tokens
-    return Count(raw.labels, raw.states, raw.edges, vector_sizes, *sizes, _checksum(raw))
+    found = Count(raw.labels, raw.states, raw.edges, vector_sizes, *sizes, _checksum(raw))
+    slot.content = raw
+    return found
 
 
 def encode(
-    reader: ShardReader, number: int, share: Share, with_pairs: bool, *sources: Source
+    slot: Slot[RawCorpus],
+    reader: ShardReader,
+    number: int,
+    share: Share,
+    with_pairs: bool,
+    *sources: Source,
 ) -> Shard:
-    share = realigned(share)
-    raw, _ = reader.read(number, sources, share.sequence_weights)
-    if _checksum(raw) != share.checksum:
-        raise DataError("the training data changed while the cluster was training on it")
+    share, raw = realigned(share), slot.take()
+    if raw is None or share.sequence_weights is not None:  # weights are matched up in reading
+        del raw
+        raw, _ = reader.read(number, sources, share.sequence_weights)
+        if _checksum(raw) != share.checksum:
+            raise DataError("the training data changed while the cluster was training on it")
     states, edges = _places(raw.states, share.states), _places(raw.edges, share.edges)
     labelling = share.labelling.take(Index.of(share.cells).find_names(raw.labels))
     corpus = renumber(raw.corpus, states, edges, len(share.edges), labelling)

@@ -28,6 +28,9 @@ def minimise(
         stored = dual.stored_floats(problem.corpus, problem.layout.labels)
         reserve(dual.VECTORS * size + (0 if problem.storage.folder else stored))
         start, has_result = yield from dual.minimise(problem, start)
+    elif stochastic and problem.cluster_solver and start is None:
+        reserve(dual.VECTORS * size)
+        start, has_result = yield from problem.cluster_solver(problem)
     values = np.zeros(size, np.float32) if start is None else start
     try:
         reserve(lbfgs.VECTORS * size)

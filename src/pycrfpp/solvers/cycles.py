@@ -29,14 +29,21 @@ class Cycles:
 
     def run(self, team: Team) -> float:
         """Make a cycle, and return an estimate of the duality gap."""
-        state, count = team.state, len(team.state.blocks)
+        state = team.state
         frequent = range(state.frequent_rows)
         if self._done:
             growth = self._growth()
             state.proximal_scale *= growth
             team.move_centres(frequent, 0, growth)
             self._rare_pull = team.move_centres(range(frequent.stop, len(state.steps)), 1, growth)
-        moving = bool(self._done)  # the first cycle goes too far for the centres to follow
+        self.visit(team, bool(self._done))  # the first cycle goes too far for centres to follow
+        self._stale = float(state.gaps.sum(dtype=float))
+        self._pull = team.move_centres(frequent, 0) + self._rare_pull
+        return self._stale + self._pull
+
+    def visit(self, team: Team, moving: bool) -> None:
+        """Make a cycle's pass and revisits, with the frequent rows' centres `moving` or not."""
+        state, count = team.state, len(team.state.blocks)
         unsettled = state.gaps >= _SETTLED_BLOCKS * state.gaps.mean()
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
         team.sweep(self._random.permutation(np.flatnonzero(unsettled)), _PASS_RATE * moving)
@@ -49,9 +56,6 @@ class Cycles:
             chosen = np.sort(np.argpartition(keys, size)[: size + 1])
             team.sweep(self._random.permutation(chosen), rate * moving)
         self._done += 1
-        self._stale = float(state.gaps.sum(dtype=float))
-        self._pull = team.move_centres(frequent, 0) + self._rare_pull
-        return self._stale + self._pull
 
     def _growth(self) -> float:
         """Return the factor for the proximal weights that brings the gap's parts nearer to level.

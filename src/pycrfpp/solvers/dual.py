@@ -27,7 +27,7 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.solvers import lbfgs
 from pycrfpp.solvers._lbfgs import inner, steepest
 from pycrfpp.solvers.cycles import Cycles
-from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.solvers.dual_state import DualState, ProximalWeights
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
@@ -88,7 +88,7 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     state.centres += values
 
 
-def _is_certain(problem: Problem, state: DualState, value: float) -> bool:
+def is_certain(problem: Problem, state: ProximalWeights, value: float) -> bool:
     """Whether the rows with values over 1 pass the test of the true duality gap.
 
     The running estimate discounts their part, which is wrong if they are nearly collinear.
@@ -137,7 +137,7 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
                 rule.compare(gap + (check.gap if check else 0), found.value)
             done = fraction_done(rule.distance, rule.tolerance)
             near = rule.distance <= rule.tolerance
-            certain = near and _is_certain(working.problem, state, lowest.value)
+            certain = near and is_certain(working.problem, state, lowest.value)
             yield Step(best, lowest, done, converged=certain)
             yielded, doubts = True, doubts + near
             if doubts > _DOUBTS or (near and problem.moments[1].max() > _LARGEST_SQUARE):

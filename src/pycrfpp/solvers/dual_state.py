@@ -11,30 +11,17 @@ _FREQUENT = 10  # the centres of rows that fire more often drift all through a p
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 
 
-class DualState:
-    """The dual variables, which belong to tokens, and the weights, which follow from them."""
+class ProximalWeights:
+    """The arrays that belong to rows. A cluster's driver has only these."""
 
     def __init__(self, problem: Problem) -> None:
         self.proximal_scale = 1.0  # how far the proximal weights have been rescaled
         self.use_rows(problem)
-        corpus, storage, layout = self.corpus, problem.storage, self.weights
-        labels = layout.label_count
-        known = None if corpus.label_sets is None else corpus.labels
-        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens, known)
-        self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
-        # A table of label pairs for each block or, with B macros, for each token.
-        tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
-        self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
-        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)  # two for a cut
-        self.new_messages = np.zeros_like(self.messages)
-        self.gaps = np.zeros(len(blocks), np.float32)  # each block's, when it was last visited
-        self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
 
     def use_rows(self, problem: Problem) -> None:
         """Start weights and centres of zero for the rows of a problem on the same tokens."""
-        assert problem.corpus
         layout = PackedWeights.of_layout(problem.layout, problem.corpus)
-        self.corpus, self.l1, self.l2 = problem.corpus, problem.l1, problem.l2
+        self.l1, self.l2 = problem.l1, problem.l2
         self.centres = np.zeros(len(layout.values), np.float32)
         self.weights = self.unshrunk = layout.with_values(np.zeros(len(self.centres), np.float32))
         if self.l1:  # the weights as they would be without it
@@ -43,7 +30,7 @@ class DualState:
 
     def _describe_rows(self, problem: Problem, counts: Floats) -> None:
         """Edge rows come first, and then node rows by falling count."""
-        edges, tokens = problem.edge_rows, self.corpus.tokens
+        edges, tokens = problem.edge_rows, problem.tokens
         means, self._squares = problem.moments
         self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
         common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
@@ -59,6 +46,36 @@ class DualState:
         # A row's part of the gap is gap_factors * pull^2 / 2. Large values make a row stiffer.
         curvature = self.l2 + np.float32(0.3 * self.l1)
         self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
+
+    def shrink(self) -> None:
+        """Set the weights from `unshrunk`."""
+        if self.l1:
+            values, limit = self.unshrunk.values, self.weights.per_entry(self.l1 * self.steps)
+            np.subtract(values, values.clip(-limit, limit), out=self.weights.values)
+
+
+class DualState(ProximalWeights):
+    """The dual variables, which belong to tokens, and the weights, which follow from them."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        corpus, storage, layout = self.corpus, problem.storage, self.weights
+        labels = layout.label_count
+        known = None if corpus.label_sets is None else corpus.labels
+        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens, known)
+        self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
+        # A table of label pairs for each block or, with B macros, for each token.
+        tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
+        self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
+        self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)  # two for a cut
+        self.new_messages = np.zeros_like(self.messages)
+        self.gaps = np.zeros(len(blocks), np.float32)  # each block's, when it was last visited
+        self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
+
+    def use_rows(self, problem: Problem) -> None:
+        assert problem.corpus
+        self.corpus = problem.corpus
+        super().use_rows(problem)
 
     @property
     def vector_curvature(self) -> tuple[float, float]:

@@ -124,12 +124,12 @@ class PackedWeights(Weights):
     members: Floats | None = None  # [P, L] if the last P columns are parts; see _parts.pxd
 
     @classmethod
-    def of_layout(cls, layout: Weights, corpus: Corpus) -> "PackedWeights":
+    def of_layout(cls, layout: Weights, corpus: Corpus | None) -> "PackedWeights":
         """Return a view of the same values, which is packed if that pays."""
         if isinstance(layout, PackedWeights):
             return layout
         labels, pairs = layout.labels, None
-        if has_one_path(corpus) and _is_sparse(layout.start_of(labels), labels):
+        if corpus and has_one_path(corpus) and _is_sparse(layout.start_of(labels), labels):
             pairs = LabelPairs.of(layout.take(arange(labels)))
         return cls.with_pairs(layout, pairs)
 

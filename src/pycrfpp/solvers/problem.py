@@ -1,7 +1,7 @@
 """What a solver is given, and what it gives back."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
@@ -93,6 +93,7 @@ class Problem:
     storage: Storage  # for arrays that grow with the corpus
     count_errors: bool = False
     watched: bool = False  # iterations are counted or scored, so each should be short
+    cluster_solver: "Solver | None" = None  # the stochastic solver, if there is no corpus here
 
     @property
     def has_label_parts(self) -> bool:
@@ -178,6 +179,8 @@ class Step:
 
 
 Steps = Generator[Step, None, None]
+# If it gives up, it returns its best weights for another solver, and whether it yielded any.
+Solver = Callable[[Problem], Generator[Step, None, tuple[Floats, bool]]]
 
 
 def fraction_done(gap: float, tolerance: float) -> float:

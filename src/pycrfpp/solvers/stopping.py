@@ -42,6 +42,9 @@ class StoppingRule:
         slow = self._impatient and len(gaps) > 5 and gaps[-1] > gaps[-6] / 2
         return slow or len(gaps) > 30 + 2 * self._halved_cycle or self._setbacks > 5
 
+    def is_near(self, gap: float) -> bool:
+        return self._factor * gap <= self.tolerance * self._lowest
+
     def is_due(self, gap: float) -> bool:
         """Note a cycle's gap, and say whether it is time to look at the objective.
 
@@ -51,9 +54,8 @@ class StoppingRule:
         self._gaps.append(gap)
         if gap < self._halved_gap / 2:
             self._halved_gap, self._halved_cycle = gap, len(self._gaps)
-        near = self._factor * gap <= self.tolerance * self._lowest
         overdue = len(self._gaps) >= 4 + 1.15 * self._last_cycle
-        return near or overdue or gap <= self._last_gap / 10 or not math.isfinite(gap)
+        return self.is_near(gap) or overdue or gap <= self._last_gap / 10 or not math.isfinite(gap)
 
     def compare(self, gap: float, value: float) -> None:
         """Note the objective, and update `distance`."""

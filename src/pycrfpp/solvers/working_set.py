@@ -108,8 +108,7 @@ class WorkingSet:
             spare[self.entries] = new
             spare[old_entries] = old
             new[:] = spare[self.entries]
-        limit = state.weights.per_entry(state.l1 * state.steps)
-        state.weights.values[:] = state.unshrunk.values - state.unshrunk.values.clip(-limit, limit)
+        state.shrink()
 
 
 def _pays(wanted: Bools) -> bool:

@@ -43,9 +43,8 @@ def solve(
         storage=Storage(options.scratch),
         count_errors=count_errors,
         watched=bool(options.max_iterations or options.patience),
+        cluster_solver=dataset.cluster_solver,
     )
-    if start is None and dataset.guess and options.solver == "auto":
-        start = dataset.guess(problem)
     return choice.minimise(problem, start, options.solver == "auto", reserve)
 
 

@@ -1,0 +1,160 @@
+"""The stochastic solver on a cluster. Read solvers/dual.py first.
+
+The weights follow from the stored residuals and the centres, as they do on one machine. In a
+*round*, each of the K workers makes a cycle over its shard, with a K-th of the penalty and of the
+proximal term. That moves its copy of the weights K times as far as its residuals call for, as if
+the other shards did the same. The mean of the copies is then exactly right for all the residuals
+together. This is CoCoA+ (Ma et al., 2015).
+
+Between rounds the centres move past the new weights, which makes it a form of over-relaxed
+consensus ADMM (Boyd et al., 2011), with the proximal weights for that method's penalty parameter.
+If they are too small the shards disagree, and if too large all move slowly. So they are rescaled to
+keep the two parts of the duality gap level. The stale residuals' part is measured at the mean, for
+at its own copy each shard would hide the disagreement.
+
+A worker's residuals are lost with it. Every step is repeatable, so they are rebuilt by making all
+the rounds again, and the model is the same as if nothing had happened.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+
+from pycrfpp.distributed.cluster import Future, Slot
+from pycrfpp.distributed.shard import Gradient
+from pycrfpp.distributed.shard_solver import ShardSolver, StateLostError, Whole, begin, take_turn
+from pycrfpp.distributed.tree import Leaf, Tree
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers import dual
+from pycrfpp.solvers._dual import move_centres
+from pycrfpp.solvers.dual_state import ProximalWeights
+from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
+from pycrfpp.solvers.stopping import StoppingRule
+from pycrfpp.support.arrays import Floats
+
+# These were chosen together on four corpora, and the rounds change little around them.
+_FIRST_GROWTH = 3.0  # shards need larger proximal weights than one machine does
+_RATE = 1.5  # how far the centres move in a round; near 2 the weights swing to and fro
+_BALANCE = 2.5  # the aim for the centres' part of the gap, over that of the stale residuals
+_LEAST_GROWTH, _MOST_GROWTH = 0.85, 2.0  # the first rounds' large pulls soon pass by themselves
+_SAMPLE = 8  # the gap is measured on one block in this many, until it seems small enough
+_ATTEMPTS = 6  # where workers are lost this often, L-BFGS is better: it never has to start again
+
+
+class _Solvers:
+    """The driver's handle on the shards' solvers, for one attempt."""
+
+    def __init__(self, tree: Tree, problem: Problem) -> None:
+        self._tree, self._turns, cluster = tree, count(), tree.cluster
+        cluster.settle()
+        self._slots, futures = {}, []
+        for leaf, _ in tree.leaves:
+            slot = self._slots[leaf.home] = cluster.submit(leaf.home, Slot)
+            own = slot, leaf.shard, leaf.layout, Whole.of(problem, leaf.rows, len(tree.leaves))
+            futures.append(cluster.submit(leaf.home, begin, *own, pinned=True))
+        applies, partial = zip(*cluster.results(futures), strict=True)
+        self.apply, self.have_partial_labels = all(applies), any(partial)
+
+    def call(
+        self,
+        method: Callable[..., Gradient],
+        *arguments: object,
+        values: Floats | None = None,
+        target: Floats | None = None,
+    ) -> Evaluation:
+        """Call a method of each `ShardSolver`, with its rows of any `values` first."""
+        cluster, turn = self._tree.cluster, next(self._turns)
+        if not cluster.has_all_homes():
+            raise StateLostError
+
+        def submit(leaf: Leaf, own: Future) -> Future:
+            task = self._slots[leaf.home], turn, method, *([] if own is None else [own]), *arguments
+            return cluster.submit(leaf.home, take_turn, *task, pinned=True)
+
+        units = None if values is None else self._tree.units(values)
+        return self._tree.exchange(submit, units, target)
+
+    def evaluate(
+        self,
+        weights: Weights,
+        target: Floats | None = None,
+        curvature: bool = False,
+        count_errors: bool = False,
+    ) -> Evaluation:
+        """Serve as the loss of the weights that were sent last, without sending them again."""
+        assert target is None
+        return self.call(ShardSolver.evaluate, count_errors)
+
+
+def minimise(tree: Tree, problem: Problem) -> Generator[Step, None, tuple[Floats, bool]]:
+    """Yield the best weights so far, and return as `dual.minimise` does."""
+    best, yielded = np.zeros(len(problem.layout.values), np.float32), 0
+    for _ in range(_ATTEMPTS):
+        try:
+            for step in islice(_attempt(tree, problem), yielded, None):
+                best, yielded = step.values, yielded + 1
+                yield step
+        except StateLostError:
+            continue
+        break
+    return best, yielded > 0
+
+
+def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
+    """Start from zero, and yield a step whenever the objective is computed."""
+    solvers = _Solvers(tree, problem)
+    if not solvers.apply:
+        return
+    problem = replace(problem, loss=solvers)
+    state, rule = ProximalWeights(problem), StoppingRule(problem)
+    best, lowest = np.zeros_like(state.centres), Evaluation(math.inf, 0, 0)
+    for gap, pull in _rounds(solvers, problem, state):
+        due = rule.is_due(gap)
+        if rule.stalled:
+            return
+        if not (due or problem.watched):
+            continue
+        found = problem.evaluate(state.weights.values)
+        if not math.isfinite(found.value):
+            return
+        if found.value < lowest.value:
+            best[:], lowest = state.weights.values, found
+        if due:
+            if rule.is_near(gap):  # a few blocks may hold most of the gap, so measure them all
+                gap = solvers.call(ShardSolver.stale_gap, 0, 1).value + pull
+            rule.compare(gap, found.value)
+        near = rule.distance <= rule.tolerance
+        certain = near and not solvers.have_partial_labels
+        certain = certain and dual.is_certain(problem, state, lowest.value)
+        yield Step(best, lowest, fraction_done(rule.distance, rule.tolerance), converged=certain)
+        if near:
+            return
+
+
+def _rounds(
+    solvers: _Solvers, problem: Problem, state: ProximalWeights
+) -> Iterator[tuple[float, float]]:
+    """After each round, yield an estimate of the duality gap, and the centres' part of that."""
+
+    def move(rate: float, growth: float) -> float:
+        def some(first: int, last: int) -> float:
+            return move_centres(state, rate, growth, first, last)
+
+        return sum(problem.workers.over_slices(some, len(state.steps), state.weights.labels))
+
+    change, rate, growth = np.empty_like(state.centres), 0.0, _FIRST_GROWTH
+    for done in count():
+        solvers.call(ShardSolver.cycle, rate, growth, target=change)
+        move(rate, growth)  # as the workers did with their copies
+        np.add(state.unshrunk.values, change, out=state.unshrunk.values)
+        state.shrink()
+        stale = solvers.call(ShardSolver.receive, done, _SAMPLE, values=state.unshrunk.values).value
+        pull = move(0, 1)
+        yield stale + pull, pull
+        # The power and the bounds keep the change gentle, as the gap is only an estimate.
+        wanted = min(max(_LEAST_GROWTH, (_BALANCE * stale / (pull + TINY)) ** 0.35), _MOST_GROWTH)
+        # The first round goes too far for the centres to follow.
+        rate, growth = (_RATE, wanted) if done else (0.0, 1.0)

@@ -1,4 +1,4 @@
-"""Measure a round of training on a cluster, and estimate from that a billion tokens.
+"""Time training on a cluster against one thread, and estimate from that a billion tokens.
 
     python -m bench.cluster
 
@@ -8,12 +8,14 @@ nothing else should be using that.
 
 A round is estimated as the sum of these, with no overlap:
 - Dask's overhead, as a line through the times of a tiny corpus on 2, 4 and 8 workers;
-- one shard's pass, on one thread;
+- one shard's work, on one thread;
 - the driver's step, in proportion to the weights;
 - the bytes on the longest path down and up the tree, at the measured cost or the link's speed.
-The total adds reading, and the training of each shard alone that gives the start.
+The rounds are the sample's, times a power of the number of workers that is fitted to a smaller
+corpus on 2, 4 and 8 of them. The total adds reading: the workers' part is divided among them, and
+the driver's is not.
 The features, and those that a shard uses, are expected from the generator's law; the output checks
-that on the sample. The rounds, and all times for each token, are taken to be the sample's.
+that on the sample. All times for each token are taken to be the sample's.
 """
 
 import argparse
@@ -23,7 +25,8 @@ import math
 import statistics
 import tempfile
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from unittest import mock
 
 import dask
 import numpy as np
@@ -31,19 +34,16 @@ import psutil
 from distributed import Client, LocalCluster
 from scipy.special import gammainc
 
-from bench import large
+import pycrfpp
 from bench.generate import LABELS, feature_rates, generate
-from pycrfpp.datasets.dataset import read_dataset
-from pycrfpp.distributed.dataset import cluster_dataset
-from pycrfpp.support.threads import Workers
-from pycrfpp.text.dialect import Dialect
-from pycrfpp.training.fitting import Fit
-from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
+from pycrfpp.distributed.tree import Tree
+from pycrfpp.solvers.problem import Evaluation
 
-OPTIONS = Options(cutoff=3, threads=1)
+CUTOFF = 3
 ROW_BYTES = 4 * LABELS
 LINK_BYTES = 10e9 / 8  # a second
+WORKERS = 2, 4, 8
+TINY_TOKENS, SMALL_TOKENS = 2000, 500_000
 
 
 @contextlib.contextmanager
@@ -68,56 +68,109 @@ def local_client(workers, **options):
         yield client
 
 
-class TimedLoss:
-    """Records the seconds and the loopback bytes of each round."""
+@dataclass
+class Run:
+    """One training, from the file to the model in memory."""
 
-    def __init__(self, loss):
-        self.loss, self.seconds, self.bytes = loss, [], []
+    seconds: float = 0.0
+    objective: float = 0.0
+    rounds: int = 0  # the exchanges that sent weights to the workers
+    exchange_seconds: float = 0.0  # spent waiting for the workers, after reading
+    reading_seconds: float = 0.0  # before the first exchange
+    driver_reading_seconds: float = 0.0  # the driver's CPU time in that
+    tree: Tree | None = None
+    rows: int = 0
 
-    def evaluate(self, *arguments, **keywords):
-        sent, began = _loopback_bytes(), time.perf_counter()
-        found = self.loss.evaluate(*arguments, **keywords)
-        self.seconds.append(time.perf_counter() - began)
-        self.bytes.append(_loopback_bytes() - sent)
+
+def train(sample, client=None):
+    run, exchange = Run(), Tree.exchange
+
+    def timed(tree, task, values, target):
+        now = time.perf_counter()
+        if not run.tree:
+            run.tree, run.reading_seconds = tree, now - began
+            run.driver_reading_seconds = time.thread_time() - cpu
+        found = exchange(tree, task, values, target)
+        run.exchange_seconds += time.perf_counter() - now
+        if values is not None:
+            run.rounds, run.rows = run.rounds + 1, len(values)
         return found
 
-    def median_round(self, layout):
-        weights = layout.with_values(np.zeros(len(layout.values), np.float32))
-        for _ in range(15):
-            self.evaluate(weights, np.empty_like(weights.values))
-        return statistics.median(self.seconds[-12:])
+    with mock.patch.object(Tree, "exchange", timed):
+        began, cpu = time.perf_counter(), time.thread_time()
+        model = pycrfpp.train(*sample, client=client, cutoff=CUTOFF, threads=1)
+    run.seconds, run.objective = time.perf_counter() - began, model.training["objective"]
+    return run
+
+
+def _echo(values):
+    return Evaluation(0.0, 0, 0), values
 
 
 def _loopback_bytes():
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def _spread(client, template, corpus):
-    featurizer = featurizer_for(template, Dialect())
-    dataset = cluster_dataset(client, featurizer, corpus, None, None, Dialect(), OPTIONS)
-    return replace(dataset, loss=TimedLoss(dataset.loss))
+def empty_round(run):
+    """Return the seconds and the bytes of sending the weights down the tree and up again."""
+    tree, values = run.tree, np.ones((run.rows, LABELS), np.float32)
+    found = []
+    for _ in range(3):
+        sent, began = _loopback_bytes(), time.perf_counter()
+        tree.exchange(lambda leaf, own: tree.cluster.submit(leaf.home, _echo, own), values, values)
+        found.append((time.perf_counter() - began, _loopback_bytes() - sent))
+    return tuple(map(statistics.median, zip(*found, strict=True)))
 
 
-def _overhead(workers, tiny):
-    with local_client(workers) as client:
-        dataset = _spread(client, *tiny)
-        return dataset.loss.median_round(dataset.layout)
+def measure_scaling(folder):
+    """Return, by the number of workers, a round's seconds on a tiny corpus and a small's rounds."""
+    overheads, rounds = {}, {}
+    for workers in WORKERS:
+        with local_client(workers) as client:
+            tiny = train(generate(folder, TINY_TOKENS), client)
+            overheads[workers] = tiny.exchange_seconds / tiny.rounds
+            rounds[workers] = train(generate(folder, SMALL_TOKENS), client).rounds
+    return overheads, rounds
+
+
+def measure_sample(sample, folder):
+    """Return the runs on one thread and on two workers, and an empty round of the second."""
+    with local_client(2) as client:
+        train(generate(folder, TINY_TOKENS), client)  # so that the workers have imported all
+        spread = train(sample, client)
+        moving = empty_round(spread)
+        spread.tree = None
+    return train(sample), spread, *moving
 
 
 @dataclass
 class Measured:
     tokens: int
-    rows: int
-    overheads: dict  # the seconds of a round on a tiny corpus, by the number of workers
-    rounds: int  # these three on two workers
-    round_seconds: float
+    overheads: dict
+    small_rounds: dict
+    local: Run
+    spread: Run
+    moving_seconds: float
     round_bytes: int
-    seconds_per_byte: float  # of weights and gradients
-    pass_seconds_per_token: float
-    step_seconds_per_row: float
-    indexing_seconds_per_token: float
-    local_seconds_per_token: float  # all of training with the default solver, on one thread
-    objective_ratio: float  # of the cluster to one machine
+
+    @property
+    def seconds_per_byte(self):
+        return self.moving_seconds / (self.round_bytes / 2)  # each crosses loopback twice
+
+    @property
+    def work_seconds_per_token(self):
+        waiting = self.spread.exchange_seconds / self.spread.rounds
+        return (waiting - self.moving_seconds - self.overheads[2]) / (self.tokens / 2)
+
+    @property
+    def step_seconds_per_row(self):
+        run = self.spread
+        return (run.seconds - run.reading_seconds - run.exchange_seconds) / run.rounds / run.rows
+
+    def rounds(self, workers):
+        logarithms = np.log([list(self.small_rounds), list(self.small_rounds.values())]).tolist()
+        power = statistics.linear_regression(*logarithms).slope
+        return round(self.spread.rounds * (workers / 2) ** power)
 
 
 def expected_rows(tokens, cutoff, share=1.0):
@@ -134,47 +187,6 @@ def path_bytes(tokens, cutoff, workers):
     return 2 * ROW_BYTES * sum(expected_rows(tokens, cutoff, share) for share in shares)
 
 
-def measure(tokens, folder):
-    tiny, sample = generate(folder, 2000), generate(folder, tokens)
-    overheads = {workers: _overhead(workers, tiny) for workers in (2, 4, 8)}
-    local = large.train(*sample, asdict(OPTIONS))
-    with Workers(1) as workers:
-        featurizer = featurizer_for(sample[0], Dialect())
-        dataset = read_dataset(featurizer, sample[1], None, None, Dialect(), OPTIONS, workers)
-        pass_seconds = TimedLoss(dataset.loss).median_round(dataset.layout)
-        with local_client(2) as client:
-            dataset = _spread(client, *sample)
-            guess = dataset.guess
-
-            def untimed_guess(problem):  # the shards' work, and not the driver's
-                nonlocal began
-                start = guess(problem)
-                began = time.perf_counter()
-                return start
-
-            began, dataset.guess = time.perf_counter(), untimed_guess
-            objective = Fit(dataset, OPTIONS).run(None, workers).training["objective"]
-            driver_seconds = time.perf_counter() - began - sum(dataset.loss.seconds)
-    rows, rounds = dataset.vocabulary.rows, len(dataset.loss.seconds)
-    round_seconds = statistics.median(dataset.loss.seconds)
-    round_bytes = statistics.median(dataset.loss.bytes)
-    payload = round_bytes / 2  # it crosses loopback twice, to the scheduler and on from there
-    return Measured(
-        tokens=tokens,
-        rows=rows,
-        overheads=overheads,
-        rounds=rounds,
-        round_seconds=round_seconds,
-        round_bytes=int(round_bytes),
-        seconds_per_byte=max(0, round_seconds - overheads[2] - pass_seconds / 2) / payload,
-        pass_seconds_per_token=pass_seconds / tokens,
-        step_seconds_per_row=driver_seconds / rounds / rows,
-        indexing_seconds_per_token=local["indexing_seconds_per_token"],
-        local_seconds_per_token=local["seconds"] / tokens,
-        objective_ratio=objective / local["objective"],
-    )
-
-
 def estimate(measured, tokens, cutoff, workers):
     """Return the rows, the bytes on a round's longest path, its seconds, and the total seconds."""
     rows, sent = expected_rows(tokens, cutoff), path_bytes(tokens, cutoff, workers)
@@ -182,60 +194,73 @@ def estimate(measured, tokens, cutoff, workers):
     seconds = (
         line.intercept
         + line.slope * workers
-        + measured.pass_seconds_per_token * tokens / workers
+        + measured.work_seconds_per_token * tokens / workers
         + measured.step_seconds_per_row * rows
         + max(measured.seconds_per_byte, 1 / LINK_BYTES) * sent
     )
-    # Shards are read twice. Merging their counts is taken to cost the driver a third of one read.
-    indexing = measured.indexing_seconds_per_token * tokens * (2 / workers + 1 / 3)
-    alone = measured.local_seconds_per_token * tokens / workers  # at most, to make the start
-    return rows, sent, seconds, indexing + alone + (measured.rounds + 1) * seconds
+    serial = measured.spread.driver_reading_seconds
+    divided = (measured.spread.reading_seconds - serial) * 2 / workers
+    reading = (serial + divided) * tokens / measured.tokens
+    return rows, sent, seconds, reading + measured.rounds(workers) * seconds
 
 
 def measurements(measured):
-    sample = measured.tokens, OPTIONS.cutoff
+    sample, local, spread = (measured.tokens, CUTOFF), measured.local, measured.spread
     overheads = ", ".join(f"{1e3 * seconds:.0f}" for seconds in measured.overheads.values())
     figures = {
-        "Rows of weights": f"{measured.rows:,} (expected: {expected_rows(*sample):,.0f})",
-        "Rounds": measured.rounds,
-        "Objective, over that of one machine": f"{measured.objective_ratio:.5f}",
-        "A round": f"{1e3 * measured.round_seconds:.0f} ms",
+        "Training on one thread, with no cluster": f"{local.seconds:.1f} s",
+        "Training on two workers": f"{spread.seconds:.1f} s",
+        "Of that, reading; and the driver's part of the reading": (
+            f"{spread.reading_seconds:.1f} s; {spread.driver_reading_seconds:.1f} s"
+        ),
+        "Objective, over that of one thread": f"{spread.objective / local.objective:.5f}",
+        "Rounds": spread.rounds,
+        "Rows of weights": f"{spread.rows:,} (expected: {expected_rows(*sample):,.0f})",
         "Bytes a round, on both sides of the scheduler": (
-            f"{measured.round_bytes / 1e6:.1f} MB "
-            f"(expected: {2 * path_bytes(*sample, 2) / 1e6:.1f} MB)"
+            f"{measured.round_bytes / 1e6:.0f} MB "
+            f"(expected: {2 * path_bytes(*sample, 2) / 1e6:.0f} MB)"
         ),
         "Moving a byte": f"{1e9 * measured.seconds_per_byte:.1f} ns",
-        "Overhead a round on 2, 4 and 8 workers": f"{overheads} ms",
-        "A pass, for each token": f"{1e9 * measured.pass_seconds_per_token:.0f} ns",
+        "A worker's round, for each token": f"{1e9 * measured.work_seconds_per_token:.0f} ns",
         "The driver's step, for each row": f"{1e9 * measured.step_seconds_per_row:.0f} ns",
+        "Overhead a round on 2, 4 and 8 workers": f"{overheads} ms",
+        f"Rounds for {SMALL_TOKENS:,} tokens on 2, 4 and 8 workers": (
+            ", ".join(map(str, measured.small_rounds.values()))
+        ),
     }
-    yield f"| {measured.tokens:,} tokens, `-f {OPTIONS.cutoff}`, two workers | Measured |"
+    yield f"| {measured.tokens:,} tokens, `-f {CUTOFF}`, workers of one thread | Measured |"
     yield "|---|---|"
     yield from (f"| {name} | {figure} |" for name, figure in figures.items())
 
 
 def estimates(measured, tokens=1e9):
-    yield "| `-f` | Weights | Workers | Bytes a round | Round | Total | One thread | Pays from |"
-    yield "|---" * 8 + "|"
+    local_seconds_per_token = measured.local.seconds / measured.tokens
+    yield (
+        "| `-f` | Weights | Workers | Rounds | Bytes a round | Round | Total | One thread "
+        "| Pays from |"
+    )
+    yield "|---" * 9 + "|"
     for cutoff, workers in ((3, 8), (3, 64), (300, 8), (300, 64)):
         rows, sent, seconds, total = estimate(measured, tokens, cutoff, workers)
         paying = (
             f"{size:,} M tokens"
             for size in (1, 3, 10, 30, 100, 300, 1000, 3000, 10000)
             if estimate(measured, size * 1e6, cutoff, workers)[-1]
-            < measured.local_seconds_per_token * size * 1e6
+            < local_seconds_per_token * size * 1e6
         )
         yield (
-            f"| {cutoff} | {rows * LABELS / 1e6:,.0f} M | {workers} | {sent / 1e9:.2g} GB "
-            f"| {seconds:.1f} s | {total / 60:,.0f} min "
-            f"| {measured.local_seconds_per_token * tokens / 60:,.0f} min "
+            f"| {cutoff} | {rows * LABELS / 1e6:,.0f} M | {workers} | {measured.rounds(workers)} "
+            f"| {sent / 1e9:.2g} GB | {seconds:.1f} s | {total / 60:,.0f} min "
+            f"| {local_seconds_per_token * tokens / 60:,.0f} min "
             f"| {next(paying, 'not by 10,000 M')} |"
         )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--tokens", type=int, default=2_000_000, help="in the sample")
+    parser.add_argument("--tokens", type=int, default=10_000_000, help="in the sample")
+    size = parser.parse_args().tokens
     with tempfile.TemporaryDirectory() as folder:
-        measured = measure(parser.parse_args().tokens, folder)
+        scaling = measure_scaling(folder)
+        measured = Measured(size, *scaling, *measure_sample(generate(folder, size), folder))
     print(*measurements(measured), "", *estimates(measured), sep="\n")

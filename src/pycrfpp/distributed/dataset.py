@@ -1,6 +1,6 @@
 """Make a dataset whose corpus is on a cluster. The driver never holds the features."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -13,9 +13,10 @@ from pycrfpp.datasets.layout import Pairs, summed
 from pycrfpp.datasets.options import DataOptions
 from pycrfpp.distributed import consensus
 from pycrfpp.distributed import shard as tasks
-from pycrfpp.distributed.cluster import Cluster, Slot, partitions_of
+from pycrfpp.distributed.cluster import Cluster, Future, Slot, partitions_of
+from pycrfpp.distributed.cutoff import MOST_BUCKETS, frequent_keys
 from pycrfpp.distributed.loss import ClusterLoss
-from pycrfpp.distributed.shard import ShardReader
+from pycrfpp.distributed.shard import Origin, ShardReader
 from pycrfpp.distributed.sources import Sequences, Span, dealt, split_files
 from pycrfpp.distributed.survey import Survey
 from pycrfpp.distributed.tree import Shards, Tree
@@ -51,18 +52,28 @@ def cluster_dataset(
             break
 
     slots = [cluster.submit(number, Slot) for number in range(len(sources))]
-    counts = [
-        cluster.submit(n, tasks.count, slots[n], reader, n, *some) for n, some in enumerate(sources)
-    ]
+    reads = [cluster.submit(n, tasks.read, slots[n], reader, n, *s) for n, s in enumerate(sources)]
+    # One at a time and in order, so the error raised is the corpus's first.
+    origins = [Origin(reader, number, cluster.result(read)) for number, read in enumerate(reads)]
+
+    def submit(number: int, task: Callable[..., object], *arguments: object) -> Future:
+        own = slots[number], origins[number], *arguments, *sources[number]
+        return cluster.submit(number, task, *own)
+
+    numbers, wanted = range(len(sources)), []
+    if options.cutoff > 1:
+        buckets = min(len(sources), MOST_BUCKETS)
+        divided = (submit(number, tasks.divide_counts, buckets) for number in numbers)
+        wanted = frequent_keys(cluster, list(divided), buckets, options.cutoff)
+    counts = [submit(number, tasks.count, wanted) for number in numbers]
     survey = Survey(featurizer, options)
-    while counts:  # one at a time and in order, so the error raised is the corpus's first
+    while counts:  # one at a time, so the driver never holds them all
         survey.add(realigned(cluster.result(counts.pop(0))))
     refuse_empty(survey.tokens, data)
     vocabulary, shares = survey.finish(weights)
     shards = {}
     for number, share, rows in shares:
-        arguments = slots[number], reader, number, share, not options.all_pairs, *sources[number]
-        shards[number] = cluster.submit(number, tasks.encode, *arguments), rows
+        shards[number] = submit(number, tasks.encode, share, not options.all_pairs), rows
     layout = layout_of(vocabulary, lambda: _seen(cluster, shards, len(vocabulary.labels)), options)
     tree = Tree(cluster, layout, shards)
     # The features of a template all have the value 1.

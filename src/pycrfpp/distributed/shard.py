@@ -15,6 +15,7 @@ from pycrfpp.datasets.layout import Pairs, drop_zeros, seen_pairs
 from pycrfpp.datasets.raw import FeatureCounts, RawCorpus, collect
 from pycrfpp.datasets.vocabulary import renumber
 from pycrfpp.distributed.cluster import Slot
+from pycrfpp.distributed.cutoff import Bucket, buckets_of
 from pycrfpp.distributed.sources import Source, naming
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
@@ -38,6 +39,7 @@ from pycrfpp.text.strings import Strings
 
 _TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
 
+Read = tuple[RawCorpus, Sizes]  # with the sizes of its vectors
 Gradient = tuple[Evaluation, Floats | None]  # the array is None if nobody asked for it
 
 
@@ -53,9 +55,7 @@ class ShardReader:
     threads: int
     width: int = 0  # of the corpus's first row, which all others must have
 
-    def read(
-        self, number: int, sources: tuple[Source, ...], weights: Floats | None = None
-    ) -> tuple[RawCorpus, Sizes]:
+    def read(self, number: int, sources: tuple[Source, ...], weights: Floats | None = None) -> Read:
         featurizer = Featurizer(self.template, self.encoding)
 
         def batches() -> Iterator[Batch]:
@@ -88,6 +88,21 @@ class ShardReader:
         return 0
 
 
+@dataclass(frozen=True)
+class Origin:
+    """With a shard's sources, what it takes to read the shard again."""
+
+    reader: ShardReader
+    number: int
+    checksum: int
+
+    def read_again(self, sources: tuple[Source, ...], weights: Floats | None = None) -> Read:
+        found = self.reader.read(self.number, sources, weights)
+        if _checksum(found[0]) != self.checksum:
+            raise DataError("the training data changed while the cluster was training on it")
+        return found
+
+
 @dataclass(eq=False)
 class Count:
     """What the driver learns of a shard."""
@@ -99,7 +114,6 @@ class Count:
     given: int  # sequences, with the empty ones
     sequences: int
     tokens: int
-    checksum: int
 
 
 @dataclass(eq=False)
@@ -111,7 +125,6 @@ class Share:
     cells: Strings  # of the label column, which `labelling` maps
     labelling: Labelling
     sequence_weights: Floats | None
-    checksum: int
 
 
 @dataclass(eq=False)
@@ -129,34 +142,43 @@ class Shard:
         return sum(a.nbytes for a in (*arrays, corpus.labels, corpus.vectors) if a is not None)
 
 
-def count(slot: Slot[RawCorpus], reader: ShardReader, number: int, *sources: Source) -> Count:
-    raw, vector_sizes = reader.read(number, sources)
+def read(slot: Slot[Read], reader: ShardReader, number: int, *sources: Source) -> int:
+    """Fill the slot, and return the shard's checksum."""
+    slot.content = raw, _ = reader.read(number, sources)
+    return _checksum(raw)
+
+
+def divide_counts(slot: Slot[Read], origin: Origin, buckets: int, *sources: Source) -> list[Bucket]:
+    slot.content = raw, _ = slot.content or origin.read_again(sources)
+    return buckets_of(raw.states, buckets)
+
+
+def count(slot: Slot[Read], origin: Origin, wanted: list[Keys], *sources: Source) -> Count:
+    """Of the node features, give only those with the `wanted` keys, if there is any such list."""
+    slot.content = raw, vector_sizes = slot.content or origin.read_again(sources)
+    states = raw.states
+    if wanted:
+        kept = np.flatnonzero(_places(states, np.concatenate(wanted)) >= 0)
+        states = FeatureCounts(
+            states.names.take(kept), states.counts[kept], states.signatures[kept]
+        )
     sizes = raw.given, len(raw.corpus.sequences) - 1, raw.corpus.tokens
-    found = Count(raw.labels, raw.states, raw.edges, vector_sizes, *sizes, _checksum(raw))
-    slot.content = raw
-    return found
+    return Count(raw.labels, states, raw.edges, vector_sizes, *sizes)
 
 
 def encode(
-    slot: Slot[RawCorpus],
-    reader: ShardReader,
-    number: int,
-    share: Share,
-    with_pairs: bool,
-    *sources: Source,
+    slot: Slot[Read], origin: Origin, share: Share, with_pairs: bool, *sources: Source
 ) -> Shard:
-    share, raw = realigned(share), slot.take()
-    if raw is None or share.sequence_weights is not None:  # weights are matched up in reading
-        del raw
-        raw, _ = reader.read(number, sources, share.sequence_weights)
-        if _checksum(raw) != share.checksum:
-            raise DataError("the training data changed while the cluster was training on it")
+    share = realigned(share)
+    if share.sequence_weights is not None:
+        slot.take()  # weights are matched with their sequences in reading
+    raw, _ = slot.take() or origin.read_again(sources, share.sequence_weights)
     states, edges = _places(raw.states, share.states), _places(raw.edges, share.edges)
     labelling = share.labelling.take(Index.of(share.cells).find_names(raw.labels))
     corpus = renumber(raw.corpus, states, edges, len(share.edges), labelling)
     pairs = seen_pairs(corpus, len(labelling.labels)) if with_pairs else None
     drop_zeros(corpus.states)
-    return Shard(corpus, len(labelling.labels), reader.threads, pairs)
+    return Shard(corpus, len(labelling.labels), origin.reader.threads, pairs)
 
 
 def pairs_of(shard: Shard) -> Pairs | None:

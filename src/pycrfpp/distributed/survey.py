@@ -26,7 +26,6 @@ class _Part(NamedTuple):
     edges: Ints
     given: int
     tokens: int
-    checksum: int
 
 
 class _Merger:
@@ -75,7 +74,7 @@ class Survey:
         merge_sizes(self._featurizer.vector_sizes, count.vector_sizes)
         self._labels.number_names(count.labels)
         numbers = self._mergers[0].add(count.states), self._mergers[1].add(count.edges)
-        self._parts.append(_Part(*numbers, count.given, count.tokens, count.checksum))
+        self._parts.append(_Part(*numbers, count.given, count.tokens))
         self.sequences += count.sequences
         self.tokens += count.tokens
 
@@ -103,7 +102,7 @@ class Survey:
             state_groups, state_keys = kinds[0].used_by(part.states)
             edge_groups, edge_keys = kinds[1].used_by(part.edges)
             own = None if checked is None else checked[starts[number] : starts[number + 1]]
-            found = Share(state_keys, edge_keys, cells, vocabulary.labelling, own, part.checksum)
+            found = Share(state_keys, edge_keys, cells, vocabulary.labelling, own)
             return number, found, weight_rows(state_groups, edge_groups, *shape)
 
         return vocabulary, (share(n, part) for n, part in enumerate(self._parts) if part.tokens)

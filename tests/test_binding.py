@@ -57,7 +57,7 @@ def test_options_and_paths_with_spaces(path, options):
     ("options", "message"),
     [
         ("", "name no model"),
-        ("-m {}x", "No such file"),
+        ("-m {}x", "cannot read the model .*x: (No such file|.*not f[io]u?nd)"),
         (f"-m {__file__}", "not a model"),
         ("-m {} -z", "unrecognized option -z"),
         ("-m {} -n two", "-n needs a number"),

@@ -179,7 +179,7 @@ cdef class Splitter:
                 spaced = spans[t - 1, 1] < spans[t, 0]
                 lines = self.line_ends(spans[t - 1, 1], spans[t, 0])
                 if lines:  # SB4, but a line in lower case continues a wrapped sentence
-                    ends = lines > 1 or not found & LOWER
+                    ends = lines > 1 or terminal >= 0 or not found & LOWER
                 elif terminal < 0 or (not spaced and found & (CLOSE | TERMINAL)):  # SB9
                     ends = False
                 else:

@@ -46,7 +46,7 @@ class WorkingSet:
         self.problem = self.whole
         self.rows: Longs | slice = slice(None)
         self.entries: Longs | slice = slice(None)  # where its values are in the whole layout
-        if wanted is not None and _pays(wanted):
+        if wanted is not None and _pays(self.whole, wanted):
             self.rows = np.flatnonzero(wanted)
             self.entries = _entries_of(self.whole.layout, self.rows)
             self.problem = _restricted(self.whole, self.rows)
@@ -90,7 +90,7 @@ class WorkingSet:
     def is_outdated(self, check: Check) -> bool:
         """Whether a row outside the set should have a weight, or the set could be halved."""
         halved = 2 * np.count_nonzero(check.wanted) <= self.problem.layout.rows
-        return check.gap > 0 or (halved and _pays(check.wanted))
+        return check.gap > 0 or (halved and _pays(self.whole, check.wanted))
 
     def change(self, state: DualState, check: Check) -> None:
         """Take the rows that the check wants, and move the solver's state to them."""
@@ -111,7 +111,11 @@ class WorkingSet:
         state.shrink()
 
 
-def _pays(wanted: Bools) -> bool:
+def _pays(whole: Problem, wanted: Bools) -> bool:
+    # With label parts the time goes to the lattice and not to the rows. The stored residuals also
+    # grow so slowly at first that nearly all rows would leave the set, and have to come back.
+    if whole.has_label_parts:
+        return False
     return 0 < np.count_nonzero(wanted) <= _LARGEST_SHARE * len(wanted)
 
 

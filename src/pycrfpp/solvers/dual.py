@@ -34,16 +34,16 @@ from pycrfpp.solvers.team import Team
 from pycrfpp.solvers.working_set import WorkingSet
 from pycrfpp.support.arrays import Floats, arange
 
-VECTORS = 4  # of the weights' size
+VECTORS = 4  # arrays as large as the weights, which this solver allocates
 _EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
 _CHECK_FALL = 4  # under L1, all rows are checked each time that the gap has fallen by this factor
 _DOUBTS = 4  # further cycles for the true gap to close; L-BFGS would cost about as much
-_WEAKEST = 1e-5  # penalty; the dual's steps shrink with it
+_WEAKEST = 1e-5  # the least penalty, since the dual's steps shrink with it
 _LARGEST_SQUARE = 1e4  # with values beyond about 100, rounding parts the weights from the residuals
 
 
 def applies_to(problem: Problem, corpus: Corpus) -> bool:
-    """The dual needs a penalty to speak of.
+    """Whether this solver can be used. The penalty must not be nearly zero.
 
     With B macros, the labels must all be known, and the residuals must be small, or smaller than
     L-BFGS's history.
@@ -71,8 +71,8 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     for _ in range(2 if state.blocks.cuts.max() >= 0 else 1):
         Team(problem, probe).sweep(arange(len(state.blocks)), 0)
     sums = probe.unshrunk.values / -tiny
-    # Residuals from another C or other data would fling the rare rows far. Keep the share of them
-    # that best explains those rows' weights.
+    # Residuals from another C or other data would move the rare rows' weights far. So scale them
+    # all by the factor, from 0 to 1, that best explains those weights.
     slopes = layout.per_entry(state.l2) * values
     rare = slice(layout.start_of(state.frequent_rows), None)
     active = sums[rare] * (values[rare] != 0)

@@ -7,7 +7,7 @@ from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import Problem
 from pycrfpp.support.arrays import Floats
 
-_FREQUENT = 10  # the centres of rows that fire more often drift all through a pass
+_FREQUENT = 10  # if a row fires more often, its centre moves during a pass, and not only after it
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 
 
@@ -43,7 +43,8 @@ class ProximalWeights:
         scale = 0.15 * self.proximal_scale * np.sqrt(self.l2 + np.float32(self.l1))
         self.proximal_weights = scale * counts**0.4 * self._squares
         self.steps = 1 / (self.l2 + self.proximal_weights)
-        # A row's part of the gap is gap_factors * pull^2 / 2. Large values make a row stiffer.
+        # A row's part of the gap is gap_factors * pull^2 / 2, where the pull is the proximal weight
+        # times (weight - centre). Large values add to a row's curvature, so its part is smaller.
         curvature = self.l2 + np.float32(0.3 * self.l1)
         self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
 

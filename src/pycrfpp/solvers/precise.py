@@ -78,7 +78,7 @@ class LocalPreciseLoss:
     def multiply(self, weights: Weights, vector: Reals, product: Doubles) -> None:
         product.fill(0)
         likelihood = PreciseLikelihood(self._corpus, weights, product)
-        along = PreciseLikelihood(self._corpus, weights.with_values(vector), None)
+        along = weights.with_values(vector.astype(np.float64, copy=False))
         for first, last in self._slices:
             likelihood.multiply(first, last, along)
 
@@ -92,7 +92,7 @@ class LocalPreciseLoss:
             starts = corpus.sequences[first : last + 1]
             values = self._values(starts[0], starts[-1], places, len(plan.rows))
             marginals = np.empty((len(values), weights.labels))
-            likelihood.evaluate(first, last, marginals)
+            likelihood.find_marginals(first, last, marginals)
             factors = np.ones(len(values))
             if corpus.sequence_weights is not None:
                 factors *= np.repeat(corpus.sequence_weights[first:last], np.diff(starts))

@@ -137,7 +137,7 @@ def test_a_part_is_kept_by_a_reader_that_knows_it_and_refused_by_others(compress
     stored = {"words": Strings.of([b"ab", b"ac"]), "numbers": np.array([-1, 7]), "case": "lower"}
     old = {each.name: getattr(SPARSE, each.name) for each in fields(SPARSE)}
     with monkeypatch.context() as patch:
-        patch.setitem(native.PARTS, "glossary", Glossary)
+        patch.setitem(native.PARTS, "glossary", f"{__name__}:Glossary")
         patch.setattr(native, "Parameters", later)
         data = native.to_bytes(
             replace(later(**old), glossary=Glossary(stored), compressed=compress)

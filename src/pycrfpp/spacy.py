@@ -52,7 +52,8 @@ class EntityRecognizer:
         return _with_entities(doc, self._loaded().entities(doc.text))
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        for batch in minibatch(docs, batch_size):  # spaCy has its own processes, so one thread
+        # spaCy has its own processes, so one thread.
+        for batch in minibatch(docs, batch_size):  # type: ignore[no-untyped-call, unused-ignore]
             found = self._loaded().entities_many([doc.text for doc in batch], threads=1)
             yield from map(_with_entities, batch, found)
 

@@ -143,7 +143,7 @@ class Resources:
 
     def merged(self, others: Sequence["Resources"]) -> Self:
         """Return the resources of the average of some models that share their lists."""
-        every = [self, *others]
+        every: list[Resources] = [self, *others]
         merged = replace(self, documents=any(each.documents for each in every))
         if not (counts := [each.counts for each in every if each.counts]):
             return merged

@@ -97,8 +97,10 @@ class Page:
 def _paragraph(passage: Passage, hues: dict[str, float]) -> Iterator[str]:
     """A missed span may overlap found ones in part. So the text is cut at the ends of both."""
     text, (wrong, missed) = passage.text, passage.mistakes()
-    found_at, missed_at = ({span[0]: span for span in each} for each in (passage.found, missed))
-    cuts = {0, len(text), *(end for span in (*passage.found, *missed) for end in span[:2])}
+    found_at = {span[0]: span for span in passage.found}
+    missed_at = {span[0]: span for span in missed}
+    extents = [span[:2] for span in passage.found] + [span[:2] for span in missed]
+    cuts = {0, len(text), *(end for extent in extents for end in extent)}
     # MathJax would take the text between two dollar signs in a notebook for a formula.
     classes = "tex2jax_ignore mathjax_ignore" + " mistaken" * bool(wrong or missed)
     yield f'<p dir="auto" class="{classes}">'

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pycrfpp.context.lines import Context, interleaved
 from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.builtin import BUILT_IN
@@ -20,6 +20,9 @@ from pycrfpp.support.arrays import arange
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
+if TYPE_CHECKING:
+    from pycrfpp.context.lines import Context
+
 
 class Featurizer:
     """Names the features of tokens, with a template or without."""
@@ -30,14 +33,21 @@ class Featurizer:
         self.template, self.encoding = template, encoding
         self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
         self.expander = template and Expander(template.without_context(), encoding)
-        self.context = Context(template, encoding) if template and template.reads_context else None
+        self.context = self._new_context(training=False)
         self.is_training = False  # `labelled_batches` then lets it learn from the data first
 
     def learn(self, tables: Iterable[Table]) -> None:
         """Record what %seen and %elsewhere must know of the training data, in the template."""
         assert self.template and self.context
         self.template.resources = self.context.learned(tables)
-        self.context = Context(self.template, self.encoding, training=True)
+        self.context = self._new_context(training=True)
+
+    def _new_context(self, training: bool) -> "Context | None":
+        if not (self.template and self.template.reads_context):
+            return None
+        from pycrfpp.context.lines import Context
+
+        return Context(self.template, self.encoding, training=training)
 
     def of_table(self, table: Table, labelled: bool = False) -> Batch:
         """Name a table's features. If it is `labelled`, each row's last cell is its label."""
@@ -46,6 +56,8 @@ class Featurizer:
             batch = self.expander.expand(table)
             batch.table = table
             if self.context:
+                from pycrfpp.context.lines import interleaved
+
                 batch.states = interleaved(batch.states, self.context.mentions(table))
         elif table.values is not None:
             batch = _attributes(table, labelled)

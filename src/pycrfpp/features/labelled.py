@@ -1,7 +1,7 @@
 """From labelled data, in files or in memory, to batches of named features."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of, paths_in
@@ -10,11 +10,9 @@ from pycrfpp.features.examples import Named
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text import diagnostics
-from pycrfpp.text.annotations import example_groups, labelled_table
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.reader import Part, Reader
 from pycrfpp.text.table import Table
-from pycrfpp.text.tokenizer import Tokenizer
 
 Piece = Part | Chunk | Table  # some sequences, whose rows end with their labels
 
@@ -32,6 +30,9 @@ def labelled_batches(
     if labels is None and (paths := paths_in(data)):
         pieces = Reader(paths, dialect, needs_of(featurizer)).parts()
     elif dialect.layout == "spans":
+        from pycrfpp.text.annotations import example_groups, labelled_table
+        from pycrfpp.text.tokenizer import Tokenizer
+
         tokenizer = Tokenizer(dialect.tokens or "words")
         groups = example_groups(data, labels, dialect.label)
         pieces = (labelled_table(each, tokenizer, featurizer.encoding)[0] for each in groups)
@@ -41,7 +42,7 @@ def labelled_batches(
         pieces = list(filter(None, pieces))
         featurizer.learn(_tables(featurizer, pieces, labels is None, workers))
     if labels is not None:
-        return workers.stream(featurizer.of_chunk, pieces)
+        return workers.stream(featurizer.of_chunk, cast(Iterable[Chunk], pieces))
     return batches_of(featurizer, pieces, workers)
 
 

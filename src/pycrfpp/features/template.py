@@ -7,10 +7,9 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pycrfpp import limits, migration
-from pycrfpp.context.resources import Resources
 from pycrfpp.errors import Notice, TemplateError, file_errors
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.macros import (
@@ -23,6 +22,9 @@ from pycrfpp.features.macros import (
 )
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 from pycrfpp.text.files import Path, unix_lines
+
+if TYPE_CHECKING:
+    from pycrfpp.context.resources import Resources
 
 WAPITI_LINE = b"#!wapiti"  # as a template's first line, it asks for Wapiti's rules
 ENTITIES_LINE = b"#!entities"  # as the first line, it asks for the defaults that suit entities
@@ -74,7 +76,7 @@ class Template:
     lines: tuple[Line, ...]  # the U lines, then the B lines
     wapiti = False  # whether macros treat bytes, and rows outside the sequence, as in Wapiti
     for_entities = False  # whether its first line is #!entities
-    resources: Resources | None = None  # what its context macros read; training sets this
+    resources: "Resources | None" = None  # what its context macros read; training sets this
 
     def __init__(
         self, text: str | bytes, source: str = "template", *, wapiti: bool = False
@@ -156,7 +158,7 @@ class Template:
         template = type(self)(_encode(text, encoding, self.source), self.source, wapiti=self.wapiti)
         return template.with_resources(self.resources)
 
-    def with_resources(self, resources: Resources | None) -> Self:
+    def with_resources(self, resources: "Resources | None") -> Self:
         template = copy.copy(self)
         template.resources = resources
         return template

@@ -1,18 +1,17 @@
 """Our own format: which arrays a model has. container.py lays them out in a file."""
 
+import importlib
 import zlib
 from collections.abc import Mapping
 from typing import Any, BinaryIO, Protocol, Self
 
 import numpy as np
 
-from pycrfpp.context.resources import Resources
 from pycrfpp.errors import ModelError
 from pycrfpp.features.template import Template
 from pycrfpp.formats import container
 from pycrfpp.formats.container import Arrays, Contents, Header, narrowest, take, take_strings
 from pycrfpp.parameters import Outline, Parameters
-from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import offsets_of
 from pycrfpp.text.encodings import for_cells
@@ -32,7 +31,11 @@ class Part(Protocol):
 
 # The optional fields of `Parameters` that are parts, and their classes. A file names its parts,
 # and a release that lacks one refuses the file. So a new part needs no new version of the format.
-PARTS: dict[str, type[Part]] = {"resources": Resources, "label_parts": LabelParts}
+# A class is imported only when a file has its part.
+PARTS = {
+    "resources": "pycrfpp.context.resources:Resources",
+    "label_parts": "pycrfpp.parameters.label_parts:LabelParts",
+}
 
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error)
 
@@ -148,7 +151,9 @@ def _part(name: str, values: dict[str, Any], contents: Contents) -> Any:
         raise ModelError(f"it has a part, {name!r}, that only a later release can read")
     keys = [key for key in contents if key.startswith(f"{name}/")]
     arrays = {key.removeprefix(f"{name}/"): contents.pop(key) for key in keys}
-    return PARTS[name].from_contents(dict(values) | arrays)
+    module, _, title = PARTS[name].partition(":")
+    kind: type[Part] = getattr(importlib.import_module(module), title)
+    return kind.from_contents(dict(values) | arrays)
 
 
 def _weights(contents: Contents, labels: int) -> Weights:

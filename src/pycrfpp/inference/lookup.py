@@ -49,7 +49,7 @@ def plan_lookups(derivation: Derivation, parameters: Parameters) -> Lookups:
     states = _Contexts(derivation, node_lines, parameters.states, 1, parameters.first_state_row)
     typed = sorted({column for column, name, *_ in recipes if name != "x"})
     own: dict[int, list[Line]] = {column: [] for column in typed}  # the lines that read one cell
-    others = []
+    others: list[Line] = []
     for line in node_lines:
         cells = {(recipes[m.column][0], m.row, m.anchor) for m in line.macros}
         column, row, anchor = min(cells, default=(min(typed, default=0), 0, 0))

@@ -22,7 +22,7 @@ def segmenter_for(parameters: Parameters, takes_characters: bool) -> Segmenter:
             "segmentation needs a model whose template reads one column of characters, "
             "such as the template 'characters'"
         )
-    capitals = [name.upper() for name in names]
+    capitals = tuple(name.upper() for name in names)
     tagset = training_tagset(parameters) or next(iter(candidates(capitals)), None)
     if tagset is None or tagset.scheme.name == "IO":
         raise OptionError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from pycrfpp import limits
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.index import distinct
-from pycrfpp.features.labelled import needs_of
 from pycrfpp.inference.model import Model
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.support.labels import Markers, allowed_labels, as_scores
@@ -19,9 +18,11 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect, recorded
 from pycrfpp.text.encodings import for_cells, to_bytes, to_text
 from pycrfpp.text.files import CHUNK_BYTES, Path
-from pycrfpp.text.reader import Part, Reader
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
+
+if TYPE_CHECKING:
+    from pycrfpp.text.reader import Part, Reader
 
 _GROWTH = 8  # output up to this many times the input is made from chunks of the full size
 
@@ -61,8 +62,11 @@ class Choice(Markers):
 
 def reader_for(
     model: Model, paths: Iterable[Path], dialect: Dialect, labels: Literal["none", "pins", "gold"]
-) -> Reader:
+) -> "Reader":
     """Return a reader of a model's input, which knows the model's labels and how it was trained."""
+    from pycrfpp.features.labelled import needs_of
+    from pycrfpp.text.reader import Reader
+
     needs = replace(
         needs_of(model.predictor.featurizer),
         labels=labels,
@@ -91,7 +95,7 @@ class TableTagger:
             raise OptionError(f"{name} output has no place for probabilities or an n-best list")
         encoding, wanted = self.model.parameters.encoding, for_cells(dialect.encoding)
 
-        def answer(part: Part) -> Any:
+        def answer(part: "Part") -> Any:
             if has_columns:
                 text = self.text(part.table)
             else:

@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from pycrfpp import limits, migration
-from pycrfpp.context.resources import Resources
 from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
-from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Bools, Floats, Longs
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
+
+if TYPE_CHECKING:
+    from pycrfpp.context.resources import Resources
+    from pycrfpp.parameters.label_parts import LabelParts
 
 
 class Outline(NamedTuple):
@@ -26,7 +28,7 @@ class Outline(NamedTuple):
     states: Strings
     edges: Strings
     permitted: Bools | None
-    label_parts: LabelParts | None = None
+    label_parts: "LabelParts | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class Parameters:
     # nobody recorded it, and with a template, whose features all have the value 1.
     scales: Floats | None = None
     compressed: bool = False  # whether our format stores it compressed, which loses nothing
-    label_parts: LabelParts | None = None  # if given, each part has a column after the labels'
+    label_parts: "LabelParts | None" = None  # if given, each has a column after the labels'
 
     def __post_init__(self) -> None:
         count = len(self.labels)
@@ -79,7 +81,7 @@ class Parameters:
     __setstate__ = migration.Released.__setstate__
 
     @property
-    def resources(self) -> Resources | None:
+    def resources(self) -> "Resources | None":
         return self.template.resources if self.template else None
 
     @property

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from pycrfpp.solvers import _lbfgs
-from pycrfpp.solvers.hessian import Hessian
 from pycrfpp.solvers.problem import LEAST_CURVATURE, TINY, Problem
 from pycrfpp.support.arrays import Bools, Doubles, Floats
 
@@ -32,7 +31,11 @@ class History:
         self._diagonal = np.empty(size, np.float32)
         self._sy, self._yy = np.zeros((2, PAIRS, PAIRS))  # s[i].y[j] and y[i].D y[j]
         self._filled, self._scale = 0, 1.0
-        self.hessian = Hessian(problem) if len(problem.large_rows) else None
+        self.hessian = None
+        if len(problem.large_rows):
+            from pycrfpp.solvers.hessian import Hessian
+
+            self.hessian = Hessian(problem)
         self.order: list[int] = []  # the slots of the pairs, oldest first
 
     def _sum(self, kernel: Any, *arguments: Any) -> Any:

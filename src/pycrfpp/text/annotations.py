@@ -73,8 +73,8 @@ def example_of(value: Any, where: str, key: str | None = None) -> Example | None
     if not isinstance(value, Mapping):
         if not is_example(value):
             raise DataError(f"{where}: expected a dict with a 'text', or a pair (text, spans)")
-        marked = value[1] if isinstance(value[1], Mapping) else {key or "spans": value[1]}
-        value = {**marked, "text": value[0]}
+        given = value[1] if isinstance(value[1], Mapping) else {key or "spans": value[1]}
+        value = {**given, "text": value[0]}
     if value.get("answer", "accept") in ("reject", "ignore"):
         return None
     text = text_of(value, where)

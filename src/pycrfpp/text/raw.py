@@ -22,7 +22,7 @@ def read_texts(
     cutter = Reader([], Dialect(encoding, layout="spans"), Needs(encoding="utf-8")).cutter
     for path in paths:
         if layout:
-            yield from (chunk and _records(chunk, layout) for chunk in cutter.read(path))
+            yield from (_records(chunk, layout) if chunk else None for chunk in cutter.read(path))
             continue
         whole = bytearray()
         for chunk in filter(None, cutter.read(path)):

@@ -84,7 +84,7 @@ class Tokenizer:
             return None
         if any(type(record.get(name)) is not type(value) for name, value in usual.items()):
             return None
-        lists = {
+        lists: dict[str, Any] = {
             "clitics": tuple(map(str, record["clitics"])),
             "whole": frozenset(map(str, record["whole"])),
         }

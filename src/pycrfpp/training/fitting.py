@@ -5,13 +5,13 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset
 from pycrfpp.entities.balance import temperature, with_recall
-from pycrfpp.entities.finder import tokenizer_of
 from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
@@ -19,12 +19,14 @@ from pycrfpp.solvers._lbfgs import penalty
 from pycrfpp.solvers.problem import Step
 from pycrfpp.support.arrays import Floats
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.tokenizer import Tokenizer
 from pycrfpp.training.constraints import constraints_for, tagset_of
 from pycrfpp.training.held_out import HeldOut, Score, Tagging
 from pycrfpp.training.options import Options
 from pycrfpp.training.solving import solve
 from pycrfpp.version import __version__
+
+if TYPE_CHECKING:
+    from pycrfpp.text.tokenizer import Tokenizer
 
 # A model records the options that it was trained with, except those that only concern the machine.
 _NOT_RECORDED = ("checkpoint", "checkpoint_seconds", "scratch", "threads")
@@ -241,9 +243,15 @@ class Fit:
         parameters = replace(parameters, training=record)
         return with_recall(parameters, self.options.recall) if self.options.recall else parameters
 
-    def tokenizer(self, parameters: Parameters) -> Tokenizer | None:
+    def tokenizer(self, parameters: Parameters) -> "Tokenizer | None":
         """Settle how raw text will be split, while the model still has all its words."""
         dialect, template = self.dataset.dialect, parameters.template
         if dialect.layout == "spans":
+            from pycrfpp.text.tokenizer import Tokenizer
+
             return Tokenizer(dialect.tokens or "words")
-        return tokenizer_of(parameters) if template and template.for_entities else None
+        if template and template.for_entities:
+            from pycrfpp.entities.finder import tokenizer_of
+
+            return tokenizer_of(parameters)
+        return None

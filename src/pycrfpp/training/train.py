@@ -4,20 +4,19 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pycrfpp import formats
-from pycrfpp.context.lists import ClusterSource, LexiconSources, with_lists
 from pycrfpp.datasets.dataset import Dataset, read_dataset
 from pycrfpp.errors import DataError, OptionError, warn
 from pycrfpp.features.builtin import BUILT_IN
+from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.labelled import require_files
 from pycrfpp.features.template import Template
 from pycrfpp.inference.model import Model, load
 from pycrfpp.support.settings import refuse_unknown, require_function
 from pycrfpp.support.threads import Workers
-from pycrfpp.text.annotations import are_examples
 from pycrfpp.text.diagnostics import notice_many_labels
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.text.encodings import for_cells
@@ -26,7 +25,9 @@ from pycrfpp.training.constraints import add_costs
 from pycrfpp.training.fitting import Fit, Progress
 from pycrfpp.training.held_out import HeldOut, read_dev
 from pycrfpp.training.options import Options
-from pycrfpp.training.small import SmallFit
+
+if TYPE_CHECKING:
+    from pycrfpp.context.lists import ClusterSource, LexiconSources
 
 
 @dataclass(frozen=True)
@@ -40,19 +41,24 @@ class Inputs:
     dev: Any = None
     dev_labels: Iterable[Any] | None = None
     dialect: Dialect = field(default_factory=Dialect)
-    lexicons: LexiconSources | None = None
-    clusters: ClusterSource | None = None
+    lexicons: "LexiconSources | None" = None
+    clusters: "ClusterSource | None" = None
 
     def read(
         self, options: Options, workers: Workers, client: Any = None
     ) -> tuple[Dataset, HeldOut | None]:
         """Return the encoded training data, and the dev set if there is one."""
         data, labels, weights, dialect = self.data, self.labels, self.weights, self.dialect
-        template = with_lists(
-            template_for(self.template, dialect), self.lexicons, self.clusters, dialect.encoding
-        )
-        if template and labels is None and not dialect.layout and are_examples(data):
-            dialect = replace(dialect, layout="spans")
+        template = template_for(self.template, dialect)
+        if self.lexicons or self.clusters or (template and template.reads_context):
+            from pycrfpp.context.lists import with_lists
+
+            template = with_lists(template, self.lexicons, self.clusters, dialect.encoding)
+        if template and labels is None and not dialect.layout and not paths_in(data):
+            from pycrfpp.text.annotations import are_examples
+
+            if are_examples(data):
+                dialect = replace(dialect, layout="spans")
         if dialect.layout == "spans" and str(template) == BUILT_IN["characters"].strip():
             dialect = replace(dialect, tokens=dialect.tokens or "characters")
         require_files(dialect, data, self.dev)
@@ -89,8 +95,8 @@ def train(
     weights: Iterable[float] | None = None,
     dev: Any = None,
     dev_labels: Iterable[Any] | None = None,
-    lexicons: LexiconSources | None = None,
-    clusters: ClusterSource | None = None,
+    lexicons: "LexiconSources | None" = None,
+    clusters: "ClusterSource | None" = None,
     warm_start: Model | Path | None = None,
     progress: Callable[[Progress], object] | None = None,
     fit_for: Iterable[str] = (),
@@ -175,6 +181,8 @@ def train_model(
         if start is not None:
             start *= fit.temperature  # as the finished weights will be divided by it
         if options.megabytes:
+            from pycrfpp.training.small import SmallFit
+
             return SmallFit(fit, workers, progress).run(start)
         return fit.run(start, workers, progress)
 

@@ -350,12 +350,17 @@ cdef inline double derive_pairs(double* pairs, double prefix, const double* d_pa
                                 const double* onward, int64_t labels) noexcept nogil:
     """pairs *= prefix + d_path + onward. Return the old pairs . (d_path + onward)."""
     cdef int64_t j
-    cdef double term, total = 0
-    for j in range(labels):
-        term = pairs[j] * (d_path[j] + onward[j])
-        pairs[j] = term + pairs[j] * prefix
-        total += term
-    return total
+    cdef double first, second, even = 0, odd = 0  # two sums, so no addition waits for the last
+    for j in range(0, labels - 1, 2):
+        first = pairs[j] * (d_path[j] + onward[j])
+        second = pairs[j + 1] * (d_path[j + 1] + onward[j + 1])
+        pairs[j], pairs[j + 1] = first + pairs[j] * prefix, second + pairs[j + 1] * prefix
+        even, odd = even + first, odd + second
+    if labels % 2:
+        j = labels - 1
+        first = pairs[j] * (d_path[j] + onward[j])
+        pairs[j], even = first + pairs[j] * prefix, even + first
+    return even + odd
 
 
 cdef inline void balance(double* row, int64_t labels, int64_t label) noexcept nogil:

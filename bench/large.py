@@ -22,11 +22,12 @@ import numpy as np
 from bench.generate import generate
 from pycrfpp import ConvergenceWarning
 from pycrfpp.datasets.dataset import read_dataset
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
+from pycrfpp.training.train import template_for
 
 
 def _time_a_pass(dataset):
@@ -42,7 +43,7 @@ def train(template, corpus, options):
     warnings.simplefilter("ignore", ConvergenceWarning)
     options, dialect, began = Options(**options), Dialect(), time.perf_counter()
     with Workers(options.threads) as workers:
-        featurizer = featurizer_for(template, dialect)
+        featurizer = Featurizer(template_for(template, dialect), None)
         dataset = read_dataset(featurizer, corpus, None, None, dialect, options, workers)
         indexed = time.perf_counter()
         record = Fit(dataset, options).run(None, workers).training

@@ -12,10 +12,10 @@ import pytest
 import pycrfpp
 from pycrfpp import DataError, Model, Template
 from pycrfpp.datasets.dataset import read_dataset
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
 from tests.helpers import TEMPLATE, as_text, make_corpus, run
 from tests.reference import Reference
 
@@ -52,7 +52,7 @@ def test_loss_and_gradient(kernel, template, partial, scale):
     corpus = make_corpus(8, longest=4, words=8, noise=0.4)
     corpus = blurred(corpus) if partial else corpus
     weights = [1, 0.5, 0, 3, 1, 1, 2, 0.25]
-    featurizer, generator = featurizer_for(Template(template), Dialect()), np.random.default_rng(0)
+    featurizer, generator = Featurizer(Template(template), None), np.random.default_rng(0)
     with Workers(1) as workers:
         options = Options(solver="lbfgs", **MARKERS)
         dataset = read_dataset(featurizer, corpus, None, weights, Dialect(), options, workers)

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 import pycrfpp
 from pycrfpp import DataError, FileError, Template
 from pycrfpp.datasets.dataset import read_dataset
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
 from tests.helpers import TEMPLATE, as_text, make_corpus, run
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -122,7 +122,7 @@ def test_a_full_disk_is_an_error_of_ours(tmp_path):
 @pytest.mark.memory
 def test_the_memory_of_indexing_does_not_follow_the_tokens(tmp_path):
     (tmp_path / "data").write_text(as_text(make_corpus(10_000, longest=40)))
-    featurizer, options = featurizer_for(Template(TEMPLATE), Dialect()), Options(scratch=tmp_path)
+    featurizer, options = Featurizer(Template(TEMPLATE), None), Options(scratch=tmp_path)
 
     def peak_and_tokens(copies):
         tracemalloc.start()

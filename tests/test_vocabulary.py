@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from pycrfpp import DataError, Template, train
 from pycrfpp.datasets.dataset import read_dataset
+from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 from pycrfpp.training.options import Options
-from pycrfpp.training.train import featurizer_for
 from tests import reference
 from tests.helpers import make_corpus
 
@@ -26,7 +26,7 @@ CORPORA = st.lists(st.lists(ROWS, min_size=1, max_size=6), min_size=1, max_size=
 
 
 def vocabulary_of(data, labels=None, template=TEMPLATE, **options):
-    featurizer = featurizer_for(template and Template(template), Dialect())
+    featurizer = Featurizer(template and Template(template), None)
     with Workers(1) as workers:
         arguments = data, labels, None, Dialect(), Options(**options), workers
         return read_dataset(featurizer, *arguments).vocabulary
@@ -111,7 +111,7 @@ def test_vectors_that_only_some_batches_have():
         [{"bias": 1.0} | ({key: generator.normal(size=2)} if key else {}) for _ in range(2)]
         for key in keys
     ]
-    featurizer = featurizer_for(None, Dialect())
+    featurizer = Featurizer(None, None)
     with Workers(1) as workers:
         arguments = sequences, [["X", "Y"]] * len(keys), None, Dialect(), Options(), workers
         vectors = read_dataset(featurizer, *arguments).corpus.vectors

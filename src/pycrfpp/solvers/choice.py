@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pycrfpp.errors import LimitError
-from pycrfpp.solvers import dual, lbfgs, newton
+from pycrfpp.solvers import dual, lbfgs
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
 
@@ -35,6 +35,8 @@ def minimise(
     try:
         reserve(lbfgs.VECTORS * size)
         values, has_result = (yield from lbfgs.minimise(problem, values)), True
+        from pycrfpp.solvers import newton  # few problems get this far
+
         reserve(newton.VECTORS * size)
     except LimitError:
         if has_result:

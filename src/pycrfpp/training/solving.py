@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.solvers import choice, margin
+from pycrfpp.solvers import choice
 from pycrfpp.solvers.precise import LocalPreciseLoss, PreciseLoss
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
@@ -23,6 +23,8 @@ def solve(
     corpus, layout, vocabulary = dataset.corpus, dataset.layout, dataset.vocabulary
     reserve = partial(_reserve, dataset, options)
     if options.algorithm != "crf":
+        from pycrfpp.solvers import margin
+
         assert corpus  # a cluster refuses these algorithms before it reads any data
         reserve(margin.VECTORS * len(layout.values))
         weights = layout.with_values(np.zeros_like(layout.values) if start is None else start)

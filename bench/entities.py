@@ -19,7 +19,7 @@ import pycrfpp
 from pycrfpp import Documents, Template
 
 GROUPS = {  # the template's lines, by their names
-    "counts of words": "U3[0-3]",
+    "counts of words": "U3[0-3]|U5[78]",
     "runs of three shapes": "U3[4-6]",
     "long affixes and n-grams": "U3[7-9]|U40",
     "bags of neighbours": "U4[12]",
@@ -119,9 +119,9 @@ def unmarked(pairs):
 def fastest(work, rounds):
     times = []
     for _ in range(rounds):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times), result
 
 

@@ -37,7 +37,7 @@ def temperature(costs: Floats | None) -> float:
 
     Weights that win by a margin make a model too sure of itself. Dividing them changes no best
     labelling. At the default margin, halving them brought the mean probability of the entities
-    found to within a point of their precision, on Dutch news and on WNUT-17.
+    found to about a point from their precision, on Dutch news and on WNUT-17.
     """
     return 1 if costs is None else 1 + float(costs.max()) / _MISSED
 

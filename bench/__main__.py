@@ -1,6 +1,7 @@
-"""Run pycrfpp beside CRF++ and python-crfsuite, and print Markdown tables.
+"""Run pycrfpp beside CRF++, python-crfsuite and Vaporetto, and print Markdown tables.
 
 CORPORA has a folder for each corpus, with `template`, `train.txt` and `test.txt` (or .gz).
+Vaporetto's model for the corpus NAME, if there is one, is CORPORA/../peers/NAME.vaporetto.
 PYCRFPP_ORACLE names the `bin` folder of an environment with the real CRF++.
 """
 
@@ -12,6 +13,7 @@ from bench.measure import Session
 from bench.suites import SUITES
 
 QUICK_SECONDS = 20
+DEFAULT_SUITES = ["training", "crfsuite", "segmentation"]
 
 
 def print_table(suite, rows):
@@ -48,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     parser.add_argument("corpora", metavar="CORPORA", type=Path)
     parser.add_argument("--corpus", nargs="+", metavar="NAME", help="only these corpora")
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=["training", "crfsuite"])
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=DEFAULT_SUITES)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     parser.add_argument("--limit", type=float, default=1200, help="stop a peer after these seconds")
     parser.add_argument(

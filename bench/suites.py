@@ -133,6 +133,36 @@ def tagging(session, corpora):
                 yield corpus.name, " ".join(options), threads, *costs
 
 
+def _passes(*words):
+    """Return the median times of tagging_client.py over three processes."""
+    command = [sys.executable, Path(__file__).with_name("tagging_client.py"), *words]
+    runs = [run_once(command).timings() for _ in range(3)]
+    return {name: median(run[name] for run in runs) for name in runs[0]}
+
+
+def segmentation(session, corpora):
+    """Text to lists of words on one thread, Vaporetto / pycrfpp, in ns a character"""
+    yield "Corpus", "Model", "Call", "First pass", "Faster", "Later", "Faster"
+    for corpus in corpora:
+        theirs = corpus.parents[1] / "peers" / f"{corpus.name}.vaporetto"
+        if not theirs.exists():  # Vaporetto's Python package cannot train
+            continue
+        test = session.plain(corpus, "test.txt")
+        characters = sum(map(bool, test.read_bytes().splitlines()))
+        for kind, options in ("plain", []), ("small", ["--megabytes", 2]):
+            model = session.model(f"{corpus.name}.characters.{kind}")
+            if not model.exists():
+                files = session.plain(corpus, "train.txt"), model
+                run_once([OURS / "pycrfpp", "train", "characters", *files, *options])
+            for way in ("segment_many", "segment"):
+                peer, ours = _passes("vaporetto", theirs, test), _passes(way, model, test)
+                cells = []
+                for name in peer:
+                    times = [f"{1e9 * run[name] / characters:.0f}" for run in (peer, ours)]
+                    cells += [" / ".join(times), f"{peer[name] / ours[name]:.1f}x"]
+                yield corpus.name, f"{model.stat().st_size / 1e6:.1f} MB", f"`{way}`", *cells
+
+
 def calls(session, corpora):
     """Calls from Python, over the test set"""
     yield "Corpus", "Work", "Against", "Time", "Faster"
@@ -195,5 +225,5 @@ def dicts(session, corpora):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (training, crfsuite, algorithms, tagging, calls, dicts, interfaces)
+    for suite in (training, crfsuite, algorithms, tagging, segmentation, calls, dicts, interfaces)
 }

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pycrfpp.features.chunks import Documents
     from pycrfpp.features.matrices import Stacked
     from pycrfpp.features.template import Template
+    from pycrfpp.inference._segmenter import WordList
     from pycrfpp.inference.model import Model, load
     from pycrfpp.text.reader import read
     from pycrfpp.training.fitting import Interrupted, Progress
@@ -57,6 +58,7 @@ _HOMES = {
     "Template": "features.template",
     "Trial": "training.tuning",
     "Tuning": "training.tuning",
+    "WordList": "inference._segmenter",
     "convert_labels": "analysis.spans",
     "evaluate": "analysis.evaluation",
     "evaluate_labels": "analysis.evaluation",
@@ -103,6 +105,7 @@ __all__ = [
     "TemplateError",
     "Trial",
     "Tuning",
+    "WordList",
     "__version__",
     "convert_labels",
     "evaluate",

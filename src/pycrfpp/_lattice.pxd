@@ -67,7 +67,10 @@ cdef class Lattice:
 
     # The best labellings
     cdef double* best  # [N, W] Viterbi's table
-    cdef double* path_ranges  # [2, L] the highest and the lowest shared score from each label
+    cdef int32_t* came_from  # [N, W] the label before, on the best way to each
+    cdef void* margins  # [L + 2, W] for a shared path; see find_contenders
+    cdef double* lowest  # [L] the lowest shared score from each label
+    cdef int64_t* leads  # [L] how often each label has led since the shared path was set
     cdef bint ranges_ready
     cdef int32_t* contenders  # [L]
     cdef Hypothesis* agenda

@@ -5,7 +5,7 @@ and McCallum (2012), section 4.1, and the scaling is that of their section 4.3.
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, isfinite, log
+from libc.math cimport INFINITY, exp, fabs, isfinite, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -22,11 +22,13 @@ from pycrfpp.kernels import variant_for
 cdef double FLOAT32_FLOOR = 1e-15, FLOAT64_FLOOR = 1e-140
 # Scale factors are multiplied up, to save logarithms, while the next cannot overflow the product.
 cdef double LARGEST_PRODUCT = 1e150
+# Viterbi drops a label only if it loses by this fraction, which is several float32 roundings.
+cdef double SLACK = 1e-6
 
 cdef enum:
     CORRECTION_STEPS = 8  # beta is renormalised this often, or rounding errors would add up
     BEAM_COST = 4  # a row that is added alone takes as long as this many do in a matrix product
-    PRUNING_VECTORS = 3  # with longer rows, it pays Viterbi to drop hopeless predecessors first
+    PRUNING_LABELS = 12  # with more, it pays Viterbi to drop hopeless predecessors first
 
 
 @cython.final
@@ -45,7 +47,9 @@ cdef class Lattice:
         self.scratch = allocate(self.arrays, "scratch", row)
         self.shared_path = allocate(self.arrays, "shared_path", labels * row)
         self.transposed_potential = allocate(self.arrays, "transposed_potential", labels * row)
-        self.path_ranges = <double*>allocate(self.arrays, "ranges", 2 * labels * sizeof(double))
+        self.margins = allocate(self.arrays, "margins", (labels + 2) * row)
+        self.lowest = <double*>allocate(self.arrays, "lowest", labels * sizeof(double))
+        self.leads = <int64_t*>allocate(self.arrays, "leads", labels * sizeof(int64_t))
         self.contenders = <int32_t*>allocate(self.arrays, "contenders", labels * sizeof(int32_t))
         for j in range(labels):
             self.put(self.floors, j, FLOAT64_FLOOR if float64 else FLOAT32_FLOOR)
@@ -59,7 +63,8 @@ cdef class Lattice:
         cdef int64_t tables = size * path_step if paths_vary else self.labels * self.width
         if size <= self.capacity and path_step == self.path_step:
             return 0
-        limits.check(rows * (5 * item + sizeof(double)) + 2 * size * path_step * item,
+        limits.check(rows * (5 * item + sizeof(double) + sizeof(int32_t))
+                     + 2 * size * path_step * item,
                      limits.LATTICE_BYTES, "bytes of one sequence's lattice")
         self.capacity = self.potentials_ready = 0
         self.chains = <Chain*>allocate(self.arrays, "chains", size * sizeof(Chain))
@@ -75,6 +80,7 @@ cdef class Lattice:
         self.alpha_scale = <double*>allocate(self.arrays, "alpha_scale", size * sizeof(double))
         self.beta_scale = <double*>allocate(self.arrays, "beta_scale", size * sizeof(double))
         self.best = <double*>allocate(self.arrays, "best", rows * sizeof(double))
+        self.came_from = <int32_t*>allocate(self.arrays, "came_from", rows * sizeof(int32_t))
         self.capacity, self.path_step = size, path_step
         return 0
 
@@ -340,19 +346,21 @@ cdef class Lattice:
         As in CRF++, the sums are in float64 and the lowest label wins a tie.
         """
         cdef int64_t t, j, labels = self.labels, width = self.width, last = chain.stop - 1
-        for j in range(chain.start * width, chain.start * width + labels):
+        for j in range(chain.start * width, (chain.start + 1) * width):
             self.best[j] = self.get(self.node, j)
-        if self.path_step or labels <= PRUNING_VECTORS * self.kernels.lanes:
+        if self.path_step or labels <= PRUNING_LABELS:
             t = chain.start + 1
-            self.kernels.max_plus(self.best + t * width, self.row(self.node, t),
-                                  self.table(self.path, t), self.path_step, chain.stop - t, NULL,
-                                  labels, labels, width)
+            self.kernels.max_plus(
+                self.best + t * width, self.came_from + t * width, self.row(self.node, t),
+                self.table(self.path, t), self.path_step, chain.stop - t, NULL, labels, labels,
+                width)
         else:
             for t in range(chain.start + 1, chain.stop):
-                self.kernels.max_plus(self.best + t * width, self.row(self.node, t), self.path, 0,
-                                      1, self.contenders, find_contenders(self, t - 1), labels,
-                                      width)
-        backtrack(self, chain, out, last, False)
+                self.kernels.max_plus(
+                    self.best + t * width, self.came_from + t * width, self.row(self.node, t),
+                    self.path, 0, 1, self.contenders, find_contenders(self, t - 1), labels, width)
+        out[last - chain.start] = <int32_t>self.kernels.leader(self.best + last * width, labels)
+        backtrack(self, chain, out, last - 1, False)
         return self.best[last * width + out[last - chain.start]]
 
     cdef void nbest(self, const Chain* chain, int64_t ranks, int32_t* out, int64_t rank_step,
@@ -533,29 +541,55 @@ cdef inline int64_t advance(Lattice lattice, int64_t running, int64_t direction)
 
 
 cdef inline int64_t find_contenders(Lattice lattice, int64_t t) noexcept nogil:
-    """List the labels at t whose best step onward is no worse than another label's worst."""
-    cdef int64_t i, count = 0, labels = lattice.labels
+    """List the labels at t that could lie on the best way to some label at t + 1.
+
+    Let k be the label that leads at t. Label i loses to it, whichever label follows, if
+
+        best[t, i] + margins[k, i] < best[t, k]
+        where margins[k, i] = max over j of (path[i, j] - path[k, j])
+
+    Row k costs as much as a step that drops nothing, so it is computed only when k has led a few
+    times. Until then its bound serves: the highest score from i, less the lowest from k.
+    """
+    cdef int64_t labels = lattice.labels, often = 2 + labels // 16
     cdef const double* best = lattice.best + t * lattice.width
-    cdef double floor = -INFINITY
+    cdef int64_t k = lattice.kernels.leader(best, labels), row = k
+    cdef double floor = best[k]
     if not lattice.ranges_ready:
         find_path_ranges(lattice)
-    for i in range(labels):
-        floor = max(floor, best[i] + lattice.path_ranges[labels + i])
-    for i in range(labels):
-        lattice.contenders[count] = <int32_t>i
-        count += best[i] + lattice.path_ranges[i] >= floor
-    return count
+    lattice.leads[k] += 1
+    if lattice.leads[k] < often:
+        row, floor = labels, floor + lattice.lowest[k]
+    elif lattice.leads[k] == often:
+        find_margins(lattice, k)
+    return lattice.kernels.labels_above(lattice.contenders, best, lattice.row(lattice.margins, row),
+                                        floor - SLACK * (1 + fabs(floor)), labels)
 
 
 cdef void find_path_ranges(Lattice lattice) noexcept nogil:
+    """Set `lowest`, and put the highest score from each label in row L of `margins`."""
     cdef int64_t i, j, labels = lattice.labels, width = lattice.width
     for i in range(labels):
-        lattice.path_ranges[i] = lattice.kernels.largest(lattice.row(lattice.path, i), width)
+        lattice.put(lattice.margins, labels * width + i,
+                    lattice.kernels.largest(lattice.row(lattice.path, i), width))
         lattice.kernels.scale(lattice.scratch, lattice.row(lattice.path, i), -1, width)
         for j in range(labels, width):
             lattice.put(lattice.scratch, j, -INFINITY)
-        lattice.path_ranges[labels + i] = -lattice.kernels.largest(lattice.scratch, width)
+        lattice.lowest[i], lattice.leads[i] = -lattice.kernels.largest(lattice.scratch, width), 0
     lattice.ranges_ready = True
+
+
+cdef void find_margins(Lattice lattice, int64_t k) noexcept nogil:
+    """Where both labels forbid a step the difference is NaN, which `largest` passes over."""
+    cdef int64_t i, width = lattice.width
+    cdef void* negated = lattice.row(lattice.margins, lattice.labels + 1)
+    cdef double margin
+    lattice.kernels.scale(negated, lattice.row(lattice.path, k), -1, width)
+    for i in range(lattice.labels):
+        lattice.kernels.add(lattice.scratch, lattice.row(lattice.path, i), negated, 0, width)
+        margin = lattice.kernels.largest(lattice.scratch, width)
+        margin *= 1 + SLACK if margin > 0 else 1 - SLACK
+        lattice.put(lattice.margins, k * width + i, margin)
 
 
 cdef inline const void* scores_onward(Lattice lattice, const Chain* chain, const int32_t* labels,
@@ -578,18 +612,13 @@ cdef void backtrack(Lattice lattice, const Chain* chain, int32_t* labels, int64_
 
     With `until_met` they hold some best way already, which is right from where the two meet.
     """
-    cdef int64_t t, i, stride, winner
-    cdef double value, top
-    cdef const void* onward
-    for t in range(last, chain.start - 1, -1):
-        onward, top, winner = scores_onward(lattice, chain, labels, t, &stride), -INFINITY, 0
-        for i in range(lattice.labels):
-            value = lattice.best[t * lattice.width + i] + lattice.get(onward, i * stride)
-            winner = i if value > top else winner
-            top = value if value > top else top
-        if until_met and labels[t - chain.start] == winner:
+    cdef int64_t t, start = chain.start, width = lattice.width
+    cdef int32_t label = labels[last + 1 - start]
+    for t in range(last, start - 1, -1):
+        label = lattice.came_from[(t + 1) * width + label]
+        if until_met and labels[t - start] == label:
             break
-        labels[t - chain.start] = <int32_t>winner
+        labels[t - start] = label
 
 
 cdef inline void push_runner_up(Lattice lattice, const Chain* chain, const int32_t* labels,

@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "train a model on labelled columns",
     "tag": "add a model's labels to columns",
     "entities": "find the entities in raw text",
+    "segment": "cut lines of text into words",
     "eval": "score a model, or tagged output, against the right labels",
     "tune": "choose C on a dev set or by cross-validation",
     "inspect": "show a model's facts, strongest features and transitions",

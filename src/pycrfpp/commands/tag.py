@@ -23,8 +23,8 @@ from pycrfpp.inference.tagging import Choice, Report, TableTagger
 from pycrfpp.text.dialect import Dialect
 
 
-def add_core_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add what crf_test has too."""
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add what any command needs that runs a model over files."""
     add_inputs(parser)
     parser.add_argument("-m", "--model", required=True, help="a model in any format")
     parser.add_argument("-o", "--output", metavar="FILE", help="write here, not to standard output")
@@ -34,6 +34,18 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
         help="map the model's file, so that processes share it; never overwrite it in place then",
     )
     add_threads(parser)
+
+
+def check_output(arguments: Arguments, *other_inputs: str) -> None:
+    if (target := arguments.output) and would_replace(target):
+        refuse_overwriting(target, [arguments.model, *arguments.files, *other_inputs])
+        if formats.format_of(target):
+            raise FileError(f"cannot write {target}: it is a model. Remove it first")
+
+
+def add_core_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add what crf_test has too."""
+    add_model_arguments(parser)
     add_settings(parser, Report)
 
 
@@ -46,10 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def act(arguments: Arguments) -> None:
     values = vars(arguments)
     dialect, report, choice = Dialect.of(values), Report.of(values), Choice.of(values)
-    if (target := arguments.output) and would_replace(target):
-        refuse_overwriting(target, [arguments.model, *arguments.files])
-        if formats.format_of(target):
-            raise FileError(f"cannot write {target}: it is a model. Remove it first")
+    check_output(arguments)
     model = load(
         arguments.model, encoding=dialect.encoding, threads=arguments.threads, mmap=arguments.mmap
     )

@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from pycrfpp.features._hashing cimport SILENT, Piece, followed_by, key_of, piece_of, reduced
+from pycrfpp.features._hashing cimport (SILENT, Piece, followed_by, key_of, multiply_add, piece_of,
+                                        reduced)
 from pycrfpp.support.memory cimport address, int32s_of, int64s_of
 from pycrfpp.text._tokens cimport TableView, cell_at, view_of
 
@@ -30,6 +31,18 @@ cdef inline int64_t position(const Step* step, int64_t t, int64_t length) noexce
     if step.anchor:
         return step.row + (0 if step.anchor > 0 else length - 1)
     return t + step.row
+
+
+cdef inline void append(uint64_t* keys, int64_t count, const Piece* cells, int64_t stride,
+                        Piece literal, bint bare) noexcept nogil:
+    """Add to each key its cell and then a literal. `bare` keys are of no text, and not read."""
+    cdef int64_t t
+    cdef uint64_t key
+    cdef Piece cell
+    for t in range(count):
+        cell = cells[t * stride]
+        key = multiply_add(1, cell.power, cell.digest) if bare else followed_by(keys[t], cell)
+        keys[t] = reduced(followed_by(key, literal) if literal.power != 1 else key)
 
 
 @cython.final
@@ -60,24 +73,31 @@ cdef class Plan:
         """Write a line's keys at `count` positions from `start`, which may lie outside the
         sequence. cells[length, slots] are the sequence's own.
         """
-        cdef const Piece* cell
+        cdef const Step* step
         cdef Piece literal
-        cdef Step step
-        cdef uint64_t key, first = self.literals[line].digest
-        cdef int64_t m, t, at, slots = self.slots, first_step = self.first_steps[line]
-        for t in range(count if first_step == self.first_steps[line + 1] else 0):
-            keys[t] = first  # the line has no macro
-        for m in range(first_step, self.first_steps[line + 1]):
-            step, literal = self.steps[m], self.literals[self.lines + m]
-            for t in range(count):
-                at = position(&step, start + t, length)
-                cell = cells + at * slots + step.slot
-                if <uint64_t>at >= <uint64_t>length:
-                    cell = self.literals + self.padding(&step, at, length)
-                key = followed_by(first if m == first_step else keys[t], cell[0])
-                keys[t] = followed_by(key, literal) if literal.power != 1 else key
-        for t in range(count):
-            keys[t] = reduced(keys[t])
+        cdef int64_t m, t, at, inside, outside, first_step = self.first_steps[line]
+        cdef int64_t last_step = self.first_steps[line + 1], slots = self.slots
+        cdef bint bare = self.literals[line].power == 1 and first_step < last_step
+        for t in range(0 if bare else count):
+            keys[t] = reduced(self.literals[line].digest)
+        for m in range(first_step, last_step):
+            step, literal = self.steps + m, self.literals[self.lines + m]
+            at = position(step, start, length)
+            if step.anchor:
+                append(keys, count, cells + at * slots + step.slot if 0 <= at < length else
+                       self.literals + self.padding(step, at, length), 0, literal, bare)
+            else:
+                inside = min(max(-at, 0), count)
+                outside = min(max(length - at, inside), count)
+                for t in range(inside):
+                    append(keys + t, 1, self.literals + self.padding(step, at + t, length), 0,
+                           literal, bare)
+                append(keys + inside, outside - inside, cells + (at + inside) * slots + step.slot,
+                       slots, literal, bare)
+                for t in range(outside, count):
+                    append(keys + t, 1, self.literals + self.padding(step, at + t, length), 0,
+                           literal, bare)
+            bare = False
 
     def keys(self, table):
         """Return each token's first place in the keys, and the key of each line at each token."""

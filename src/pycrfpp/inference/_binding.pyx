@@ -142,7 +142,7 @@ cdef class LineTagger:
         if tokens.fewest_cells < self.opened().columns:
             return self._refuse_text()
         cdef TableView table = tokens.view()
-        cdef int64_t k, ranks = max(self.list_size, 1)
+        cdef int64_t _rank, ranks = max(self.list_size, 1)
         cdef bint headed = self.list_size or self.verbosity
         self.start(0)
         self.decode(&table, ranks, headed, self.verbosity > 0)
@@ -160,7 +160,7 @@ cdef class LineTagger:
             tokens.keep_first(self.sequence[1])
             self.start(tokens.count)
             self.decode_parsed(ranks, False, False)
-        for k in range(self.list_size):
+        for _rank in range(self.list_size):
             self.next()
         return PyUnicode_Decode(<char*>out, size, self.codec, "surrogateescape")
 

@@ -1,9 +1,10 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from pycrfpp.features._hashing cimport Piece
 from pycrfpp.features._keys cimport Plan
 from pycrfpp.features._table cimport Slots
+from pycrfpp.kernels cimport Read
 
 cdef enum:
     NEAR = 4  # lines share a probe if they stand within so many rows of its middle
@@ -14,10 +15,6 @@ cdef struct Probe:  # a look-up that is made at each position
     Slots slots
     int64_t first  # the lowest offset of the lines that share it
     int64_t span  # the highest offset less the lowest
-
-cdef struct Read:  # at token t of a window, a line's row is found[place + t][word] - 1
-    int32_t place
-    int32_t word
 
 
 @cython.final

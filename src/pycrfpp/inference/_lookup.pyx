@@ -2,10 +2,12 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from pycrfpp.features._hashing cimport Piece, key_of, scattered
 from pycrfpp.features._keys cimport Plan
 from pycrfpp.features._table cimport KEY_WORDS, KeyTable, Slots, finish_probes, home, probe
+from pycrfpp.kernels cimport Read
 from pycrfpp.support.memory cimport address, int64s_of
 
 import numpy as np
@@ -16,7 +18,8 @@ MOST_SHIFT = NEAR
 
 cdef enum:
     SAMPLE = 8192  # names, which give each large table's size to within a few percent
-    BATCH = 128  # names whose slots are loaded together
+    AHEAD = 32  # names between asking for a slot and filling it
+    SMALL_TABLE = 4 << 20  # bytes, up to which a table is made emptier, for shorter probes
 
 
 @cython.final
@@ -78,17 +81,18 @@ cdef class Splitter:
     cdef const int64_t* offsets
     cdef KeyTable prefixes
     cdef const int64_t* lengths  # of the prefixes
-    cdef int64_t length_count
+    cdef int64_t length_count, size
 
     def __cinit__(self, names, dict places):
         cdef uint32_t* slot
         cdef bytes prefix
         lengths = np.array(sorted(set(map(len, places))), np.int64)
-        self.owners, self.prefixes = (names, lengths), KeyTable(2, 32 * len(places))  # no collisions
+        self.owners, self.size = (names, lengths), len(names.text)
+        self.prefixes = KeyTable(2, 32 * len(places))  # so empty that a probe takes one step
         self.text, self.offsets = <uint8_t*>address(names.text, 1), int64s_of(names.offsets)
         self.lengths, self.length_count = int64s_of(lengths), len(lengths)
         for prefix, (table, number) in places.items():
-            slot = self.prefixes.insert(key_of(prefix, 0, len(prefix))) + KEY_WORDS
+            slot = self.prefixes.insert(prefix_key(prefix, 0, len(prefix), len(prefix))) + KEY_WORDS
             slot[0], slot[1] = table + 1, number
 
     cdef inline Entry entry(self, int64_t name) noexcept nogil:
@@ -97,10 +101,24 @@ cdef class Splitter:
         for k in range(self.length_count):
             middle = start + self.lengths[k]
             if middle <= stop:
-                slot = probe(&self.prefixes.slots, key_of(self.text, start, middle)) + KEY_WORDS
+                slot = KEY_WORDS + probe(&self.prefixes.slots,
+                                         prefix_key(self.text, start, middle, self.size))
                 if slot[0]:
                     return Entry(key_of(self.text, middle, stop), slot[0] - 1, slot[1])
         return Entry(0, -1, 0)
+
+
+cdef inline uint64_t prefix_key(const uint8_t* text, int64_t start, int64_t stop,
+                                int64_t size) noexcept nogil:
+    """Most prefixes are short enough to be their own keys, with a high bit that no hash has."""
+    cdef uint64_t word = 0
+    if stop - start > 7:
+        return key_of(text, start, stop)
+    if start + 8 <= size:
+        memcpy(&word, text + start, 8)
+    else:
+        memcpy(&word, text + start, stop - start)
+    return word & ~(<uint64_t>-1 << 8 * (stop - start)) | <uint64_t>(64 + stop - start) << 56
 
 
 def index_contexts(names, dict places, list widths, int64_t factor, int64_t base):
@@ -112,23 +130,22 @@ def index_contexts(names, dict places, list widths, int64_t factor, int64_t base
     cdef Splitter splitter = Splitter(names, places)
     cdef list tables = [KeyTable(width, size) for width, size in
                         zip(widths, expected_sizes(splitter, len(names), widths))]
-    cdef int64_t i, size, start = 0, count = len(names)
-    cdef Entry[BATCH] entries
+    cdef int64_t name, count = len(names)
+    cdef Entry[AHEAD] waiting
+    cdef Entry* entry
     cdef uint32_t* row
-    while start < count:
-        size = min(<int64_t>BATCH, count - start)
-        for i in range(size):
-            entries[i] = splitter.entry(start + i)
-            if entries[i].table >= 0:
-                home(&(<KeyTable>tables[entries[i].table]).slots, entries[i].key)
-        for i in range(size):
-            if entries[i].table >= 0:
-                row = slot_for(<KeyTable>tables[entries[i].table], entries[i].key)
-                row += KEY_WORDS + entries[i].number
-                if row[0]:
-                    raise ModelError("two features of the model have the same name")
-                row[0] = <uint32_t>(base + factor * (start + i) + 1)
-        start += size
+    for name in range(count + AHEAD):
+        entry = &waiting[name % AHEAD]
+        if name >= AHEAD and entry.table >= 0:
+            row = slot_for(<KeyTable>tables[entry.table], entry.key) + KEY_WORDS + entry.number
+            if row[0]:
+                raise ModelError("two features of the model have the same name")
+            row[0] = <uint32_t>(base + factor * (name - AHEAD) + 1)
+        entry.table = -1
+        if name < count:
+            entry[0] = splitter.entry(name)
+        if entry.table >= 0:
+            home(&(<KeyTable>tables[entry.table]).slots, entry.key)
     return tables
 
 
@@ -146,4 +163,7 @@ cdef list expected_sizes(Splitter splitter, int64_t count, list widths):
         entry = splitter.entry(k * step + (scattered(k) >> 32) % step)
         if entry.table >= 0:
             seen[entry.table, entry.number] += step
-    return np.max(seen, axis=1, initial=0).tolist()
+    least = np.max(seen, axis=1, initial=0)
+    ample = np.maximum(2 * least, np.sum(seen, axis=1))
+    is_small = 8 * ample * (KEY_WORDS + np.array(widths)) <= SMALL_TABLE
+    return np.where(is_small, ample, least).tolist()

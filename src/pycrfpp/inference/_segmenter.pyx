@@ -98,7 +98,7 @@ cdef class WordList:
         return f"<pycrfpp.WordList: {len(self.words):,} words>"
 
     cdef bint force(self, uint8_t* gaps, str text, Py_ssize_t start, Py_ssize_t stop) noexcept:
-        """Mark the words in text[start:stop], whose gaps these are. Return whether there was one."""
+        """Mark the words in text[start:stop], whose gaps these are. Return whether it has one."""
         cdef const void* data = PyUnicode_DATA(text)
         cdef Py_ssize_t i, end, first = 0, length = stop - start
         cdef uint32_t found
@@ -169,7 +169,7 @@ cdef class Segmenter:
         cdef const uint8_t* gap = <uint8_t*>gaps.start
         cdef const float* bonus = self.bonus(decoder.rows, gap, tokens.count) if forced else NULL
         tagger.decode_tokens(decoder, tokens, &table, bonus, &request)
-        cdef list results = [[] for number in range(len(texts))]
+        cdef list results = [[] for _text in texts]
         cdef const Run* run
         for number in range(table.count):
             run = <Run*>runs.start + number

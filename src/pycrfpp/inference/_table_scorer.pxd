@@ -29,6 +29,7 @@ cdef class TableScorer:
     cdef Piece* pieces  # [tokens, slots] of one sequence
     cdef Rows state_rows, edge_rows
     cdef TableView table
+    cdef bint sums_directly  # without listing the rows first
 
     cdef int64_t read(self, const TableView* table) except -2
     cdef const Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil

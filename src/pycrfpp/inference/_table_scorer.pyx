@@ -3,17 +3,21 @@
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from pycrfpp._decoder cimport longest
 from pycrfpp._lattice cimport Chain
 from pycrfpp._scorer cimport Scorer
 from pycrfpp.features._hashing cimport Piece, piece_of
-from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup, Read
+from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup
 from pycrfpp.inference._types cimport Type, TypeFinder
-from pycrfpp.kernels cimport Firings
-from pycrfpp.support.memory cimport allocate, prefetch_span
+from pycrfpp.kernels cimport Firings, Read
+from pycrfpp.support.memory cimport allocate, prefetch, prefetch_span
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, cell_at
+
+cdef enum:
+    CACHED_SLOTS = 1 << 18  # up to so many, a table's rows take a megabyte or two
 
 
 @cython.final
@@ -49,6 +53,10 @@ cdef class TableScorer:
         cdef const int64_t* given = self.scorer.corpus.states.offsets
         cdef int64_t others = given[table.sequences[table.count]] if given else 0
         self.table = table[0]
+        self.sums_directly = (
+            self.scorer.lattice.width == self.scorer.lattice.kernels.lanes and not others
+            and self.scorer.weights.offsets == NULL and self.scorer.label_parts is None
+            and self.edges is None)
         self.pieces = <Piece*>self.piece_memory.refill(
             length * self.states.plan.slots * sizeof(Piece))
         self.state_rows = room_for(self.state_memory, length, length * self.states.lines + others)
@@ -61,13 +69,18 @@ cdef class TableScorer:
     cdef const Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil:
         """Append the chain of the sequence that is the tokens [first, last)."""
         cdef Firings given = self.scorer.corpus.states
+        cdef const Chain* chain
         cdef int64_t k
         find_pieces(self, first, last)
-        self.scorer.corpus.states = fire(self, self.states, self.state_rows, first, last, &given)
-        if self.edges is not None:
-            self.scorer.corpus.edges = fire(self, self.edges, self.edge_rows, first, last, NULL)
-        cdef const Chain* chain = self.scorer.buildLattice(first, last)
-        self.scorer.corpus.states = given
+        if self.sums_directly:
+            chain = sum_directly(self, first, last)
+        else:
+            self.scorer.corpus.states = fire(self, self.states, self.state_rows, first, last,
+                                             &given)
+            if self.edges is not None:
+                self.scorer.corpus.edges = fire(self, self.edges, self.edge_rows, first, last, NULL)
+            chain = self.scorer.buildLattice(first, last)
+            self.scorer.corpus.states = given
         for k in range(self.finder_count):
             add_sums(self.scorer, <TypeFinder>self.finders[k], chain, first)
         return chain
@@ -114,6 +127,56 @@ cdef inline Type type_at(TypeFinder finder, int64_t first, int64_t length,
     return finder.types[first + at] if at < length else finder.markers[NEAR + at - length]
 
 
+cdef inline void find(TableScorer self, Lookup lookup, int64_t first, int64_t length, int64_t start,
+                      int64_t count) noexcept nogil:
+    """Fill `found` for a window of the sequence that begins at token `first`."""
+    cdef int64_t k
+    lookup.find(self.found, self.keys, self.pieces, length, start, count)
+    for k in range(self.finder_count if lookup is self.states else 0):
+        list_types(<TypeFinder>self.finders[k], self.found + (lookup.count + k) * POSITIONS, first,
+                   length, start, count)
+
+
+cdef inline void list_types(TypeFinder finder, Type* out, int64_t first, int64_t length,
+                            int64_t start, int64_t count) noexcept nogil:
+    """Write the types of a window, with NEAR more on each side."""
+    cdef int64_t k
+    memcpy(out + NEAR, finder.types + first + start, count * sizeof(Type))
+    for k in range(NEAR):
+        out[k] = type_at(finder, first, length, start - NEAR + k)
+        out[NEAR + count + k] = type_at(finder, first, length, start + count + k)
+
+
+cdef inline void prefetch_rows(TableScorer self, int64_t count) noexcept nogil:
+    """Start loading the rows that a window found in tables too large for the cache."""
+    cdef const float* weights = self.scorer.weights.values
+    cdef int64_t k, t, probe, labels = self.scorer.weights.labels
+    cdef const uint32_t** found = self.found
+    cdef Read read
+    for k in range(self.states.lines):
+        read = self.states.reads[k]
+        probe = read.place // POSITIONS
+        if probe < self.states.count and self.states.probes[probe].slots.capacity > CACHED_SLOTS:
+            for t in range(count):
+                prefetch(weights + (<int64_t>found[read.place + t][read.word] - 1) * labels)
+
+
+cdef const Chain* sum_directly(TableScorer self, int64_t first, int64_t last) noexcept nogil:
+    """Append a chain whose only scores are those of the template's rows, each of one vector."""
+    cdef int64_t count, start = 0, length = last - first
+    cdef const Chain* chain = self.scorer.lattice.add_chain(length)
+    while start < length:
+        count = min(<int64_t>WINDOW, length - start)
+        find(self, self.states, first, length, start, count)
+        prefetch_rows(self, count)
+        self.scorer.kernels.sum_found(
+            <float*>self.scorer.lattice.row(self.scorer.lattice.node, chain.start + start),
+            <float*>self.scorer.lattice.blank, &self.scorer.weights, self.found, self.states.reads,
+            self.states.lines, count)
+        start += count
+    return chain
+
+
 cdef Firings fire(TableScorer self, Lookup lookup, Rows out, int64_t first, int64_t last,
                   const Firings* given) noexcept nogil:
     """List the rows of a sequence's features in the template's order, a window at a time.
@@ -128,11 +191,7 @@ cdef Firings fire(TableScorer self, Lookup lookup, Rows out, int64_t first, int6
     out.offsets[0] = 0
     while start < length:
         count = min(<int64_t>WINDOW, length - start)
-        lookup.find(found, self.keys, self.pieces, length, start, count)
-        for k in range(self.finder_count if given else 0):
-            for t in range(count + 2 * NEAR):
-                found[(lookup.count + k) * POSITIONS + t] = type_at(
-                    <TypeFinder>self.finders[k], first, length, start + t - NEAR)
+        find(self, lookup, first, length, start, count)
         for t in range(start, start + count):
             for k in range(lines):
                 row = found[reads[k].place + t - start][reads[k].word]

@@ -8,8 +8,8 @@ from pycrfpp._scorer cimport Scorer
 from pycrfpp.features._derive cimport COPY, Deriver, Speller
 from pycrfpp.features._hashing cimport Piece, key_of, piece_of
 from pycrfpp.features._table cimport KEY_WORDS, KeyTable, home, probe
-from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup, Read
-from pycrfpp.kernels cimport Firings
+from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup
+from pycrfpp.kernels cimport Firings, Read
 from pycrfpp.support.memory cimport allocate, allocate_floats, int32s_of
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, cell_at
@@ -56,8 +56,8 @@ cdef class TypeFinder:
 
     def __cinit__(self, TypeTable table, Scorer scorer):
         self.table, self.scorer, self.speller, self.seen = table, scorer, Speller(), KeyTable(1)
-        self.memory, self.keys, self.misses, self.pieces = Growing(), Growing(), Growing(), Growing()
-        self.found, self.firings = Growing(), Growing()
+        self.memory, self.keys, self.misses = Growing(), Growing(), Growing()
+        self.pieces, self.found, self.firings = Growing(), Growing(), Growing()
         self.new_types, self.new_weights = Growing(), Growing()
         cdef Piece* pieces = <Piece*>self.pieces.refill(len(table.markers) * sizeof(Piece))
         cdef bytes marker
@@ -142,7 +142,7 @@ cdef inline int derive(TypeFinder finder, Piece* out, const uint8_t* text, int64
 
 
 cdef uint32_t* work_out(TypeFinder finder, const Piece* pieces, int64_t count) except NULL:
-    """Return some types, given their derived cells. They are looked up as if they were a sequence."""
+    """Return some types, given their derived cells. They are looked up as one sequence."""
     cdef TypeTable table = finder.table
     cdef Lookup lookup = table.lookup
     cdef uint32_t* types = <uint32_t*>finder.new_types.refill(4 * count * table.words)

@@ -5,23 +5,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from pycrfpp import formats, migration
-from pycrfpp.entities import balance
-from pycrfpp.entities.finder import Finder
-from pycrfpp.entities.results import Entities
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.features.corpus import Batch, Corpus
 from pycrfpp.features.items import Sizes
 from pycrfpp.features.template import Template
 from pycrfpp.formats import native
-from pycrfpp.inference._segmenter import Segmenter, WordList
 from pycrfpp.inference.predictor import Predictor
-from pycrfpp.inference.segmentation import segmenter_for
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
 from pycrfpp.support.arrays import Floats, arange
@@ -33,9 +28,14 @@ from pycrfpp.text._cells import name_labels
 from pycrfpp.text.encodings import for_cells, shown
 from pycrfpp.text.files import Path
 
+if TYPE_CHECKING:  # these are imported on first use, so that a program that only tags starts sooner
+    from pycrfpp.entities.finder import Finder
+    from pycrfpp.entities.results import Entities
+    from pycrfpp.inference._segmenter import Segmenter, WordList
+
 Result = TypeVar("Result")
 By = Literal["path", "marginal"]
-Words = WordList | Iterable[str] | None
+Words: TypeAlias = "WordList | Iterable[str] | None"
 Ranking = list[tuple[list[str], float]]
 
 
@@ -144,10 +144,12 @@ class Model:
         return _in_chunks(run, texts, None, threads)
 
     @cached_property
-    def _segmenter(self) -> Segmenter:
+    def _segmenter(self) -> "Segmenter":
+        from pycrfpp.inference.segmentation import segmenter_for
+
         return segmenter_for(self._parameters, self.predictor.takes_str)
 
-    def entities(self, text: str) -> Entities:
+    def entities(self, text: str) -> "Entities":
         """Find the entities of a raw text, each with its offsets, its type and its probability.
 
         The text is one document. The model splits it into sentences and tokens by the conventions
@@ -155,13 +157,17 @@ class Model:
         """
         return self.finder.find([text])[0]
 
-    def entities_many(self, texts: Iterable[str], *, threads: int | None = None) -> list[Entities]:
+    def entities_many(
+        self, texts: Iterable[str], *, threads: int | None = None
+    ) -> list["Entities"]:
         """Find entities in batches, on all CPUs unless `threads` is given."""
         return list(self.finder.find_many(texts, threads))
 
     @cached_property
-    def finder(self) -> Finder:
+    def finder(self) -> "Finder":
         """The model's tokenizer and reader of spans, for the package's other modules."""
+        from pycrfpp.entities.finder import Finder
+
         return Finder(self.predictor)
 
     def with_recall(self, bonus: float) -> "Model":
@@ -169,6 +175,8 @@ class Model:
 
         Above 0 it finds more entities, and below 0 fewer and surer ones. Try steps of 0.5.
         """
+        from pycrfpp.entities import balance
+
         return Model(balance.with_recall(self._parameters, bonus)) if bonus != 0 else self
 
     def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
@@ -289,8 +297,12 @@ class Model:
         return rankings
 
 
-def _listed(words: Words) -> WordList | None:
-    return words if words is None or isinstance(words, WordList) else WordList(words)
+def _listed(words: Words) -> "WordList | None":
+    if words is None:
+        return None
+    from pycrfpp.inference._segmenter import WordList
+
+    return words if isinstance(words, WordList) else WordList(words)
 
 
 def _in_chunks(

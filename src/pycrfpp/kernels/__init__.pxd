@@ -8,7 +8,7 @@
 # number of vectors. Kernels check nothing: the caller has checked all sizes and indices.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 
 # The entries of a table of scores that are not zero, for a product `row @ exp(scores)`. Its columns
@@ -48,9 +48,12 @@ cdef struct RowKernels:
                           int64_t labels, int64_t width) noexcept nogil
     void (*log_product)(void* out, const void* left, const void* table, int64_t labels,
                         int64_t width) noexcept nogil
-    void (*max_plus)(double* best, const void* node, const void* path, int64_t path_step,
-                     int64_t steps, const int32_t* sources, int64_t count, int64_t labels,
-                     int64_t width) noexcept nogil
+    void (*max_plus)(double* best, int32_t* came_from, const void* node, const void* path,
+                     int64_t path_step, int64_t steps, const int32_t* sources, int64_t count,
+                     int64_t labels, int64_t width) noexcept nogil
+    int64_t (*leader)(const double* best, int64_t labels) noexcept nogil
+    int64_t (*labels_above)(int32_t* out, const double* best, const void* margins, double floor,
+                            int64_t labels) noexcept nogil
     void (*normalise_alpha)(void* alpha, double* scales, const void* potential, const void* floors,
                             const int64_t* at, int64_t count, int64_t width) noexcept nogil
     void (*normalise_beta)(void* beta, void* potential, void* marginal, const void* alpha,
@@ -76,6 +79,12 @@ cdef struct Firings:  # the features that fire at some tokens, as rows of a Matr
     const int32_t* rows
     const float* values  # NULL if all are 1
 
+# Where a look-up left a template line's feature: at token t, its row is found[place + t][word] - 1.
+# A row of -1 means that the model lacks the feature.
+cdef struct Read:
+    int32_t place
+    int32_t word
+
 cdef struct Update:  # matrix[row] += value * change
     int32_t row
     float value
@@ -96,6 +105,8 @@ cdef struct WeightKernels:
     void (*sum_features)(float* out, const float* initial, const Matrix* weights,
                          const Firings* firings, int64_t first, int64_t last,
                          int64_t width) noexcept nogil
+    void (*sum_found)(float* out, const float* blank, const Matrix* weights, const uint32_t** found,
+                      const Read* reads, int64_t lines, int64_t count) noexcept nogil
     void (*sum_tables)(float* out, const float* initial, int64_t initial_step,
                        const Matrix* weights, const int32_t* rows, int64_t count, int64_t labels,
                        int64_t width) noexcept nogil

@@ -87,32 +87,73 @@ INLINE void sum_rows(real *out, const real *initial, const real *matrix, int64_t
                                                 matrix + column, labels, rest, rows, values, count))
 }
 
-INLINE void max_plus_panel(const int vectors, double *out, const double *before, const real *path,
-                           const real *node, const int32_t *sources, int64_t count, int64_t width) {
-    wide best[4];
-    for (int v = 0; v < vectors; v++) best[v] = w_splat(-INFINITY);
+INLINE void max_plus_panel(const int vectors, double *out, int32_t *came_from, const double *before,
+                           const real *path, const real *node, const int32_t *sources,
+                           int64_t count, int64_t width) {
+    wide best[4], winner[4];
+    for (int v = 0; v < vectors; v++) best[v] = w_splat(-INFINITY), winner[v] = w_splat(0);
     for (int64_t n = 0; n < count; n++) {
         const int64_t i = sources ? sources[n] : n;
         for (int v = 0; v < vectors; v++) {
             const wide step = w_load_reals(path + i * width + v * WIDE_LANES);
-            best[v] = w_max(w_add(w_splat(before[i]), step), best[v]);
+            const wide score = w_add(w_splat(before[i]), step);
+            winner[v] = w_if_above(score, best[v], w_splat((double)i), winner[v]);
+            best[v] = w_max(score, best[v]);
         }
     }
-    for (int v = 0; v < vectors; v++)
+    for (int v = 0; v < vectors; v++) {
         w_store(out + v * WIDE_LANES, w_add(best[v], w_load_reals(node + v * WIDE_LANES)));
+        w_store_ints(came_from + v * WIDE_LANES, winner[v]);
+    }
 }
 
 /* Viterbi's recurrence in float64, for t < steps and j < labels:
  *
  *     best[t, j] = node[t, j] + max over i of (best[t - 1, i] + path[t * path_step + i * width + j])
  *
- * i is in sources[:count], or i < count if `sources` is NULL. All rows are padded to `width`. */
-static void max_plus(double *best, const void *node, const void *path, int64_t path_step,
-                     int64_t steps, const int32_t *sources, int64_t count, int64_t labels,
-                     int64_t width) {
-    for (int64_t t = 0; t < steps; t++, best += width)
+ * came_from[t, j] is the first i that gives the maximum. i is in sources[:count], or i < count if
+ * `sources` is NULL. All rows are padded to `width`. */
+static void max_plus(double *best, int32_t *came_from, const void *node, const void *path,
+                     int64_t path_step, int64_t steps, const int32_t *sources, int64_t count,
+                     int64_t labels, int64_t width) {
+    for (int64_t t = 0; t < steps; t++, best += width, came_from += width)
         FOR_PANELS(labels, WIDE_LANES, 4,
-                   max_plus_panel(vectors, best + column, best - width,
+                   max_plus_panel(vectors, best + column, came_from + column, best - width,
                                   (const real *)path + t * path_step + column,
                                   (const real *)node + t * width + column, sources, count, width))
+}
+
+#ifdef _MSC_VER
+#include <intrin.h>
+INLINE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
+#else
+#define lowest_bit __builtin_ctzll
+#endif
+
+/* Return the first label with the highest score in a row of Viterbi's table. */
+static int64_t leader(const double *best, int64_t labels) {
+    wide peaks = w_splat(-INFINITY);
+    for (int64_t j = 0; j < labels; j += WIDE_LANES) peaks = w_max(w_load(best + j), peaks);
+    const wide peak = w_splat(w_largest(peaks));
+    for (int64_t first = 0;; first += 64) {
+        uint64_t below = 0;
+        for (int64_t j = 0; j < 64 && first + j < labels; j += WIDE_LANES)
+            below |= (uint64_t)w_above(peak, w_load(best + first + j)) << j;
+        if (~below) return first + lowest_bit(~below);
+    }
+}
+
+/* List in `out` the labels i with best[i] + margins[i] > floor, and return how many there are. */
+static int64_t labels_above(int32_t *out, const double *best, const void *margins, double floor,
+                            int64_t labels) {
+    int64_t count = 0;
+    for (int64_t first = 0; first < labels; first += 64) {
+        uint64_t above = 0;
+        for (int64_t j = 0; j < 64 && first + j < labels; j += WIDE_LANES) {
+            const wide margin = w_load_reals((const real *)margins + first + j);
+            above |= (uint64_t)w_above(w_add(w_load(best + first + j), margin), w_splat(floor)) << j;
+        }
+        for (; above; above &= above - 1) out[count++] = (int32_t)(first + lowest_bit(above));
+    }
+    return count;
 }

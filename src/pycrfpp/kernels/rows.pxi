@@ -31,9 +31,12 @@ cdef extern from "products.h" nogil:
     void product(void* out, const void* left, const void* right, const int64_t* at, int64_t count,
                  int64_t inner, int64_t width, int64_t row_step, int64_t inner_step,
                  bint add) noexcept
-    void max_plus(double* best, const void* node, const void* path, int64_t path_step,
-                  int64_t steps, const int32_t* sources, int64_t count, int64_t labels,
-                  int64_t width) noexcept
+    void max_plus(double* best, int32_t* came_from, const void* node, const void* path,
+                  int64_t path_step, int64_t steps, const int32_t* sources, int64_t count,
+                  int64_t labels, int64_t width) noexcept
+    int64_t leader(const double* best, int64_t labels) noexcept
+    int64_t labels_above(int32_t* out, const double* best, const void* margins, double floor,
+                         int64_t labels) noexcept
     void sum_rows(real* out, const real* initial, const real* matrix, int64_t labels,
                   const int32_t* rows, const real* values, int64_t count)
 
@@ -246,6 +249,6 @@ cdef RowKernels ROW_KERNELS = RowKernels(
     add_rows=add_rows, product=product, dot_rows=dot_rows, outer_product=outer_product,
     log_product=log_product, max_plus=max_plus, normalise_alpha=normalise_alpha,
     normalise_beta=normalise_beta, transpose=transpose, sparse_product=sparse_product,
-    sum_pairs=sum_pairs,
+    sum_pairs=sum_pairs, leader=leader, labels_above=labels_above,
 )
 row_kernels = PyCapsule_New(&ROW_KERNELS, "RowKernels", NULL)

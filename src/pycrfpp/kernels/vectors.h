@@ -4,7 +4,8 @@
  * `vec` holds LANES reals and `wide` holds WIDE_LANES doubles. No address needs alignment.
  * v_load_first and v_store_first touch only the first n reals, 1 <= n <= LANES. On x86 they may
  * still wait for the cache line that holds the rest, so scattered rows use whole vectors if they can.
- * v_max(a, b) gives b where a is NaN.
+ * v_max(a, b) gives b where a is NaN. w_above(a, b) has a bit for each lane where a > b, and
+ * w_if_above(a, b, x, y) is x in those lanes and y in the others.
  */
 #pragma once
 #include <math.h>
@@ -47,6 +48,10 @@ typedef __m512d wide;
 #define v_sum _mm512_reduce_add_ps
 #define v_largest _mm512_reduce_max_ps
 #define w_load_reals(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
+#define w_above(a, b) _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ)
+#define w_if_above(a, b, x, y) _mm512_mask_blend_pd(w_above(a, b), y, x)
+#define w_store_ints(p, a) _mm256_storeu_si256((__m256i *)(p), _mm512_cvttpd_epi32(a))
+#define w_largest _mm512_reduce_max_pd
 
 #elif defined(__AVX2__)
 #define LANES 8
@@ -68,6 +73,13 @@ INLINE void v_store_first(float *p, vec a, int n) { /* masked stores are slow on
 #define v_shift_23(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
 #define HALVE(op, a) op(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1))
 #define w_load_reals(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define w_above(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_GT_OQ))
+#define w_if_above(a, b, x, y) _mm256_blendv_pd(y, x, _mm256_cmp_pd(a, b, _CMP_GT_OQ))
+#define w_store_ints(p, a) _mm_storeu_si128((__m128i *)(p), _mm256_cvttpd_epi32(a))
+INLINE double w_largest(wide a) {
+    const __m128d b = _mm_max_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
+    return _mm_cvtsd_f64(_mm_max_sd(b, _mm_unpackhi_pd(b, b)));
+}
 
 #else
 #define LANES 4
@@ -80,6 +92,11 @@ typedef __m128d wide;
 #define v_shift_23(a) _mm_castsi128_ps(_mm_slli_epi32(_mm_castps_si128(a), 23))
 #define HALVE(op, a) (a)
 #define w_load_reals(p) _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(p))))
+#define w_above(a, b) _mm_movemask_pd(_mm_cmpgt_pd(a, b))
+#define w_if_above(a, b, x, y) \
+    _mm_or_pd(_mm_and_pd(_mm_cmpgt_pd(a, b), x), _mm_andnot_pd(_mm_cmpgt_pd(a, b), y))
+#define w_store_ints(p, a) _mm_storel_epi64((__m128i *)(p), _mm_cvttpd_epi32(a))
+INLINE double w_largest(wide a) { return _mm_cvtsd_f64(_mm_max_sd(a, _mm_unpackhi_pd(a, a))); }
 #endif
 
 #if LANES < 16
@@ -103,6 +120,7 @@ REDUCTION(v_largest, _mm_max_ps)
 #define v_div X86(div_ps)
 #define v_max X86(max_ps)
 #define v_min X86(min_ps)
+#define w_load X86(loadu_pd)
 #define w_store X86(storeu_pd)
 #define w_splat X86(set1_pd)
 #define w_add X86(add_pd)
@@ -132,6 +150,14 @@ typedef float64x2_t wide;
 #define w_splat vdupq_n_f64
 #define w_add vaddq_f64
 #define w_max vmaxq_f64
+#define w_load vld1q_f64
+#define w_if_above(a, b, x, y) vbslq_f64(vcgtq_f64(a, b), x, y)
+#define w_store_ints(p, a) vst1_s32(p, vmovn_s64(vcvtq_s64_f64(a)))
+#define w_largest vmaxvq_f64
+INLINE int w_above(wide a, wide b) {
+    const uint64x2_t above = vcgtq_f64(a, b);
+    return (int)((vgetq_lane_u64(above, 0) & 1) | (vgetq_lane_u64(above, 1) & 2));
+}
 INLINE vec v_load_first(const float *p, int n) {
     if (n == 4) return v_load(p);
     vec a = vld1q_lane_f32(p, v_splat(0), 0);
@@ -166,6 +192,11 @@ typedef double wide;
 #define w_store v_store
 #define w_splat(x) ((double)(x))
 #define w_add v_add
+#define w_load v_load
+#define w_above(a, b) ((a) > (b))
+#define w_if_above(a, b, x, y) ((a) > (b) ? (x) : (y))
+#define w_store_ints(p, a) (*(p) = (int32_t)(a))
+#define w_largest(a) (a)
 INLINE vec v_max(vec a, vec b) { return a > b ? a : b; }
 INLINE vec v_min(vec a, vec b) { return a < b ? a : b; }
 INLINE wide w_max(wide a, wide b) { return a > b ? a : b; }

@@ -3,7 +3,9 @@
 # Rows of weights lie scattered over a large array, so these loops wait for memory more than they
 # compute. Each asks for its rows some way ahead of using them.
 
-from pycrfpp.kernels cimport Firings, Matrix, Proximal, Update, WeightKernels
+from libc.stdint cimport uint32_t
+
+from pycrfpp.kernels cimport Firings, Matrix, Proximal, Read, Update, WeightKernels
 from pycrfpp.support.memory cimport prefetch, prefetch_span
 
 cdef enum:
@@ -95,6 +97,26 @@ cdef void sum_features(float* out, const float* initial, const Matrix* weights,
             gather_dense(out, initial, matrix.values, matrix.labels, at.rows + start, NULL, count,
                          width)
         out += width
+
+
+cdef void sum_found(float* out, const float* blank, const Matrix* weights, const uint32_t** found,
+                    const Read* reads, int64_t lines, int64_t count) noexcept nogil:
+    """As sum_features, straight from a look-up, for dense rows that fit in one vector.
+
+    Listing such rows first would take longer than adding them. A feature that is missing adds the
+    zeros of `blank`, chosen by a mask, since a branch would often be mispredicted.
+    """
+    cdef int labels = <int>weights.labels
+    cdef size_t row, before_first = <size_t>weights.values - 4 * labels - <size_t>blank
+    cdef int64_t t, k
+    cdef vec total
+    for t in range(count):
+        total = v_load(blank)
+        for k in range(lines):
+            row = found[reads[k].place + t][reads[k].word]
+            row = (before_first + row * 4 * labels) & -<size_t>(row != 0)
+            total = v_add(v_load_first(<const float*>(<size_t>blank + row), labels), total)
+        v_store(out + t * LANES, total)
 
 
 cdef void sum_tables(float* out, const float* initial, int64_t initial_step, const Matrix* weights,
@@ -278,6 +300,6 @@ cdef WeightKernels WEIGHT_KERNELS = WeightKernels(
     sum_features=sum_features, sum_tables=sum_tables, apply_updates=apply_updates,
     sum_updates=sum_updates, weigh_updates=weigh_updates, clear_rows=clear_rows,
     accumulate=accumulate, residual_changes=residual_changes, shrink_rows=shrink_rows,
-    move_centres=move_centres,
+    move_centres=move_centres, sum_found=sum_found,
 )
 weight_kernels = PyCapsule_New(&WEIGHT_KERNELS, "WeightKernels", NULL)

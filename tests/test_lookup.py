@@ -1,0 +1,152 @@
+"""Tagging finds features by context and by type. That must give what their whole names give."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pycrfpp
+from pycrfpp import Model, Template
+from pycrfpp.features.chunks import Chunk
+from pycrfpp.features.featurizer import Featurizer
+from pycrfpp.features.index import distinct
+from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.text.strings import Strings
+from tests.lattices import encode
+
+# Few and short, so that different lines often spell the same name.
+CELLS = st.sampled_from(["a", "A", "1", "2a", "a/", "/a", "", "_B-1", "中", "Longer-than-a-word"])
+SEQUENCES = st.lists(st.lists(st.tuples(CELLS, CELLS), max_size=7), min_size=1, max_size=4)
+ROWS = st.sampled_from(["0", "0", "0", "-1", "1", "2", "-4", "5", "-9", "@1", "@-2"])
+FORMS = ["%x[{},{}]", "%lower[{},{}]", "%Suffix[{},{},1]", "%shape[{},{}]", "%type[{},{}]"]
+
+
+@st.composite
+def templates(draw):
+    forms = st.sampled_from(draw(st.sampled_from([FORMS[:1], FORMS])))
+    macros = st.builds(str.format, forms, ROWS, st.integers(0, 1))
+    steps = st.lists(st.tuples(macros, st.sampled_from(["", "/"])).map("".join), max_size=3)
+    starts = st.sampled_from(["U1", "U12", "U2:", "U3:", "U4:", "U5:", "Ua-long-prefix:", "B1"])
+    lines = st.builds(lambda start, rest: start + "".join(rest), starts, steps)
+    lines = lines.filter(lambda line: "%" in line or (line[-1] in ":1" and "-" not in line))
+    return "\n".join([*draw(st.lists(lines, min_size=1, max_size=10)), "B"])
+
+
+def model_of(text, sequences, labels):
+    """Return a model with random weights for the features that training would name."""
+    template = Template(text) if "%" in text else Template.read(text)
+    batch = Featurizer(template, "utf-8").of_chunk(Chunk(sequences))
+    states, edges = (
+        list(distinct(found.spell(np.arange(len(found.keys))))[0]) if found else []
+        for found in (batch.states, batch.edges)
+    )
+    edges = list(dict.fromkeys(edges + template.shared_edges))
+    weights = np.random.default_rng(0).normal(size=(len(edges) * labels + len(states), labels))
+    names = tuple(b"L%d" % label for label in range(labels))
+    return Model(
+        Parameters(
+            names, template, Strings.of(states), Strings.of(edges), Weights.of(weights), "utf-8"
+        )
+    )
+
+
+def assert_same_scores(model, sequences):
+    predictor = model.predictor
+    for rows in filter(None, sequences):
+        by_name = predictor.tables(encode(model, [rows]))
+        by_context = predictor.tables(predictor.of_rows(Chunk([rows])))
+        assert_array_equal(by_context[1][1:], by_name[1][1:])
+        if model.template.transforms_cells:  # sums for a type are added in another order
+            assert_allclose(by_context[0], by_name[0], rtol=0, atol=1e-5)
+        else:
+            assert_array_equal(by_context[0], by_name[0])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(templates(), SEQUENCES, SEQUENCES, st.sampled_from([3, 4, 20]))
+def test_any_template_gives_the_scores_of_its_names(text, seen, unseen, labels):
+    model = model_of(text + "\nU9:%x[0,0]", seen, labels)
+    assert_same_scores(model, seen + unseen + seen)
+    assert model.tag_many(seen + unseen) == [model.tag(rows) for rows in seen + unseen]
+
+
+def words(count, kinds, seed):
+    return [f"W{n}x"[n % 2 :] for n in np.random.default_rng(seed).integers(kinds, size=count)]
+
+
+@pytest.mark.parametrize("name", ["words", "characters"])
+@pytest.mark.parametrize("labels", [4, 8, 19])
+def test_sequences_longer_than_a_window(name, labels, kernel):
+    model = model_of(name, [words(400, 150, 0)], labels)
+    assert_same_scores(model, [words(count, 300, count) for count in (119, 120, 121, 500)])
+
+
+def test_many_prefixes_with_one_pattern():
+    text = "\n".join(f"U{n}:%x[{n % 23 - 11},0]" for n in range(60))
+    assert_same_scores(model_of(text, [words(60, 20, 0)], 3), [words(40, 30, 1)])
+
+
+def test_only_types_that_the_model_knows_are_stored():
+    model = model_of("words", [["The", "cat"]], 3)
+    model.tag_many([["the", "cat", "The", f"new{n}"] for n in range(1000)], threads=1)
+    assert len(model.predictor.lookups.types[0]) == 3
+
+
+def test_types_beyond_the_room_of_the_table_are_still_right():
+    model = model_of("U0:%suffix[0,0,1]\nU1:%prefix[0,0,2]\nU2:%shape[0,0]", [words(50, 50, 0)], 3)
+    assert_same_scores(model, [words(30_000, 20_000, 1), words(100, 20_000, 2)])
+    assert len(model.predictor.lookups.types[0]) == 8192
+
+
+def test_threads_fill_one_table_of_types():
+    sequences = [
+        [chr(0x400 + n % 900) + word for n, word in enumerate(words(300, 999, seed), seed)]
+        for seed in range(24)
+    ]
+    expected = model_of("words", sequences[::2], 5).tag_many(sequences, threads=1)
+    model, interval = model_of("words", sequences[::2], 5), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(model.tag, sequences)) == expected
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_a_call_may_start_inside_another():
+    model = model_of("words", [words(50, 20, 0)], 5)
+    tokens = words(10, 20, 1)
+    assert model.tag(model.tag([token] * 300) and token for token in tokens) == model.tag(tokens)
+
+
+def test_two_features_with_one_name_are_refused():
+    parameters = model_of("U0:%x[0,0]", [["a", "b"]], 2).parameters
+    model = Model(replace(parameters, states=Strings.of([b"U0:a", b"U0:a"])))
+    with pytest.raises(pycrfpp.ModelError, match="same name"):
+        model.tag(["a"])
+
+
+@pytest.mark.parametrize("labels", [13, 33, 70])
+@pytest.mark.parametrize("forbidden", [0, 0.5])
+def test_viterbi_drops_no_label_that_matters(labels, forbidden, kernel):
+    """Whole-number scores make ties, which the lowest label must win."""
+    random, tokens = np.random.default_rng(labels), words(600, 40, 0)
+    parameters = model_of("U0:%x[0,0]\nB", [tokens], labels).parameters
+    weights = Weights.of(np.round(2 * parameters.weights.matrix()))
+    permitted = random.random((labels + 2, labels)) >= forbidden
+    model = Model(replace(parameters, weights=weights, permitted=permitted))
+    node, (path,), *_ = model.predictor.tables(encode(model, [tokens]))
+    best, sources = node[0], []
+    for row in node[1:]:
+        sources.append((best[:, None] + path).argmax(axis=0))
+        best = (best[:, None] + path).max(axis=0) + row
+    expected = [best.argmax()]
+    for source in reversed(sources):
+        expected.append(source[expected[-1]])
+    assert model.tag(tokens) == [model.labels[label] for label in reversed(expected)]

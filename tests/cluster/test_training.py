@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp import DataError, FileError, Notice, OptionError, Template, TemplateError
+from pycrfpp import DataError, FileError, OptionError, Template, TemplateError
 from tests.helpers import TEMPLATE, as_text, make_corpus
 from tests.reference import Reference
 
@@ -177,7 +177,10 @@ def test_vectors(client):
     parts = [[client.submit(list, part) for part in parts] for parts in (sequences, labels)]
     spread = first_steps(*parts, template=None, client=client)
     local = first_steps(*(list(chain(*parts)) for parts in (sequences, labels)), template=None)
-    assert_same_steps(spread, local)
+    # With large collinear values, rounding moves the weights in ways that change no probability.
+    assert_alike(spread, local)
+    marginals = [model.marginals_many(sequences[0]) for model in (spread, local)]
+    np.testing.assert_allclose(*marginals, atol=1e-3)
     assert spread.training["vector_sizes"] == local.training["vector_sizes"]
     parts[0][2] = client.submit(list, [[{"v": np.ones(3)}] * 5] * 40)
     with pytest.raises(DataError, match="4 numbers in some of the data, and 3 in the rest"):
@@ -289,12 +292,10 @@ def test_a_mark_of_utf8_counts_for_every_shard(client, corpus, tmp_path):
 
 
 def test_a_header_that_nobody_mentioned(client, corpus, tmp_path):
-    first = [["word", "class", "label"]]
-    (tmp_path / "data").write_text(as_text([first, *corpus]))
-    with pytest.warns(Notice, match="only its first row has the label 'label'"):
+    (tmp_path / "data").write_text(as_text([[["word", "class", "label"]], *corpus]))
+    with pytest.raises(DataError, match=r"data:1: .* seems to be a header"):
         train(tmp_path / "data", client=client)
-    (tmp_path / "data").write_text(as_text([first, *corpus, first]))  # so it is a rare label
-    assert "label" in train(tmp_path / "data", client=client).labels
+    assert "label" in first_steps(tmp_path / "data", client=client, verbatim=True).labels
 
 
 def test_a_whole_shard_of_another_width_is_refused(client, corpus, tmp_path):

@@ -124,7 +124,7 @@ def test_exports_are_read_with_every_span(folder):
         {"text": "iPhone", "spans": [{"start": 1, "end": 4, "label": "X"}], "answer": "accept"},
         {"text": "no", "spans": [{"start": 0, "end": 9, "label": "X"}], "answer": "reject"},
         {"text": "no", "answer": "ignore"},
-        {"text": "Ann", "entities": [{"start_offset": 0, "end_offset": 3, "label": "PER"}]},
+        {"text": "Ann", "entities": [{"start_offset": 0, "end_offset": 3, "label": "PER "}]},
         {"text": "Yes. None", "tokens": [{"text": "Yes", "start": 0, "end": 3}]},
         {"text": ""},
     ]

@@ -1,5 +1,6 @@
 """Raw texts with spans marked by character offsets, and the labelled tokens that they become."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -138,7 +139,7 @@ def _span_of(span: Any, text: str, where: str) -> Span:
                 f"{where}: the span {quoted!r:.60} has the offsets of {text[start:stop]!r:.60}. "
                 "Offsets must count characters, and not bytes or UTF-16 units"
             )
-    return start, stop, str(kind)
+    return start, stop, unicodedata.normalize("NFC", str(kind).strip())
 
 
 def _offsets(tokens: Tokens, examples: Sequence[Example]) -> Longs:

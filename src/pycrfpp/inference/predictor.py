@@ -25,6 +25,8 @@ from pycrfpp.text.encodings import shown
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
+_SAMPLED_NAMES = 500  # to tell whether most of a model's names decode
+
 
 @dataclass(slots=True)
 class Decoded:
@@ -150,9 +152,12 @@ class Predictor(Tagger):
         failed: list[bytes] = []
         sample: list[bytes] = []
         for names in (self.parameters.states, self.parameters.edges):
-            stride = len(names.text) // 2**20 + 1
-            spots = np.flatnonzero(names.text[::stride] > 127) * stride
-            spots = spots[:: len(spots) // 500 + 1]
+            for size in (1 << 12, 1 << 20):  # bytes to look at; the first is enough for most models
+                stride = len(names.text) // size + 1
+                spots = np.flatnonzero(names.text[::stride] > 127) * stride
+                if len(spots) >= _SAMPLED_NAMES:
+                    break
+            spots = spots[:: len(spots) // _SAMPLED_NAMES + 1]
             sample += names.take(np.searchsorted(names.offsets, spots, "right") - 1)
         for name in sample:
             try:

@@ -2,8 +2,7 @@
 
 from itertools import pairwise
 
-import numpy as np
-
+from pycrfpp.support.arrays import arange
 from tests.helpers import make_corpus
 
 
@@ -27,7 +26,7 @@ def make_dicts(sequences=60, seed=0, **options):
 def named_values(batch):
     """Return for each token a list of its features' names and values."""
     states = batch.states
-    names = [name.decode() for name in states.spell(np.arange(len(states.keys)))]
+    names = [name.decode() for name in states.spell(arange(len(states.keys)))]
     values = [1.0] * len(names) if states.values is None else states.values.tolist()
     pairs = list(zip(names, values, strict=True))
     return [pairs[start:stop] for start, stop in pairwise(states.offsets.tolist())]

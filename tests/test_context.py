@@ -14,6 +14,7 @@ from pycrfpp.context.lists import with_lists
 from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.inference.tagging import reader_for
+from pycrfpp.support.arrays import arange
 from pycrfpp.text.dialect import Dialect
 from tests.entity_data import as_columns, as_documents, make_examples
 from tests.helpers import command, run
@@ -33,7 +34,7 @@ def features(lines, text, documents=None, lexicons=None, clusters=None):
     chunk = Chunk([part.split() for part in text.split("|")])
     chunk.documents = None if documents is None else np.array(documents)
     states = Featurizer(template, None).of_chunk(chunk).states
-    names = [name.decode() for name in states.spell(np.arange(len(states.keys)))]
+    names = [name.decode() for name in states.spell(arange(len(states.keys)))]
     return [" ".join(names[a:b]) for a, b in zip(states.offsets, states.offsets[1:], strict=False)]
 
 
@@ -75,7 +76,7 @@ def test_seen_leaves_out_the_token_itself_in_training():
     model = pycrfpp.train(Template("U%x[0,0]:%seen[0,0]"), rows)
     assert set(model.parameters.states) == {b"Ua:2", b"Ub:0", b"UA:2", b"UC:0"}
     states = model.predictor.featurizer.of_chunk(Chunk([["b"]])).states
-    assert list(states.spell(np.arange(1))) == [b"Ub:1"]
+    assert list(states.spell(arange(1))) == [b"Ub:1"]
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,9 @@ def test_the_label_is_the_last_of_over_1024_columns(learn):
 
 
 @pytest.mark.parametrize(
-    ("name", "data"), [("-", DATA), ("/dev/stdin", gzip.compress(DATA))], ids=["plain", "gzip"]
+    ("name", "data"),
+    [("-", DATA), ("/dev/stdin" if os.name == "posix" else "-", gzip.compress(DATA))],
+    ids=["plain", "gzip"],
 )
 def test_training_data_on_a_pipe(learn, tmp_path, name, data):
     run("crf_learn", "template", name, "piped", stdin=data)

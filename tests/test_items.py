@@ -12,6 +12,7 @@ import pycrfpp
 from pycrfpp import DataError, Template, train
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.items import item_batch
+from pycrfpp.support.arrays import arange
 from tests.dicts import make_dicts, named_values
 from tests.helpers import make_corpus
 
@@ -41,7 +42,7 @@ def test_names_and_values_are_those_of_python_crfsuite(sequence):
 @given(st.lists(tokens, max_size=4))
 def test_keys_are_the_hashes_of_the_names(sequence):
     states = item_batch([sequence], None, 0, True).states
-    names = states.spell(np.arange(len(states.keys)))
+    names = states.spell(arange(len(states.keys)))
     assert states.keys.tolist() == hash_strings(names).tolist()
 
 

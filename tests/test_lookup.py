@@ -17,6 +17,7 @@ from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import distinct
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import arange
 from pycrfpp.text.strings import Strings
 from tests.lattices import encode
 
@@ -43,7 +44,7 @@ def model_of(text, sequences, labels):
     template = Template(text) if "%" in text else Template.read(text)
     batch = Featurizer(template, "utf-8").of_chunk(Chunk(sequences))
     states, edges = (
-        list(distinct(found.spell(np.arange(len(found.keys))))[0]) if found else []
+        list(distinct(found.spell(arange(len(found.keys))))[0]) if found else []
         for found in (batch.states, batch.edges)
     )
     edges = list(dict.fromkeys(edges + template.shared_edges))

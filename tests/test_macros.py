@@ -6,7 +6,6 @@ import unicodedata
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,13 +13,14 @@ from hypothesis import strategies as st
 from pycrfpp import Template, load, merge, train
 from pycrfpp.errors import ModelError, Notice
 from pycrfpp.features.expansion import Expander
+from pycrfpp.support.arrays import arange
 from pycrfpp.text.table import Table
 from tests.helpers import run
 
 
 def spelled(expander, table):
     mentions = expander.expand(table).states
-    return [name[1:] for name in mentions.spell(np.arange(len(mentions.keys)))]
+    return [name[1:] for name in mentions.spell(arange(len(mentions.keys)))]
 
 
 def results(macros, *sequences, encoding="utf-8"):

@@ -10,6 +10,7 @@ import pycrfpp
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers import packing
 from pycrfpp.solvers.packing import PackedWeights
+from pycrfpp.support.arrays import arange
 from tests import helpers
 from tests.test_gradient import evaluate, labelled
 
@@ -61,7 +62,7 @@ def test_extreme_transitions_do_not_cancel_or_overflow(weight):
 
 def test_a_corpus_with_no_pair_of_tokens():
     corpus, matrix = problem(70)
-    assert_as_dense(replace(corpus, sequences=np.arange(corpus.tokens + 1)), matrix)
+    assert_as_dense(replace(corpus, sequences=arange(corpus.tokens + 1)), matrix)
 
 
 def test_training_reaches_the_minimum_of_the_unpacked_solver(monkeypatch):

@@ -10,7 +10,7 @@ from pycrfpp.features.items import Sizes, merge_sizes
 from pycrfpp.inference.model import Model, with_encoding
 from pycrfpp.parameters import Parameters, weight_rows
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats, Longs, offsets_of
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of
 from pycrfpp.text.dialect import RECORDED
 from pycrfpp.text.strings import Strings
 from pycrfpp.version import __version__
@@ -40,7 +40,7 @@ def merge(models: Iterable[Model]) -> Model:
         edge_rows = places[: len(part_edges) * count].reshape(-1, count)
         edge_rows[:] = edge_rows[:, order]
         rows.append(places)
-    extra = count + np.arange(len(first.label_parts or ()))  # parts have one order in all models
+    extra = count + arange(len(first.label_parts or ()))  # parts have one order in all models
     columns = [np.append(order, extra) for order in columns]
     mean = _sparse_mean if all(part.weights.offsets is not None for part in parts) else _dense_mean
     weights = mean(
@@ -109,11 +109,11 @@ def _matching_labels(first: Parameters, other: Parameters, number: int) -> Longs
         raise refusal("their lexicons or clusters differ")
     if odd := set(other.label_names) ^ set(first.label_names):
         raise refusal(f"only one of them has the label {min(odd)!r}")
-    order = np.arange(len(first.labels))
+    order = arange(len(first.labels))
     if other.labels != first.labels:
         if not len(set(first.label_names)) == len(first.labels) == len(other.labels):
             raise refusal("two labels differ only in a carriage return")
-        order = np.array([first.label_names.index(name) for name in other.label_names])
+        order = np.array([first.label_names.index(name) for name in other.label_names], np.int64)
     ours, theirs = first.label_parts, other.label_parts
     if (ours and ours.names) != (theirs and theirs.names) or (
         ours and theirs and not np.array_equal(ours.table[:, order], theirs.table)
@@ -153,5 +153,5 @@ def _sparse_mean(
     ]
     kept, entries = np.unique(np.concatenate(cells), return_inverse=True)
     values = np.bincount(entries, np.concatenate([part.values for part in parts])) / len(parts)
-    offsets = np.searchsorted(kept, np.arange(size + 1) * count)
+    offsets = np.searchsorted(kept, arange(size + 1) * count)
     return Weights(count, values.astype(np.float32), offsets, (kept % count).astype(np.uint16))

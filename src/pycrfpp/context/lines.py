@@ -18,7 +18,7 @@ from pycrfpp.features.index import Index
 from pycrfpp.features.macros import CONDITIONS, CONTEXT_MACROS, Function, Macro, marker
 from pycrfpp.features.patterns import compile_pattern
 from pycrfpp.features.template import Line, Template
-from pycrfpp.support.arrays import Bools, Bytes, Ints, Keys, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Bools, Bytes, Ints, Keys, Longs, arange, offsets_of, spans
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
@@ -113,7 +113,7 @@ class Context:
         firsts, starts = table.sequences[:-1], table.document_ends
         if starts is None or not len(starts) or not self.resources.documents:
             return firsts
-        numbers = np.arange(len(firsts))
+        numbers = arange(len(firsts))
         documents = np.searchsorted(starts, numbers, "right") - 1
         is_alone = documents < 0  # before the first mark
         horizons = table.sequences[starts[documents]]
@@ -144,7 +144,7 @@ class Context:
 
 def interleaved(first: Mentions, second: Mentions) -> Mentions:
     """Give each token its features from `first` and then from `second`. Neither has values."""
-    places = np.arange(len(second.keys)) + np.repeat(first.offsets[1:], np.diff(second.offsets))
+    places = arange(len(second.keys)) + np.repeat(first.offsets[1:], np.diff(second.offsets))
     is_first = np.ones(len(first.keys) + len(places), bool)
     is_first[places] = False
     keys = np.empty(len(is_first), np.uint64)

@@ -12,6 +12,7 @@ from pycrfpp.support.arrays import (
     Floats,
     Ints,
     Longs,
+    arange,
     offsets_of,
     spans,
     split_evenly,
@@ -52,7 +53,7 @@ def seen_pairs(corpus: Corpus, labels: int) -> Pairs:
         parts += _pairs_of_sets(corpus, corpus.label_sets == 0, weights)
     if corpus.vector_rows is not None:
         rows = corpus.vector_rows[corpus.vector_rows >= 0].astype(np.int64)
-        cells = (rows[:, None] * labels + np.arange(labels)).reshape(-1)
+        cells = (rows[:, None] * labels + arange(labels)).reshape(-1)
         parts.append((cells, np.full(len(cells), np.inf)))
     return summed([(np.empty(0, np.int64), np.empty(0)), *parts])
 
@@ -82,7 +83,7 @@ def _pairs_of_sets(corpus: Corpus, allowed: Bools, weights: Floats | None) -> li
         for before, after in zip(*np.divmod(codes, len(members)), strict=True)
     ]
     sums = np.bincount(numbers, None if weights is None else weights[tokens]).astype(float)
-    found = [(int(row) * len(steps) + np.arange(len(steps)), sums) for row in corpus.shared_edges]
+    found = [(int(row) * len(steps) + arange(len(steps)), sums) for row in corpus.shared_edges]
     if corpus.edges:
         columns = np.full(corpus.tokens, -1, np.int32)
         columns[tokens] = numbers
@@ -140,7 +141,7 @@ def sparse_layout(
         if sparse or least > 0:
             kept.append(cells[within & (sums >= least)])
         else:
-            kept.append(np.delete(np.arange(first, last), cells[within & (sums < least)] - first))
+            kept.append(np.delete(arange(first, last), cells[within & (sums < least)] - first))
     if sum(map(len, kept)) == rows * labels:
         return dense_layout(rows, labels)
     return layout_of_cells(np.concatenate(kept), rows, labels)

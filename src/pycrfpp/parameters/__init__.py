@@ -11,7 +11,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.features.items import TRANSITIONS
 from pycrfpp.features.template import Template
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bools, Floats, Longs
+from pycrfpp.support.arrays import Bools, Floats, Longs, arange
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
 
@@ -130,7 +130,7 @@ class Parameters:
 
 def weight_rows(states: Any, edges: Any, edge_count: int, labels: int) -> Longs:
     """Return the rows of some edge features and then of some node features."""
-    edge_rows = np.asarray(edges, np.int64)[:, None] * labels + np.arange(labels)
+    edge_rows = np.asarray(edges, np.int64)[:, None] * labels + arange(labels)
     return np.concatenate([edge_rows.reshape(-1), np.asarray(states) + edge_count * labels])
 
 

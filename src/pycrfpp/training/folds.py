@@ -14,7 +14,7 @@ from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.inference.predictor import Decoded
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.support.arrays import Floats, Longs, offsets_of, spans
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, spans
 from pycrfpp.support.labels import as_scores
 from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.threads import Workers
@@ -61,14 +61,14 @@ def fold_numbers(corpus: Corpus, count: int) -> Longs:
     shares = table.mean(axis=1)
     if not np.any((shares >= 5) & (3 * table.min(axis=1) < shares)):
         return folds
-    stretches = np.tile(np.arange(count), (_RUNS, 1))
+    stretches = np.tile(arange(count), (_RUNS, 1))
     order = np.random.default_rng(0).permuted(stretches, axis=1).reshape(-1)
     return order[_runs(len(lengths), len(order))]
 
 
 def _runs(total: int, count: int) -> Longs:
     """Return each item's run, where the runs are as nearly equal in length as can be."""
-    return np.repeat(np.arange(count), total // count + (np.arange(count) < total % count))
+    return np.repeat(arange(count), total // count + (arange(count) < total % count))
 
 
 def held_out_score(held: Corpus, fit: Fit, values: Floats, tagset: Tagset | None) -> Score:

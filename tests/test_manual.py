@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import pycrfpp
+from pycrfpp import limits
 from tests.helpers import command
 from tools.option_tables import with_tables
 
 ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
 
 
 def page(name):
@@ -37,6 +39,35 @@ def test_the_code_of_a_page_runs(name, tmp_path, monkeypatch):
             examples = doctest.DocTestParser().get_doctest(code, names, name, None, 0)
             assert not doctest.DocTestRunner(verbose=False).run(examples, clear_globs=False).failed
             names = examples.globs
+
+
+def prose(path):
+    return re.sub(r"(?ms)^ *```.*?^ *```$", "", path.read_text(encoding="utf-8"))
+
+
+def anchors(path):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.relative_to(ROOT).as_posix())
+def test_links_and_source_files_exist(path):
+    missing = []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(path)):
+        target = path.parent / name if name else path
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            missing.append(f"{name}#{anchor}")
+    folders = [ROOT, ROOT / "examples", *(ROOT / "src").glob("pycrfpp/**/")]
+    for name in re.findall(r"`(\w[\w/]*\.(?:py|px[di]|h|md)|[\w/]*_\w+\.pyx)`", prose(path)):
+        if not any((folder / name).exists() for folder in folders):
+            missing.append(name)
+    assert missing == []
+
+
+def test_the_page_of_limits_equals_the_constants():
+    rows = re.findall(r"(?m)^\| `([A-Z_]+)` \| ([\d,e]+) \|", page("limits"))
+    listed = {name: float(value.replace(",", "")) for name, value in rows}
+    assert listed == {name: value for name, value in vars(limits).items() if name.isupper()}
 
 
 def test_the_reference_has_every_public_name():

@@ -11,6 +11,14 @@ from setuptools import Extension, setup
 PACKAGE = Path("src/pycrfpp")
 KERNELS = PACKAGE / "kernels/_float32.pyx"  # compiled once for each instruction set
 HEADERS = sorted(PACKAGE.rglob("*.h"))
+SHARED = "pycrfpp._cyutility"  # Cython's code for memoryviews, which each module would else repeat
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+}
 MSVC = sys.platform == "win32"
 
 # Never -march=native, which ties a wheel to one CPU, nor -ffast-math, which changes the host
@@ -25,35 +33,39 @@ if sysconfig.get_platform().endswith("universal2"):  # one command compiles for 
         flags[:] = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
 
 
-def compiled(name, source, flags=()):
-    extension = Extension(
+def extension(name, source, flags=()):
+    return Extension(
         name,
         [source.as_posix()],
         include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
         depends=[header.as_posix() for header in HEADERS if header.parent == source.parent],
         extra_compile_args=[*FLAGS, *flags],
     )
-    directives = {
-        "language_level": 3,
-        "boundscheck": False,
-        "wraparound": False,
-        "initializedcheck": False,
-        "cdivision": True,
-    }
+
+
+def translated(extensions, folder):
+    """Turn the extensions' Cython into C, in a folder under build/."""
     return cythonize(
-        extension,
-        build_dir=f"build/cython/{name}",
+        extensions,
+        build_dir=f"build/{folder}",
         include_path=["src"],
-        compiler_directives=directives,
-    )[0]
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED,
+        nthreads=os.cpu_count(),
+    )
 
 
-extensions = [
-    compiled(f"pycrfpp.kernels._{name}", KERNELS, flags) for name, flags in INSTRUCTION_SETS.items()
-] + [
-    compiled(".".join(source.relative_to("src").with_suffix("").parts), source)
-    for source in sorted(PACKAGE.rglob("*.pyx"))
-    if source != KERNELS
-]
+def extensions():
+    modules = [
+        extension(".".join(source.relative_to("src").with_suffix("").parts), source)
+        for source in sorted(PACKAGE.rglob("*.pyx"))
+        if source != KERNELS
+    ]
+    modules = translated([extension(SHARED, PACKAGE / "_cyutility.c"), *modules], "cython")
+    for name, flags in INSTRUCTION_SETS.items():  # one source, so each needs a folder of its own
+        modules += translated([extension(f"pycrfpp.kernels._{name}", KERNELS, flags)], name)
+    return modules
 
-setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(ext_modules=extensions(), options={"build_ext": {"parallel": os.cpu_count()}})

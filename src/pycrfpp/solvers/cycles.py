@@ -8,12 +8,13 @@ import numpy as np
 
 from pycrfpp.solvers.problem import TINY
 from pycrfpp.solvers.team import Team
-from pycrfpp.support.arrays import Doubles
+from pycrfpp.support.arrays import Doubles, Longs
 
 # These were chosen together on five corpora, and the time changes little around them.
 _IGNORED_TOKENS = 0.04  # a token with less than this share of the mean gap is not updated
 _SETTLED_BLOCKS = 0.1  # a block with less than this share of the mean gap sits out some passes,
 _SETTLED_PERIOD = 4  # and is visited in one of this many
+_FIRST_STRETCHES = 1 / 256, 1 / 32, 1 / 4  # where they end, as shares of the pass
 _REVISITS = 0.6  # of a pass, in each cycle
 _SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
 _PASS_RATE, _ROUND_RATE = 1.3, 0.4  # how far the centres move in a pass, and in the largest round
@@ -46,7 +47,11 @@ class Cycles:
         state, count = team.state, len(team.state.blocks)
         unsettled = state.gaps >= _SETTLED_BLOCKS * state.gaps.mean()
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
-        team.sweep(self._random.permutation(np.flatnonzero(unsettled)), _PASS_RATE * moving)
+        order = self._random.permutation(np.flatnonzero(unsettled))
+        if self._done:
+            team.sweep(order, _PASS_RATE * moving)
+        else:
+            _first_pass(team, order)
         state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / state.corpus.tokens
         share = _round_share(state.gaps.astype(float))
         size, rate = int(share * count), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5
@@ -64,6 +69,16 @@ class Cycles:
         """
         wanted = (_BALANCE * self._stale / (self._pull + TINY)) ** 0.35
         return float(min(max(0.5, wanted), 2)) if self._done > 1 else 1
+
+
+def _first_pass(team: Team, order: Longs) -> None:
+    """No gaps are known yet, so each stretch of the pass gives the threshold for the next."""
+    state = team.state
+    for blocks in np.split(order, [int(share * len(order)) for share in _FIRST_STRETCHES]):
+        if len(blocks):
+            team.sweep(blocks, 0)
+            tokens = np.sum(state.blocks.starts[blocks + 1] - state.blocks.starts[blocks])
+            state.threshold = _IGNORED_TOKENS * state.gaps[blocks].sum(dtype=float) / tokens
 
 
 def _round_share(gaps: Doubles) -> float:

@@ -23,7 +23,8 @@ from pycrfpp.support.storage import Storage
 
 _NEAR = 0.8  # a row is in the set if a gradient is over this share of l1, so it may soon pass it
 _FIRST = 10  # the first set has the rows whose gradient could reach this many times l1
-_LARGEST_SHARE = 0.4  # of the rows; a larger set would not pay for its copy of the corpus
+_LARGEST_SHARE = 0.4  # of the rows; a larger set saves too little time to be worth making
+_VECTORS, _ROW_ARRAYS = 3, 6  # that a DualState has under L1, for each weight and for each row
 _PIECE = 1 << 18  # firings that are renumbered at a time
 
 
@@ -114,9 +115,14 @@ class WorkingSet:
 def _pays(whole: Problem, wanted: Bools) -> bool:
     # With label parts the time goes to the lattice and not to the rows. The stored residuals also
     # grow so slowly at first that nearly all rows would leave the set, and have to come back.
-    if whole.has_label_parts:
+    share = np.count_nonzero(wanted) / len(wanted)
+    if whole.has_label_parts or not 0 < share <= _LARGEST_SHARE:
         return False
-    return 0 < np.count_nonzero(wanted) <= _LARGEST_SHARE * len(wanted)
+    # The copy of the firings should take no more memory than the rows left out would. Where it
+    # takes more, the rows are so few that they fit the caches anyway.
+    assert whole.corpus
+    saved = (1 - share) * (_VECTORS * len(whole.layout.values) + _ROW_ARRAYS * len(wanted))
+    return bool(saved >= len(whole.corpus.states.rows))
 
 
 def _with_shared_rows(whole: Problem, wanted: Bools) -> Bools:

@@ -14,10 +14,11 @@ from pycrfpp.text._growing cimport Growing
 
 import numpy as np
 
-from pycrfpp.features.characters import KINDS
+from pycrfpp.features import characters
 
 cdef object INT32 = np.dtype(np.int32), UINT8 = np.dtype(np.uint8)
-cdef int SPACED = sum([1 << KINDS.index(kind) for kind in ("upper", "lower", "digit")])
+cdef int SPACED = sum([1 << characters.KINDS.index(kind)
+                       for kind in ("upper", "lower", "digit")])
 
 cdef enum:
     MOST_TOKENS = 32  # in a match, which keeps the search linear whatever the lexicon holds

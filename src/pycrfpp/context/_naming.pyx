@@ -14,7 +14,7 @@ from pycrfpp.text._growing cimport Growing
 
 import numpy as np
 
-from pycrfpp.features.characters import KINDS
+from pycrfpp.features import characters
 
 cdef enum:
     MOST_OTHERS = 8  # %elsewhere reads this many occurrences. Reading 32 gained next to nothing.
@@ -22,7 +22,7 @@ cdef enum:
 
 cdef object INT64 = np.dtype(np.int64), UINT8 = np.dtype(np.uint8)
 # The kinds of character that may begin a name, as bits: capitals, and letters that have no case.
-cdef int INITIALS = sum([1 << KINDS.index(kind) for kind in (
+cdef int INITIALS = sum([1 << characters.KINDS.index(kind) for kind in (
     "upper", "han", "hannumeral", "hiragana", "katakana", "hangul", "letter")])
 
 cdef struct Line:  # a row of `lines`

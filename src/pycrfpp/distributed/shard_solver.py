@@ -46,10 +46,16 @@ class Whole(NamedTuple):
         moments = (
             None if (means == 1).all() and (squares == 1).all() else (means[rows], squares[rows])
         )
-        penalty = problem.l1, problem.l2[rows]
-        edge_rows = int(np.searchsorted(rows, problem.edge_rows))
-        rest = problem.counts[rows], moments, problem.tokens, problem.storage, shards
-        return cls(edge_rows, *penalty, *rest)
+        return cls(
+            edge_rows=int(np.searchsorted(rows, problem.edge_rows)),
+            l1=problem.l1,
+            l2=problem.l2[rows],
+            counts=problem.counts[rows],
+            moments=moments,
+            tokens=problem.tokens,
+            storage=problem.storage,
+            shards=shards,
+        )
 
 
 class ShardSolver:

@@ -7,6 +7,8 @@ from pycrfpp.support.arrays import Bytes, Floats, Ints, Keys, Longs
 
 _Vectors = dict[bytes, tuple[list[int], list[NDArray[Any]]]]
 
+class TokenForSequence(Exception): ...
+
 @final
 class Walker:
     def __new__(

@@ -11,7 +11,7 @@ import numpy as np
 from pycrfpp.errors import ModelError
 from pycrfpp.text._cells import count_lines
 
-from pycrfpp.text.digits cimport put_byte, put_digits, put_integer
+from pycrfpp.text.digits cimport put_byte, put_integer
 
 cdef enum:
     MOST_DIGITS = 18  # that always fit in an int64

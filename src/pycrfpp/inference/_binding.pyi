@@ -1,10 +1,13 @@
 from typing import Any
 
+from typing_extensions import disjoint_base
+
 from pycrfpp.inference._tagger import Tagger
 from pycrfpp.support.arrays import Floats
 from pycrfpp.text._output import Printer
 from pycrfpp.text._tokens import Tokens
 
+@disjoint_base
 class LineTagger:
     _penalties: dict[tuple[int, int], float] | None
     _lattice: Any

@@ -1,5 +1,7 @@
 from typing import Any, final
 
+from typing_extensions import disjoint_base
+
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.support.arrays import Ints
 
@@ -8,6 +10,7 @@ class ModelDecoder(CorpusDecoder):
     @property
     def undecoded(self) -> int: ...
 
+@disjoint_base
 class Tagger:
     takes_str: bool
     takes_text: bool

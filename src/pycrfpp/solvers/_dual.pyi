@@ -3,7 +3,7 @@ from typing import Self, final
 from pycrfpp.features.corpus import Firings
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._barrier import Barrier
-from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.solvers.dual_state import DualState, ProximalWeights
 from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.support.arrays import Floats, Longs
 
@@ -17,5 +17,7 @@ class Part:
 def add_stored(
     weights: PackedWeights, stored: Floats, firings: Firings, target: Weights
 ) -> None: ...
-def move_centres(state: DualState, rate: float, growth: float, first: int, last: int) -> float: ...
+def move_centres(
+    state: ProximalWeights, rate: float, growth: float, first: int, last: int
+) -> float: ...
 def run(team: list[Part], thread: int, barrier: Barrier, order: Longs, bounds: Longs) -> int: ...

@@ -43,7 +43,7 @@ class StoppingRule:
         return slow or len(gaps) > 30 + 2 * self._halved_cycle or self._setbacks > 5
 
     def is_near(self, gap: float) -> bool:
-        return self._factor * gap <= self.tolerance * self._lowest
+        return bool(self._factor * gap <= self.tolerance * self._lowest)
 
     def is_due(self, gap: float) -> bool:
         """Note a cycle's gap, and say whether it is time to look at the objective.

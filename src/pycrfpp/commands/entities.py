@@ -11,18 +11,10 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from pycrfpp import formats
-from pycrfpp.commands.common import (
-    Arguments,
-    add_inputs,
-    add_threads,
-    refuse_overwriting,
-    write_pieces,
-)
+from pycrfpp.commands.common import Arguments, add_inputs, add_threads, write_pieces
 from pycrfpp.commands.reports import add_span_options, as_json, check_page_target
+from pycrfpp.commands.tag import check_output
 from pycrfpp.entities.page import Page, Passage
-from pycrfpp.errors import FileError
-from pycrfpp.formats.atomic import would_replace
 from pycrfpp.inference.model import load
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.raw import read_texts
@@ -51,12 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def act(arguments: Arguments) -> None:
-    inputs = [arguments.model, *arguments.files]
-    if (target := arguments.output) and would_replace(target):
-        refuse_overwriting(target, inputs)
-        if formats.format_of(target):
-            raise FileError(f"cannot write {target}: it is a model. Remove it first")
-    check_page_target(arguments.html, [*inputs, target or ""])
+    check_output(arguments)
+    check_page_target(arguments.html, [arguments.model, *arguments.files, arguments.output or ""])
     model = load(arguments.model, encoding=arguments.encoding, threads=arguments.threads)
     finder, passages = model.with_recall(arguments.recall).finder, list[Passage]()
 
@@ -76,6 +64,6 @@ def act(arguments: Arguments) -> None:
                 passages.extend(shown)
                 yield text
 
-    write_pieces(output(), target)
+    write_pieces(output(), arguments.output)
     if arguments.html:
         Page(passages).save(arguments.html)

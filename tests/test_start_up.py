@@ -55,4 +55,6 @@ def test_tagging_a_file(trained):
 @pytest.mark.parametrize("script", ["import CRFPP", "import pycrfpp; pycrfpp.load({!r})"])
 def test_opening_a_model(trained, script):
     modules = modules_after(script.format(str(trained[0])))
-    assert not modules & (SELDOM_USED | FOR_TRAINING | {"pycrfpp.text.reader"})
+    assert not modules & (
+        SELDOM_USED | FOR_TRAINING | {"pycrfpp.text.reader", "pycrfpp.support.schemes"}
+    )

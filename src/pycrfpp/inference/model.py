@@ -18,10 +18,8 @@ from pycrfpp.features.template import Template
 from pycrfpp.formats import native
 from pycrfpp.inference.predictor import Predictor
 from pycrfpp.parameters import Parameters
-from pycrfpp.parameters.transitions import training_tagset
 from pycrfpp.support.arrays import Floats, arange
 from pycrfpp.support.labels import allowed_labels, as_scores, number_of, permitted_by
-from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.threads import Workers
 from pycrfpp.text._cells import name_labels
@@ -231,6 +229,9 @@ class Model:
         `scheme`, such as "BIO" or "BMES", forbids all that is ill-formed in it. It is refused if
         the model was trained on labels in another scheme.
         """
+        from pycrfpp.parameters.transitions import training_tagset
+        from pycrfpp.support.schemes import Tagset
+
         permitted = permitted_by(self._labels, scheme, forbid, forbid_start, forbid_end)
         if scheme and (trained := training_tagset(self._parameters)):
             Tagset.named(self._labels, scheme).require_compatible(trained)

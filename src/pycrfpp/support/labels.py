@@ -8,7 +8,6 @@ import numpy as np
 
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.support.arrays import Bools, Floats
-from pycrfpp.support.schemes import Tagset
 from pycrfpp.support.settings import Settings, option
 
 
@@ -30,6 +29,8 @@ def permitted_by(
     """Return [L + 2, L]: the transitions, first labels and last labels that are not forbidden."""
     permitted = np.ones((len(labels) + 2, len(labels)), bool)
     if scheme:
+        from pycrfpp.support.schemes import Tagset
+
         permitted = Tagset.named(labels, scheme).permitted()
     for pair in forbid:
         if isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2:

@@ -93,7 +93,11 @@ class Model:
         return Predictor(self._parameters)
 
     def save(self, path: Path, format: str = "pycrfpp") -> None:
-        """Replace the file atomically. "crfpp" and "crfpp-text" are CRF++'s formats."""
+        """Write the model, replacing the file atomically.
+
+        The other formats are "crfpp", "crfpp-text", "crfsuite" and "wapiti". One that cannot hold
+        this model raises a ModelError.
+        """
         formats.write(self._parameters, path, format)
 
     def tag(self, sequence: Any, *, allowed: Any = None, by: By = "path") -> list[str]:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import gzip
 import io
+import json
 import re
 import struct
 import zlib
@@ -20,6 +21,7 @@ from pycrfpp import formats
 from pycrfpp.formats import container, native
 from pycrfpp.inference.tagging import Report, TableTagger
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.text.raw import read_texts
 from pycrfpp.text.reader import Reader
 
 FIXTURES = Path(__file__).parents[1] / "tests/fixtures"
@@ -61,6 +63,7 @@ LAYOUTS = [
     ("crfsuite.txt", {"layout": "crfsuite"}),
     ("tokens.jsonl", {"layout": "jsonl"}),
 ]
+LIST_ENCODINGS = [None, "gb18030", "utf-16"]
 
 
 def train(template, data=ROWS, **options):
@@ -141,6 +144,87 @@ def use_layout(data, folder):
     pycrfpp.train(template, path, max_iterations=2, threads=1, **options)
 
 
+def span_seeds(folder):
+    """As Prodigy, doccano and `pycrfpp entities` write them."""
+    span = {"start": 0, "end": 6, "label": "NAME", "text": "Crèmes", "answer": "accept"}
+    records = [
+        {"text": "Crèmes brûlées.\n\nSt. Louis 盐", "spans": [span], "answer": "accept"},
+        {"data": "2 cups 🙂 of tea", "label": [[0, 1, "AMOUNT"], [2, 5, "UNIT"]]},
+        {"text": "a b. C", "entities": [{"start_offset": 2, "stop": 6, "type": "X"}]},
+        {"text": "", "spans": [], "answer": "ignore"},
+    ]
+    return [
+        "".join(json.dumps(record, ensure_ascii=escaped) + "\n" for record in some).encode()
+        for escaped, some in ((True, records), (False, records[:2]), (False, records[2:]))
+    ]
+
+
+@functools.cache
+def entity_model():
+    lists = {"lexicons": {"food": ["crèmes brûlées", "盐"]}, "clusters": {"cups": "0110"}}
+    documents = pycrfpp.Documents([ROWS[:2], ROWS[2:]])
+    return pycrfpp.train("entities", documents, max_iterations=2, threads=1, **lists)
+
+
+def use_spans(data, folder):
+    path = folder / "spans"
+    path.write_bytes(data)
+    options = {"layout": "spans", "threads": 1}
+    with contextlib.suppress(pycrfpp.Error):
+        list(read_texts([path], "spans", None))
+    with contextlib.suppress(pycrfpp.Error):
+        pycrfpp.highlight(entity_model(), path, **options).save(folder / "page")
+    tokens = ["words", "characters"][len(data) % 2]
+    pycrfpp.train(pycrfpp.Template(WORD), path, tokens=tokens, max_iterations=1, **options)
+
+
+def list_seeds(folder):
+    """The first byte of an input says whether it is a lexicon or clusters, and in what encoding."""
+    texts = ["Crèmes brûlées\n盐\n\nL'Express\n2  cups\n", "0110\tcups\t7\n10\tCrèmes\n111 盐\n"]
+    return [
+        bytes([2 * number + kind]) + text.encode(encoding or "utf-8")
+        for number, encoding in enumerate(LIST_ENCODINGS)
+        for kind, text in enumerate(texts)
+    ]
+
+
+def use_list(data, folder):
+    choice, path = int.from_bytes(data[:1]), folder / "list"
+    path.write_bytes(data[1:])
+    template, options = [
+        ("U:%lexicon[0,0]\n", {"lexicons": {"food": path}}),
+        ("U:%cluster[0,0,3]\n", {"clusters": path}),
+    ][choice % 2]
+    model = train(template, encoding=LIST_ENCODINGS[choice // 2 % len(LIST_ENCODINGS)], **options)
+    assert pycrfpp.load(saved(model, folder, "pycrfpp")).tag(ROWS[0]) == model.tag(ROWS[0])
+
+
+def text_seeds(folder):
+    texts = [
+        "2 cups of Crèmes. Mr. O'Neil's ex-wife didn't...\n\nSee http://a.example/b?c, @ann",
+        "abc de\u3000盐 e\u0301 👩\u200d👩\u200d👧 🇳🇱🇳 \u1112\u1161\u11ab 1,5\r\nกิน",
+    ]
+    return [text.encode() for text in texts]
+
+
+def use_text(data, folder):
+    """Raw text, as a str with any lone surrogates and then as a file."""
+    text = data.decode(errors="surrogateescape")
+    with contextlib.suppress(pycrfpp.DataError):
+        listed = text.split()[::3] + [word[1:4] for word in text.split() if word[1:]]
+        words = layout_models()[0].segment(text, words=listed, offsets=True)
+        assert "".join(word for word, _, _ in words) == "".join(text.split())
+        assert all(text[start:stop] == word for word, start, stop in words)
+    with contextlib.suppress(pycrfpp.DataError):
+        end = 0
+        for entity in entity_model().entities(text):
+            assert end <= entity.start < entity.stop <= len(text)
+            assert 0 <= entity.probability <= 1
+            end = entity.stop
+    (folder / "text").write_bytes(data)
+    list(read_texts([folder / "text"], [None, "lines"][len(data) % 2], None))
+
+
 def use_template(data, folder):
     template = pycrfpp.Template(data)
     assert pycrfpp.Template.of_model(template.saved_lines) == template
@@ -218,6 +302,9 @@ def use_native(data, folder):
 TARGETS = {
     "columns": (column_seeds, use_columns),
     "layouts": (layout_seeds, use_layout),
+    "spans": (span_seeds, use_spans),
+    "lists": (list_seeds, use_list),
+    "raw-text": (text_seeds, use_text),
     "templates": (lambda folder: [PLAIN.encode(), RICH.encode(), WAPITI.encode()], use_template),
     "pycrfpp": (native_seeds, use_native),
     "crfpp": (lambda folder: [saved(train(PLAIN), folder, "crfpp")], use_model),

@@ -90,7 +90,7 @@ class WorkingSet:
 
     def is_outdated(self, check: Check) -> bool:
         """Whether a row outside the set should have a weight, or the set could be halved."""
-        halved = 2 * np.count_nonzero(check.wanted) <= self.problem.layout.rows
+        halved = 2 * int(np.count_nonzero(check.wanted)) <= self.problem.layout.rows
         return check.gap > 0 or (halved and _pays(self.whole, check.wanted))
 
     def change(self, state: DualState, check: Check) -> None:

@@ -5,6 +5,7 @@ VENV ?= .venv
 ORACLE ?= .venv-crfpp
 CORPORA ?= $(if $(PYCRFPP_DATA),$(PYCRFPP_DATA)/corpora)
 FUZZ_SECONDS ?= 600
+PROCESSES ?= --numprocesses=auto --maxprocesses=4
 
 BIN := $(VENV)/bin
 # For tools that run other tools.
@@ -28,7 +29,7 @@ demo: $(VENV)/built  ## train on the synthetic example, and tag new lines
 	$(BIN)/pycrfpp tag -m build/recipes.crf $(RECIPES)/new.txt
 
 test: $(VENV)/built $(VENV)/dev  ## run the tests; ARGS go to pytest
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PROCESSES) $(ARGS)
 
 lint: $(VENV)/built $(VENV)/dev  ## check style, types and stubs
 	$(BIN)/ruff check .
@@ -52,7 +53,7 @@ bench: $(VENV)/built $(VENV)/dev oracle  ## compare with CRF++ and CRFsuite on C
 oracle: $(ORACLE)/bin/crf_learn  ## install the real CRF++ in an environment of its own
 
 sanitize: build/sanitized/built $(VENV)/dev  ## run the tests under AddressSanitizer and UBSan
-	fuzz/sanitized $(BIN)/python -m pytest --capture=sys -m 'not memory' $(ARGS)
+	fuzz/sanitized $(BIN)/python -m pytest $(PROCESSES) --capture=sys -m 'not memory' $(ARGS)
 
 fuzz: build/sanitized/built $(VENV)/dev  ## fuzz every parser under the sanitizers
 	LARGEST_MEGABYTES=512 fuzz/sanitized $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(ARGS)

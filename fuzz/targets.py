@@ -225,6 +225,11 @@ def use_text(data, folder):
     list(read_texts([folder / "text"], [None, "lines"][len(data) % 2], None))
 
 
+def template_seeds(folder):
+    """A pattern beyond ASCII needs a byte-order mark, to be used with data in another encoding."""
+    return [PLAIN.encode(), RICH.encode("utf-8-sig"), WAPITI.encode()]
+
+
 def use_template(data, folder):
     template = pycrfpp.Template(data)
     assert pycrfpp.Template.of_model(template.saved_lines) == template
@@ -305,7 +310,7 @@ TARGETS = {
     "spans": (span_seeds, use_spans),
     "lists": (list_seeds, use_list),
     "raw-text": (text_seeds, use_text),
-    "templates": (lambda folder: [PLAIN.encode(), RICH.encode(), WAPITI.encode()], use_template),
+    "templates": (template_seeds, use_template),
     "pycrfpp": (native_seeds, use_native),
     "crfpp": (lambda folder: [saved(train(PLAIN), folder, "crfpp")], use_model),
     "crfpp-text": (lambda folder: [saved(train(PLAIN), folder, "crfpp-text")], use_model),

@@ -108,15 +108,18 @@ cdef void sum_found(float* out, const float* blank, const Matrix* weights, const
     """
     cdef int labels = <int>weights.labels
     cdef size_t row, before_first = <size_t>weights.values - 4 * labels - <size_t>blank
-    cdef int64_t t, k
-    cdef vec total
+    cdef int64_t t, k, word
+    cdef const uint32_t** slots
+    cdef vec term
     for t in range(count):
-        total = v_load(blank)
-        for k in range(lines):
-            row = found[reads[k].place + t][reads[k].word]
+        v_store(out + t * LANES, v_load(blank))
+    for k in range(lines):  # a line at a time, so that many tokens' waits for memory overlap
+        slots, word = found + reads[k].place, reads[k].word
+        for t in range(count):
+            row = slots[t][word]
             row = (before_first + row * 4 * labels) & -<size_t>(row != 0)
-            total = v_add(v_load_first(<const float*>(<size_t>blank + row), labels), total)
-        v_store(out + t * LANES, total)
+            term = v_load_first(<const float*>(<size_t>blank + row), labels)
+            v_store(out + t * LANES, v_add(term, v_load(out + t * LANES)))
 
 
 cdef void sum_tables(float* out, const float* initial, int64_t initial_step, const Matrix* weights,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pycrfpp.errors import LimitError
-from pycrfpp.solvers import dual, lbfgs
+from pycrfpp.solvers import dual, lbfgs, precise
 from pycrfpp.solvers.problem import Problem, Steps
 from pycrfpp.support.arrays import Floats
 
@@ -32,12 +32,13 @@ def minimise(
         reserve(dual.VECTORS * size)
         start, has_result = yield from problem.cluster_solver(problem)
     values = np.zeros(size, np.float32) if start is None else start
+    paths = precise.path_floats(problem.corpus, problem.layout.labels)
     try:
-        reserve(lbfgs.VECTORS * size)
+        reserve(lbfgs.VECTORS * size + (paths if len(problem.large_rows) else 0))
         values, has_result = (yield from lbfgs.minimise(problem, values)), True
         from pycrfpp.solvers import newton  # few problems get this far
 
-        reserve(newton.VECTORS * size)
+        reserve(newton.VECTORS * size + (0 if problem.has_label_parts else paths))
     except LimitError:
         if has_result:
             return  # with the best weights so far, and a warning that training stopped short

@@ -41,6 +41,13 @@ def joined(samples: list[Sample]) -> Sample:
     return Sample(*map(np.concatenate, zip(*samples, strict=True)))
 
 
+def path_floats(corpus: Corpus | None, labels: int) -> int:
+    """Return the memory, in floats, of the two float64 tables that B macros add to each token."""
+    if corpus is None or not corpus.edges:
+        return 0
+    return 4 * labels**2 * int(np.diff(corpus.sequences).max())
+
+
 class PreciseLoss(Protocol):
     def unevenness(self) -> float:
         """Return the largest weight of a sequence over the median of those that are not zero."""

@@ -83,7 +83,8 @@ def splice(text: bytes, starts: NDArray[Any], stops: NDArray[Any], *parts: Strin
     """Replace each of some rising spans of a text. Each of the `parts` gives it a string."""
     step = len(parts) + 1
     spans = np.empty((len(starts) * step + 1, 2), np.int64)  # of what is kept, and what is new
-    spans[::step, 0], spans[::step, 1] = np.append(0, stops), np.append(starts, len(text))
+    spans[0, 0], spans[step::step, 0] = 0, stops
+    spans[:-1:step, 1], spans[-1, 1] = starts, len(text)
     buffers = [np.frombuffer(text, np.uint8)]
     for number, part in enumerate(parts, 1):
         offsets = part.offsets + sum(map(len, buffers))

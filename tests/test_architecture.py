@@ -1,5 +1,6 @@
 """Imports run one way, from front ends to kernels. CONTRIBUTING.md has the map."""
 
+import ast
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -58,6 +59,18 @@ def test_no_module_imports_from_a_layer_above_it():
     assert {"formats", "inference.predictor", "text._cells"} <= graph["inference.model"]
     upward = [(a, b) for a in graph for b in graph[a] if depth_of(b) < depth_of(a)]
     assert upward == []
+
+
+def test_no_range_has_numpys_default_type():
+    """It has 32 bits with NumPy 1 on Windows. `support.arrays.arange` always has 64."""
+    calls = [
+        (f"{path}:{node.lineno}", node)
+        for path in SOURCE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "np.arange"
+    ]
+    assert calls
+    assert [place for place, call in calls if "dtype" not in {k.arg for k in call.keywords}] == []
 
 
 def test_no_imports_run_in_a_circle():

@@ -18,7 +18,7 @@ from pycrfpp.solvers._dual import add_stored
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.problem import Problem
-from pycrfpp.support.arrays import Bools, Floats, Ints, Longs, spans, split_evenly
+from pycrfpp.support.arrays import Bools, Floats, Ints, Longs, arange, spans, split_evenly
 from pycrfpp.support.storage import Storage
 
 _NEAR = 0.8  # a row is in the set if a gradient is over this share of l1, so it may soon pass it
@@ -136,7 +136,7 @@ def _with_shared_rows(whole: Problem, wanted: Bools) -> Bools:
 
 def _entries_of(layout: Weights, rows: Longs) -> Longs:
     if layout.offsets is None:
-        return (rows[:, None] * layout.labels + np.arange(layout.labels)).reshape(-1)
+        return (rows[:, None] * layout.labels + arange(layout.labels)).reshape(-1)
     return spans(layout.offsets[rows], layout.offsets[rows + 1] - layout.offsets[rows])
 
 
@@ -165,7 +165,7 @@ def _restricted(whole: Problem, rows: Longs) -> Problem:
     corpus = whole.corpus
     assert corpus
     places = np.full(whole.layout.rows + 1, -1, np.int32)  # the last is for a row of -1
-    places[rows] = np.arange(len(rows))
+    places[rows] = arange(len(rows))
     corpus = replace(
         corpus,
         states=_copied(corpus.states, places, whole.storage),

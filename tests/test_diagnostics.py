@@ -149,3 +149,72 @@ def test_a_space_in_a_token_is_noticed_however_late_it_comes(folder):
     Path("late").write_text("is\n\n" * 100_000 + "New York\n")
     refused = run("pycrfpp", "tag", "-m", "model", "late", check=False)
     assert b"late:200001: the model was trained with --delimiter tab" in refused.stderr
+
+
+NAMES = [[("Ann", "B-PER"), ("Lee", "I-PER"), ("left", "O")], [("so", "O"), ("Bo", "B-PER")]] * 3
+
+
+def write_names(row, head=""):
+    sequences = (
+        "".join(row.format(word=word, label=label, number=number) + "\n" for word, label in rows)
+        for number, rows in enumerate(NAMES)
+    )
+    Path("data").write_text(head + "\n".join(sequences))
+
+
+@pytest.mark.parametrize(
+    ("row", "head", "options"),
+    [
+        ("{word}\t{label}\t0.99", "", {"label": 1}),
+        ("{word}\t{label}\t{number}", "", {"label": 1}),
+        ("{word}\t{label}", "TOKEN\tNE-COARSE\n", {"header": True}),
+    ],
+    ids=["scores", "ids", "header in capitals"],
+)
+def test_what_is_no_label_is_not_trained_on(folder, row, head, options):
+    write_names(row, head)
+    with pytest.raises(DataError, match=f"To read it, use --{next(iter(options))}"):
+        pycrfpp.train("words", "data")
+    assert pycrfpp.train("words", "data", **options).labels == ("B-PER", "I-PER", "O")
+
+
+@pytest.mark.parametrize(
+    ("row", "head", "option"),
+    [
+        ("{label}\t{word}", "", "--columns 1"),
+        ("{word}\t{label}", "Notes of May, final\n\ntoken\ttag\n", "--header"),
+    ],
+    ids=["labels first", "title and header"],
+)
+def test_what_is_no_word_is_not_tagged(folder, row, head, option):
+    pycrfpp.train("words", NAMES, c=10).save("model")
+    write_names(row, head)
+    refused = run("pycrfpp", "tag", "-m", "model", "data", check=False)
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert f"To read it, use {option}" in refused.stderr.decode()
+    lines = run("pycrfpp", "tag", "-m", "model", "data", *option.split()).stdout.decode()
+    predicted = [line.split("\t")[2] for line in lines.split("\n") if line.count("\t") == 2]
+    assert predicted == [label for rows in NAMES for _, label in rows]
+
+
+def test_a_lexicon_with_a_second_column(folder):
+    Path("names").write_text("Ann Lee\t12\nBo\t7\n")
+    with pytest.raises(DataError, match=r"names:1: .* has several columns"):
+        pycrfpp.train("entities", NAMES, lexicons={"people": "names"})
+
+
+def test_a_misspelt_key_of_spans(folder):
+    Path("data").write_text('{"text": "so"}\n{"text": "Bo left", "gold": [[0, 2, "PER"]]}\n')
+    model = pycrfpp.train("words", NAMES, c=10)
+    assert pycrfpp.evaluate(model, "data", layout="spans", label="gold").spans.gold == 1
+    Path("data").write_text(Path("data").read_text().replace("gold", "spans"))
+    with pytest.raises(DataError, match="data:1: no line has the key 'span'"):
+        pycrfpp.evaluate(model, "data", layout="spans", label="span")
+
+
+def test_sentence_numbers_after_the_label(folder):
+    write_names("{word}\t{label}\t{number}")
+    Path("data").write_text(Path("data").read_text().replace("\n\n", "\n"))
+    with pytest.raises(DataError, match=r"column 2 seems to number them.*--sequence-id 2"):
+        pycrfpp.train("words", "data", label=1)
+    assert pycrfpp.train("words", "data", label=1, sequence_id=2).training["sequences"] == 6

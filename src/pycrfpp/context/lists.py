@@ -70,6 +70,19 @@ def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
                 yield line, f"{chunk.source}:{number}"
 
 
+def _names(path: Path, encoding: str | None) -> Iterator[str]:
+    """Refuse a table, since a name joined to its other cells would never match."""
+    lines = list(_lines(path, encoding))
+    rows = [(line, where) for line, where in lines if "\t" in line.strip()]
+    if 2 * len(rows) > len(lines):
+        line, where = rows[0]
+        raise DataError(
+            f"{where}: {shown(line.encode())} has several columns. A lexicon has one name on each "
+            "line, and nothing else"
+        )
+    return (line for line, _ in lines)
+
+
 def _encoded(texts: Iterable[str], encoding: str | None, source: str) -> Strings:
     try:
         return Strings.of(to_bytes(text, for_cells(encoding)) for text in texts)
@@ -87,7 +100,7 @@ def _read_lexicons(sources: LexiconSources, encoding: str | None) -> Lexicons:
     for owner, title in enumerate(titles):
         source = sources[title]
         if isinstance(source, str | os.PathLike):
-            given = [line for line, _ in _lines(source, encoding)]
+            given = list(_names(source, encoding))
         else:
             given = list(source) if isinstance(source, Iterable) else [source]
         if not all(isinstance(name, str) for name in given):

@@ -88,6 +88,7 @@ def examine(layout: Layout, chunk: FileChunk, table: Table, is_first: bool) -> O
         cause = (
             signs.not_columns(layout, sample)
             or signs.first_row(layout, sample)
+            or signs.header_below_title(layout, sample)
             or signs.wrong_word(layout, sample)
             or signs.no_sequences(layout, sample)
             or signs.wrong_label(layout, sample, is_first)

@@ -22,7 +22,7 @@ _SLASHED = re.compile(rb".+/[^/\d][^/]*+")
 _ATTRIBUTE = re.compile(rb".[=:]|^__")
 _JOINED_TAG = re.compile(rb".+[_|][A-Z][^_|]*+")  # word_TAG, which no layout reads
 _POSITION = re.compile(rb"(?:\d++[-._:])*(\d{1,18})")  # 7, or 2-7
-_WORD_NAME = re.compile(rb"(?i)(?:word|token|form|text|char|character|term)s?")
+WORD_NAME = re.compile(rb"(?i)(?:word|token|form|text|char|character|term)s?")
 _LABEL_NAME = re.compile(rb"(?i).*(?:label|tag|class|entity|chunk)s?|[ux]?pos|ner?|bio|iob2?")
 _HEAD_BYTES = 1 << 15  # ROWS lines of any usual length
 FEW_ROWS = 3  # fewer cannot show a pattern
@@ -126,7 +126,7 @@ def apparent_delimiter(lines: Cells, dialect: Dialect) -> str | None:
 
 
 def is_header(row: Cells) -> bool:
-    names = [cell for cell in row if _WORD_NAME.fullmatch(cell)]
+    names = [cell for cell in row if WORD_NAME.fullmatch(cell)]
     return bool(names) and any(_LABEL_NAME.fullmatch(cell) for cell in row)
 
 

@@ -12,6 +12,7 @@ from pycrfpp.text.diagnostics.advice import (
     CONLLU_WORD,
     FEW_ROWS,
     NUMBER,
+    WORD_NAME,
     apparent_delimiter,
     apparent_layout,
     counts_sequences,
@@ -31,6 +32,7 @@ from pycrfpp.text.sample import ROWS, Sample, are_span_labels
 from pycrfpp.text.table import Table
 
 _CONLLU_ONLY = re.compile(rb"^# global\.columns|^\d++[-.]\d++(?:\t[^\t\n]*+){9}", re.MULTILINE)
+_FRACTION = re.compile(rb"-?\d++[.,]\d++(?:[eE]-?\d++)?")
 _COLUMNS = 16  # the most that are searched for words or labels; corpora put those early
 _BLANKS = {b"-", b"_", b"*", b"--"}  # what corpora put in a column that says nothing
 
@@ -142,9 +144,22 @@ def first_row(layout: Columns, sample: Sample) -> str | None:
     stands_out = rest.is_foreign(label, ROWS // 2) or (
         table.sequences[1] == 1 and len(table.sequences) > FEW_ROWS and rest.is_foreign(label, 0)
     )
+    stands_out |= rest.has_spans and bool(WORD_NAME.fullmatch(first[0]))  # as in TOKEN NE-COARSE
     is_alone = len(copies) == 1 and is_labelled and stands_out and _count(table, sample) == 1
     if is_alone or (needs.record.get("header") and is_labelled and rest.is_foreign(label, 0)):
         return f"{shown(label)} is not a label, so this row seems to be a title or a header"
+    return None
+
+
+def header_below_title(layout: Columns, sample: Sample) -> str | None:
+    """Rows to be tagged may differ in width, so nothing else shows that a title is no token."""
+    if layout.header or sample.chunk.line > 1:
+        return None
+    for at, row in enumerate(sample.rows[1:FEW_ROWS], 1):
+        if is_header(row) and row[-1] not in layout.needs.known_labels:
+            rest = Sample(sample.chunk, sample.table, -1, sample.tokens[at + 1 :])
+            if rest.rows and rest.is_foreign(row[-1]):
+                return f"this seems to be a title, above the header {shown(b' '.join(row))}"
     return None
 
 
@@ -189,6 +204,8 @@ def wrong_word(layout: Columns, sample: Sample) -> str | None:
         return None
     word = chosen[most_read[0][0]]
     cells = sample.column(word)
+    if set(needs.columns or ()) == {word} == {0} and _starts_with_labels(sample, needs):
+        return "column 0 has labels, and would be read as the word"
     numbers_tokens, numbers_sequences = counts_tokens(cells), counts_sequences(cells)
     if not (numbers_tokens or numbers_sequences or len(set(cells)) == 1):
         return None
@@ -206,9 +223,20 @@ def wrong_word(layout: Columns, sample: Sample) -> str | None:
     return None
 
 
+def _starts_with_labels(sample: Sample, needs: Needs) -> bool:
+    """For rows to be tagged. In labelled ones, `wrong_label` finds this."""
+    if needs.labelled or sample.width < 2 or len(sample.rows) < FEW_ROWS:
+        return False
+    known, firsts = needs.known_labels, sample.column(0)
+    # Some tagsets label each punctuation mark with itself, so those are words too.
+    has_labels = most((cell in known and cell[:1].isalpha() for cell in firsts), 0.7)
+    return has_labels and not most(cell in known for cell in sample.column(-1))
+
+
 def no_sequences(layout: Columns, sample: Sample) -> str | None:
     text = sample.chunk.text
-    if layout.sequence_id is not None or not (layout.header or layout.dialect.columns):
+    is_table = layout.header or layout.dialect.columns or layout.dialect.label
+    if layout.sequence_id is not None or not is_table:
         return None
     if len(sample.table.sequences) > 2 or text.endswith((b"\n\n", b",\n", b";\n", b"\t\n")):
         return None
@@ -253,10 +281,17 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
         return f"column {label} is mostly {shown(cells[0])}, and column {rivals[0]} has labels"
     if rivals and not known and len(set(cells)) > ROWS / 3:
         return f"column {label} has too many values for labels, and column {rivals[0]} has labels"
+    if rivals and not known and (most(map(_FRACTION.fullmatch, cells)) or _numbers_runs(cells)):
+        return f"column {label} has scores or ids, and column {rivals[0]} has labels"
     is_suspect = is_first and (rivals or (is_blank and width > 2 and not known))
     if is_suspect and len(set(cells)) == 1 and not _rows.changes(sample.table, label - width).any():
         return f"every label would be {shown(cells[0])}, from column {label}. --label chooses it"
     return None
+
+
+def _numbers_runs(cells: list[bytes]) -> bool:
+    """Whether the cells number several sequences. Two or three runs could as well be classes."""
+    return counts_sequences(cells) and len(set(cells)) > FEW_ROWS and not are_span_labels(cells)
 
 
 def other_labels(layout: Columns, sample: Sample) -> tuple[int, float] | None:

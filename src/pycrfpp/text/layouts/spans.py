@@ -37,8 +37,18 @@ class Spans(Layout):
 
 def examples_of(chunk: FileChunk, encoding: str | None, key: str | None) -> dict[int, Example]:
     """Return the accepted examples, by their lines' numbers within the chunk."""
+    if key and chunk.line == 1:
+        _require_key(chunk, encoding, key)
     found = {
         number: example_of(value, f"{chunk.source}:{chunk.line + number}", key)
         for number, value in objects_of(chunk, encoding)
     }
     return {number: example for number, example in found.items() if example}
+
+
+def _require_key(head: FileChunk, encoding: str | None, key: str) -> None:
+    """A text without spans may lack the key, so only spans under another show that it is wrong."""
+    if any(key in value for _, value in objects_of(head, encoding)):
+        return
+    if any(example.spans for example in examples_of(head, encoding, None).values()):
+        raise head.error(0, f"no line has the key {key!r}. Correct --label, or leave it out")

@@ -218,3 +218,22 @@ def test_sentence_numbers_after_the_label(folder):
     with pytest.raises(DataError, match=r"column 2 seems to number them.*--sequence-id 2"):
         pycrfpp.train("words", "data", label=1)
     assert pycrfpp.train("words", "data", label=1, sequence_id=2).training["sequences"] == 6
+
+
+@pytest.mark.parametrize(
+    ("row", "head", "options"),
+    [
+        ("w{at}\t{tag}\t0.{at}", "", {"label": 1}),
+        ("w{at}\t{tag}\t{at}0", "", {"label": 1}),
+        ("w{at}\t{tag}\tO", "", {"label": 1}),
+        ("w{at}\t{tag}", "TOKEN\tCATEGORY\n", {"header": True}),
+    ],
+    ids=["scores", "offsets", "constant", "header in capitals"],
+)
+def test_labels_that_mark_no_spans_are_not_passed_over(folder, row, head, options):
+    tags = ("DT", "JJ", "NN")
+    rows = (row.format(at=at, tag=tags[at % 3]) + "\n" + "\n" * (at % 3 == 2) for at in range(240))
+    Path("data").write_text(head + "".join(rows))
+    with pytest.raises(DataError, match=f"--{next(iter(options))}"):
+        pycrfpp.train("words", "data")
+    assert pycrfpp.train("words", "data", **options).labels == tags

@@ -144,10 +144,14 @@ def first_row(layout: Columns, sample: Sample) -> str | None:
     stands_out = rest.is_foreign(label, ROWS // 2) or (
         table.sequences[1] == 1 and len(table.sequences) > FEW_ROWS and rest.is_foreign(label, 0)
     )
-    stands_out |= rest.has_spans and bool(WORD_NAME.fullmatch(first[0]))  # as in TOKEN NE-COARSE
+    if WORD_NAME.fullmatch(first[0]):  # as in TOKEN NE-COARSE, whose last cell looks like a label
+        stands_out |= rest.has_spans or (first[0].isupper() and len(rest.rows) >= ROWS // 2)
     is_alone = len(copies) == 1 and is_labelled and stands_out and _count(table, sample) == 1
     if is_alone or (needs.record.get("header") and is_labelled and rest.is_foreign(label, 0)):
-        return f"{shown(label)} is not a label, so this row seems to be a title or a header"
+        return (
+            f"{shown(label)} is not a label, so this row seems to be a title or a header, "
+            "which --header skips"
+        )
     return None
 
 
@@ -284,8 +288,24 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
     if rivals and not known and (most(map(_FRACTION.fullmatch, cells)) or _numbers_runs(cells)):
         return f"column {label} has scores or ids, and column {rivals[0]} has labels"
     is_suspect = is_first and (rivals or (is_blank and width > 2 and not known))
+    if not known and len(cells) == ROWS and (tags := _unread_tags(sample, used)):
+        values = set(cells)
+        are_scores = len(values) > ROWS / 10 and all(map(_FRACTION.fullmatch, values))
+        if are_scores or (len(values) > ROWS / 2 and counts_tokens(cells)):
+            return f"column {label} has scores or offsets. If column {tags} has labels, use --label"
+        is_suspect = is_suspect or is_first
     if is_suspect and len(set(cells)) == 1 and not _rows.changes(sample.table, label - width).any():
         return f"every label would be {shown(cells[0])}, from column {label}. --label chooses it"
+    return None
+
+
+def _unread_tags(sample: Sample, used: set[int]) -> int | None:
+    """Find a column that the template does not read, and that could hold labels of any kind."""
+    for at in range(1, min(sample.width - 1, _COLUMNS)):
+        cells = sample.column(at)
+        are_few = 1 < len(set(cells)) < len(cells) / 3
+        if used and at not in used and are_few and most(cell[:1].isalpha() for cell in cells):
+            return at
     return None
 
 

@@ -86,5 +86,6 @@ def packed_values(weights: Weights, layout: Weights) -> Floats:
     labels, end = pairs.labels, weights.start_of(pairs.labels)
     head, is_own = values[:end], weights.columns[:end] < labels
     sums = head[~is_own].reshape(labels, pairs.parts)
-    part_pairs = np.linalg.lstsq(pairs.factors.T.astype(np.float64), sums)[0]
+    # The factors lack full rank, and NumPy 1's default `rcond` takes rounding error for rank.
+    part_pairs = np.linalg.lstsq(pairs.factors.T.astype(np.float64), sums, rcond=None)[0]
     return np.concatenate([head[is_own], part_pairs.ravel(), values[end:]], dtype=np.float32)

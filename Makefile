@@ -5,6 +5,7 @@ VENV ?= .venv
 ORACLE ?= .venv-crfpp
 CORPORA ?= $(if $(PYCRFPP_DATA),$(PYCRFPP_DATA)/corpora)
 FUZZ_SECONDS ?= 600
+# The tests run in several processes, where threads of BLAS would only be in each other's way.
 PROCESSES ?= --numprocesses=auto --maxprocesses=4
 
 BIN := $(VENV)/bin
@@ -29,7 +30,7 @@ demo: $(VENV)/built  ## train on the synthetic example, and tag new lines
 	$(BIN)/pycrfpp tag -m build/recipes.crf $(RECIPES)/new.txt
 
 test: $(VENV)/built $(VENV)/dev  ## run the tests; ARGS go to pytest
-	$(BIN)/python -m pytest $(PROCESSES) $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PROCESSES) $(ARGS)
 
 lint: $(VENV)/built $(VENV)/dev  ## check style, types and stubs
 	$(BIN)/ruff check .

@@ -84,6 +84,8 @@ def test_noisy_labels_get_a_smaller_c_than_clean_ones():
 
 
 def test_the_options_that_are_given_stand():
+    usual = train(megabytes=TIGHT, c=1, l1_ratio=0).training["options"]  # the plain defaults
+    assert (usual["c"], usual["l1_ratio"]) == (1, 0)
     options = train(megabytes=TIGHT, c=2, l1_ratio=0.9).training["options"]
     assert (options["c"], options["l1_ratio"], options["megabytes"]) == (2, 0.9, TIGHT)
 

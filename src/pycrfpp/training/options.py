@@ -16,9 +16,12 @@ class Options(SolverOptions, DataOptions):
     megabytes: float | None = option(
         None,
         "train the most accurate model that fits in a file of this many million bytes; "
-        "C and the share of L1 are chosen too, if they are left at their defaults",
+        "C and the share of L1 are chosen too, unless they are given",
         above=0,
         metavar="SIZE",
+    )
+    choose_c: bool | None = option(
+        None, "with --megabytes, choose C on held-out data; the default unless C is given"
     )
     patience: int | None = option(
         None, "stop after N iterations without a better dev score, and keep the best", least=1
@@ -53,11 +56,23 @@ class Options(SolverOptions, DataOptions):
 
     # The defaults with `label_parts`. docs/training.md says how they were chosen.
     PART_DEFAULTS: ClassVar = {"c": 4.0, "l1_ratio": 0.3, "tolerance": 0.03}
+    # The defaults with `megabytes`. On held-out data of four corpora, shares of L1 from 0.3 to 0.5
+    # scored alike, and a tighter tolerance only took longer.
+    SMALL_DEFAULTS: ClassVar = {"l1_ratio": 0.5, "tolerance": 0.01}
 
     @classmethod
     def take(cls, values: dict[str, Any]) -> Self:
-        chooses_itself = values.get("megabytes") or values.get("algorithm", "crf") != "crf"
-        if values.get("label_parts") and not chooses_itself:
+        """Some defaults depend on other options. A value that is given always wins."""
+        is_crf = str(values.get("algorithm", "crf")).lower() == "crf"
+        if is_crf and values.get("megabytes"):
+            if values.get("choose_c") is None:
+                values["choose_c"] = "c" not in values
+            values |= cls.SMALL_DEFAULTS | values
+        elif values.get("choose_c"):
+            raise OptionError(
+                "choose_c needs megabytes and the algorithm 'crf'. Otherwise use tune"
+            )
+        elif is_crf and values.get("label_parts"):
             values |= cls.PART_DEFAULTS | values
         return super().take(values)
 

@@ -10,7 +10,6 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +25,7 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.training.fitting import Fit, Interrupted, Progress
 from pycrfpp.training.folds import folds_of, held_out_score, with_layout
 from pycrfpp.training.held_out import Score
-from pycrfpp.training.options import Options
 
-# These stand in for options that the user left at their defaults. On held-out data of four corpora,
-# shares of L1 from 0.3 to 0.5 scored alike, and a tighter tolerance only took longer.
-_CHOSEN: dict[str, Any] = {"l1_ratio": 0.5, "tolerance": 0.01}
 _FIRST_C, _LARGER_C, _SMALLER_CS = 4.0, 16.0, (1.0, 0.25, 0.0625)
 _FOLDS = 10  # without a dev set, one of these is held out while C is chosen
 _LEAST_SEQUENCES = 100  # with fewer, a fold says too little, and the first C is used
@@ -55,9 +50,6 @@ class SmallFit:
         self._plain, self._workers, self._progress = plain, workers, progress
         self._dataset, self._megabytes = plain.dataset, plain.options.megabytes
         self._options, self._is_crf = plain.options, plain.options.algorithm == "crf"
-        if self._is_crf:
-            unset = [name for name in _CHOSEN if _is_default(plain.options, name)]
-            self._options = replace(plain.options, **{name: _CHOSEN[name] for name in unset})
         self._require_room()
         vocabulary = self._dataset.vocabulary
         self._indexes = Index.of(vocabulary.states.names), Index.of(vocabulary.edges.names)
@@ -85,7 +77,7 @@ class SmallFit:
         size_limit.require_room(bare, self._megabytes, spare)
 
     def _train(self, start: Floats | None) -> Parameters:
-        if self._is_crf and _is_default(self._options, "c"):
+        if self._is_crf and self._options.choose_c:
             whole = self._with_best_c(start)
         else:
             whole = self._fit(self._dataset, self._options.c, start)[0]
@@ -179,10 +171,6 @@ class SmallFit:
         dataset = dataset or self._dataset
         temperature = np.float32(self._plain.temperature)
         return dataset.vocabulary.start_from(parameters, dataset.layout) * temperature
-
-
-def _is_default(options: Options, name: str) -> bool:
-    return bool(getattr(options, name) == getattr(Options, name))
 
 
 def _c_of(parameters: Parameters) -> float:

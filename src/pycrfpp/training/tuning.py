@@ -24,7 +24,7 @@ from pycrfpp.training.train import Inputs
 
 CANDIDATES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 FOLDS = 5
-NOT_FOR_TUNING = ("c", "checkpoint", "checkpoint_seconds", "megabytes")
+NOT_FOR_TUNING = ("c", "checkpoint", "checkpoint_seconds", "megabytes", "choose_c")
 
 
 @dataclass(frozen=True)

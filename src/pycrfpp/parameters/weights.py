@@ -89,7 +89,9 @@ class Weights:
     def check(self) -> None:
         """Check everything that the compiled code relies on, since it checks no bounds itself."""
         values, offsets, columns = self.values, self.offsets, self.columns
-        if not -limits.WEIGHT <= values.min(initial=0) <= values.max(initial=0) <= limits.WEIGHT:
+        with np.errstate(invalid="ignore"):  # NumPy 1 warns of a signalling NaN, which is refused
+            least, most = float(values.min(initial=0)), float(values.max(initial=0))
+        if not -limits.WEIGHT <= least <= most <= limits.WEIGHT:
             raise ModelError(f"a weight is not a number within {limits.WEIGHT:g} of zero")
         if offsets is None or columns is None:
             if offsets is not None or columns is not None or len(values) % self.labels:

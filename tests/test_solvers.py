@@ -271,3 +271,11 @@ def test_an_interrupt_keeps_the_weights_of_the_last_whole_iteration(monkeypatch,
         train(TEMPLATE, corpus, max_iterations=9, progress=reported.append, **options)
     kept = caught.value.model.parameters.weights.values
     assert np.array_equal(kept, two.parameters.weights.values)
+
+
+def test_a_weak_penalty_does_not_make_the_gap_swing(real_data, monkeypatch):
+    folder = real_data / "wild" / "blank_lines_with_spaces"
+    corpus = [rows for number, rows in enumerate(read_columns(folder / "train")) if number % 10 < 9]
+    monkeypatch.delattr(lbfgs, "minimise")  # it may not come to the rescue
+    template = (folder / "template").read_text(encoding="utf-8").rstrip() + "\nB\n"
+    assert train(template, corpus, c=30).training["ending"] == "converged"

@@ -19,6 +19,9 @@ _REVISITS = 0.6  # of a pass, in each cycle
 _SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
 _PASS_RATE, _ROUND_RATE = 1.3, 0.4  # how far the centres move in a pass, and in the largest round
 _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the stale residuals
+# Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
+# swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
+_RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
 
 
 class Cycles:
@@ -27,6 +30,7 @@ class Cycles:
     def __init__(self) -> None:
         self._random = np.random.default_rng(0)
         self._done, self._stale, self._pull, self._rare_pull = 0, 0.0, 0.0, 0.0
+        self._cautious = False
 
     def run(self, team: Team) -> float:
         """Make a cycle, and return an estimate of the duality gap."""
@@ -38,14 +42,16 @@ class Cycles:
             team.move_centres(frequent, 0, growth)
             self._rare_pull = team.move_centres(range(frequent.stop, len(state.steps)), 1, growth)
         self.visit(team, bool(self._done))  # the first cycle goes too far for centres to follow
+        before = self._stale + self._pull
         self._stale = float(state.gaps.sum(dtype=float))
         self._pull = team.move_centres(frequent, 0) + self._rare_pull
+        self._cautious |= self._done > 2 and self._stale + self._pull > _RISE * before
         return self._stale + self._pull
 
     def visit(self, team: Team, moving: bool) -> None:
         """Make a cycle's pass and revisits, with the frequent rows' centres `moving` or not."""
         state, count = team.state, len(team.state.blocks)
-        unsettled = state.gaps >= _SETTLED_BLOCKS * state.gaps.mean()
+        unsettled = state.gaps >= (0 if self._cautious else _SETTLED_BLOCKS * state.gaps.mean())
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
         order = self._random.permutation(np.flatnonzero(unsettled))
         if self._done:
@@ -53,7 +59,7 @@ class Cycles:
         else:
             _first_pass(team, order)
         state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / state.corpus.tokens
-        share = _round_share(state.gaps.astype(float))
+        share = _LARGEST_ROUND if self._cautious else _round_share(state.gaps.astype(float))
         size, rate = int(share * count), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5
         for _ in range(round(_REVISITS / share)):
             # The smallest keys are a draw without replacement, in proportion to the gaps.
@@ -67,7 +73,8 @@ class Cycles:
 
         The power and the bounds keep the change gentle, as the gap is only an estimate.
         """
-        wanted = (_BALANCE * self._stale / (self._pull + TINY)) ** 0.35
+        balance = _CAUTIOUS_BALANCE if self._cautious else _BALANCE
+        wanted = (balance * self._stale / (self._pull + TINY)) ** 0.35
         return float(min(max(0.5, wanted), 2)) if self._done > 1 else 1
 
 

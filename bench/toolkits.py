@@ -20,7 +20,7 @@ from bench.crfsuite_peer import examples, read_sequences
 from bench.dict_client import word_features
 
 MODULES = pycrfsuite, pycrfpp.crfsuite
-ROUNDS = 5  # of tagging, of which the fastest counts
+ROUNDS = 9  # of tagging, of which the fastest counts
 STREETS = ["Main St.", "South Woodlawn Avenue", "N Lake Shore Dr", "Route 66", "5th Ave Apt 3B"]
 PLACES = ["Chicago, IL", "New York, NY", "Salt Lake City, Utah", "Austin TX"]
 
@@ -58,16 +58,20 @@ def accuracy(module, path, data):
 
 
 def per_call(functions, inputs):
-    """Return each function's seconds a call, once they are seen to give the same results."""
-    first, second = (list(map(function, inputs)) for function in functions)
+    """Return each function's CPU seconds a call, once they are seen to give the same results.
+
+    `inputs` has a list of arguments for each function.
+    """
+    pairs = list(zip(functions, inputs, strict=True))
+    first, second = (list(map(function, arguments)) for function, arguments in pairs)
     assert first == second
     best = [float("inf")] * len(functions)
     for _ in range(ROUNDS):
-        for number, function in enumerate(functions):
-            began = time.perf_counter()
-            for each in inputs:
+        for number, (function, arguments) in enumerate(pairs):
+            began = time.process_time()
+            for each in arguments:
                 function(each)
-            best[number] = min(best[number], (time.perf_counter() - began) / len(inputs))
+            best[number] = min(best[number], (time.process_time() - began) / len(arguments))
     return best
 
 
@@ -91,8 +95,21 @@ def time_tagging(data, test, kind, path):
     for tagger in taggers:
         tagger.open(path)
     for name, length in (("3 tokens", 3), ("8 tokens", 8), ("a sentence", None)):
-        seconds = per_call([tagger.tag for tagger in taggers], [x[:length] for x, _ in test])
-        report(f"`tag`, {name} as {kind}", seconds, "us")
+        plain = [x[:length] for x, _ in test]
+        wrapped = [list(map(module.ItemSequence, plain)) for module in MODULES]
+        for form, inputs in ((kind, [plain] * 2), (f"`ItemSequence` of {kind}", wrapped)):
+            seconds = per_call([tagger.tag for tagger in taggers], inputs)
+            report(f"`tag`, {name} as {form}", seconds, "us")
+            seconds = per_call(list(map(set_and_tag, taggers)), inputs)
+            report(f"`set` and `tag`, {name} as {form}", seconds, "us")
+
+
+def set_and_tag(tagger):
+    def call(sequence):
+        tagger.set(sequence)
+        return tagger.tag()
+
+    return call
 
 
 def time_usaddress():
@@ -116,8 +133,9 @@ def time_usaddress():
     for tagger in taggers:
         tagger.open(usaddress.MODEL_PATH)
     features = [usaddress.tokens2features(usaddress.tokenize(text)) for text in addresses]
-    report("usaddress: `tag`", per_call([tagger.tag for tagger in taggers], features), "us")
-    report("usaddress: whole `parse`", per_call(list(map(parser, taggers)), addresses), "us")
+    seconds = per_call([tagger.tag for tagger in taggers], [features] * 2)
+    report("usaddress: `tag`", seconds, "us")
+    report("usaddress: whole `parse`", per_call(list(map(parser, taggers)), [addresses] * 2), "us")
 
 
 def main():

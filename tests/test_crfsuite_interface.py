@@ -230,6 +230,30 @@ def test_item_sequences_are_the_peers():
     assert ours.ItemSequence([{"v": np.array([2, 3])}]).items() == [{"v:0": 2, "v:1": 3}]
 
 
+def test_an_item_sequence_gives_the_answers_of_its_tokens(path):
+    tagger = opened(ours, path)
+    for tokens in [*X[:20], [], [{}], [*X[0], {"v": np.ones(2)}], [["é"], *X[1]]]:
+        expected = tagger.model.tag_many([tokens])[0], tagger.model.marginals(tokens).tolist()
+        items = ours.ItemSequence(tokens)
+        for token in items:
+            token.clear()  # these are copies
+        for same in (items, pickle.loads(pickle.dumps(items))):
+            assert tagger.tag(same) == expected[0] == pickle.loads(pickle.dumps(tagger)).tag()
+            for at, row in enumerate(expected[1]):
+                assert [tagger.marginal(label, at) for label in tagger.labels()] == row
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_name_of_any_length_is_found_however_it_is_given(encoding):
+    names = ["abcdefghijklmnopqrstuvwxyz"[:length] for length in range(24)] + ["é"]
+    labels = [str(number) for number in range(len(names))]
+    data = [[[b"w:" + name.encode(encoding)]] for name in names]
+    tagger = ours.Tagger(pycrfpp.train(None, data, [[y] for y in labels], encoding=encoding))
+    for name, label in zip(names, labels, strict=True):
+        for token in ([f"w:{name}"], {"w": name}, {f"w:{name}": 1}, {"w": [np.str_(name)]}):
+            assert tagger.tag([token]) == tagger.tag(ours.ItemSequence([token])) == [label]
+
+
 def test_with_closes_and_open_replaces(path, tmp_path):
     pycrfpp.train(None, [[["a"]]], [["only"]]).save(tmp_path / "other")
     tagger = opened(ours, tmp_path / "other")

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from pycrfpp.features._items import Walker
+from pycrfpp.features._items import HashedTokens, Walker
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.items import batch_of
 from pycrfpp.support.arrays import arange
@@ -23,9 +21,7 @@ class ItemSequence:
     __module__ = "pycrfpp.crfsuite"  # so that pickles use the public name
 
     def __init__(self, pyseq: Any) -> None:
-        is_foreign = hasattr(pyseq, "items") and not np.iterable(pyseq)  # python-crfsuite's own
-        self._tokens = pyseq.items() if is_foreign else snapshot(pyseq)
-        self._length = Walker(None, False).add(self._tokens, 0)
+        self._tokens = HashedTokens(pyseq)
 
     def items(self) -> list[dict[str, float]]:
         """Return each token's features under their full names, with their values."""
@@ -45,10 +41,10 @@ class ItemSequence:
         return items
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self._tokens
+        return map(snapshot, self._tokens)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._tokens)
 
     def __repr__(self) -> str:
         return f"<ItemSequence of size {len(self)}>"

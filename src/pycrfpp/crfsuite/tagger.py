@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-from pycrfpp.crfsuite.items import ItemSequence, tokens_of
+from pycrfpp.crfsuite.items import ItemSequence
 from pycrfpp.errors import DataError, Error
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.inference.model import Model, load
@@ -48,7 +48,7 @@ class Tagger:
     def model(self) -> Model:
         """The open model, which also has n-best lists, constraints and `tag_many`."""
         if self._model is None:
-            raise CRFSuiteError("the tagger is not opened. Call open or open_inmemory first")
+            raise _closed()
         return self._model
 
     def open(self, name: Path | bytes) -> "contextlib.closing[Self]":
@@ -73,15 +73,22 @@ class Tagger:
 
     def set(self, xseq: Any) -> None:
         """Choose the sequence for `tag()`, `probability` and `marginal`."""
-        self.model  # noqa: B018 (a closed tagger refuses)
-        self._sequence, self._marginals = _copy(xseq), None
+        if self._model is None:
+            raise _closed()
+        # The caller may change its sequence before it asks for probabilities.
+        self._sequence = xseq._tokens if type(xseq) is ItemSequence else snapshot(xseq)
+        self._marginals = None
 
     def tag(self, xseq: Any = None) -> list[str]:
         """Return the best labelling of `xseq`, which is also `set`, or of the last sequence."""
+        # A short sequence takes only a few times as long as a call in Python, so this makes none.
+        model = self._model
+        if model is None:
+            raise _closed()
         if xseq is None:
-            return self.model.tag(self._sequence)
-        sequence = snapshot(xseq) if type(xseq) is list else _copy(xseq)  # the usual case, quickly
-        labels = (self._model or self.model).tag(sequence)  # the property raises if it is closed
+            return model.predictor.tag(self._sequence) or model.tag(self._sequence)
+        sequence = xseq._tokens if type(xseq) is ItemSequence else snapshot(xseq)
+        labels = model.predictor.tag(sequence) or model.tag(sequence)  # for vectors and frames
         self._sequence, self._marginals = sequence, None
         return labels
 
@@ -125,6 +132,5 @@ class Tagger:
                 file.writelines(lines)
 
 
-def _copy(xseq: Any) -> Any:
-    """The caller may change its sequence before it asks for probabilities."""
-    return tokens_of(xseq) if type(xseq) is ItemSequence else snapshot(xseq)
+def _closed() -> CRFSuiteError:
+    return CRFSuiteError("the tagger is not opened. Call open or open_inmemory first")

@@ -17,6 +17,13 @@ cdef struct Stem:
 
 
 @cython.final
+cdef class HashedTokens(list):
+    cdef bytes arrays  # the tokens' end offsets, then the features' keys, then their values
+    cdef int64_t features
+    cdef bint has_text, has_values
+
+
+@cython.final
 cdef class Walker:
     cdef Growing text, keys, values, spans, token_offsets, sequence_offsets
     cdef list exact_values  # if given, it gets each feature's value before it is rounded to float32
@@ -26,9 +33,11 @@ cdef class Walker:
     cdef list path  # after an error, the keys that lead to it, innermost first
     cdef str encoding
     cdef bint training, has_text, has_values
+    cdef bint keeps_names  # if not, it has only the features' keys, and `pieces` cannot be used
     cdef int64_t token, sequence_start
 
     cdef int walk(self, item, const Stem* parent, int depth) except -1
+    cdef int walk_list(self, list names, const Stem* parent) except -1
     cdef int walk_dict(self, item, const Stem* parent, int depth) except -1
     cdef int add_entry(self, const Stem* parent, key, value, int depth) except -1
     cdef int add_other(self, Stem stem, value, int depth) except -1
@@ -40,5 +49,6 @@ cdef class Walker:
     cdef int add_feature(self, uint64_t key, double value, int32_t start, int32_t stop,
                          Py_ssize_t tail) except -1
     cdef int add_vector(self, const Stem* stem, array) except -1
+    cdef int64_t read_alone(self, sequence) except -1
     cpdef int64_t add(self, sequence, int64_t number) except -1
     cpdef keep_first(self, int64_t count)

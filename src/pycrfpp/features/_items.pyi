@@ -10,6 +10,10 @@ _Vectors = dict[bytes, tuple[list[int], list[NDArray[Any]]]]
 class TokenForSequence(Exception): ...
 
 @final
+class HashedTokens(list[Any]):
+    def __init__(self, sequence: Any) -> None: ...
+
+@final
 class Walker:
     def __new__(
         cls, encoding: str | None, training: bool, exact_values: list[float] | None = None

@@ -6,12 +6,16 @@ every token, so a stem is copied and hashed once, and then found by its key's ad
 
 cimport cython
 from cpython.dict cimport PyDict_Next
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from pycrfpp.features._hashing cimport followed_by, piece_of, reduced, scattered
+from pycrfpp.features._hashing cimport (
+    POWERS, STEP, followed_by, multiply_add, piece_of, reduced, scattered, short_digest)
+from pycrfpp.support.memory cimport CACHE_LINE, prefetch
 from pycrfpp.text._growing cimport Growing
 
 from collections.abc import Collection
@@ -23,21 +27,50 @@ from pycrfpp.errors import DataError, LimitError
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.frames import Frame, is_frame
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object string)
+
 cdef object UINT8 = np.dtype(np.uint8), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 cdef object NDARRAY = np.ndarray, FLOAT32 = np.dtype(np.float32), UINT64 = np.dtype(np.uint64)
 cdef double LARGEST = limits.VALUE
 cdef enum:
-    DEEPEST = 32
+    DEEPEST = 32  # how far dicts may be nested, which stops at one that holds itself
 
 cdef Stem ROOT = Stem(NULL, 0, 0, 0, 1, 1)
 
 
 @cython.final
+cdef class HashedTokens(list):
+    """A copy of a sequence's tokens, which nobody may change, with their features' keys."""
+
+    def __init__(self, sequence):
+        cdef Walker walker = Walker(None, False)
+        tokens = snapshot(sequence)
+        walker.read_alone(tokens)
+        self.extend(tokens_of(tokens))
+        if not walker.vectors:
+            self.arrays = (walker.token_offsets.start[8:walker.token_offsets.size]
+                           + walker.keys.start[:walker.keys.size]
+                           + walker.values.start[:walker.values.size])
+            self.features = walker.keys.size // 8
+            self.has_text, self.has_values = walker.has_text, walker.has_values
+
+    def __reduce__(self):
+        return list, (list(self),)  # keys are never saved
+
+
+@cython.final
 cdef class Walker:
+    """Collects the keys and values of the features of some sequences, and their names.
+
+    An encoding of None is UTF-8. Features of value 0 are kept only for `training`.
+    """
+
     def __cinit__(self, str encoding, bint training, list exact_values=None):
         self.text, self.keys, self.values, self.spans = roomy(8), roomy(8), roomy(4), roomy(16)
         self.sources, self.vectors, self.path = [], {}, []
         self.encoding, self.training, self.exact_values = encoding, training, exact_values
+        self.keeps_names = True
         self.token_offsets, self.sequence_offsets = Growing(), Growing()
         self.token_offsets.add_int64(0)
         self.sequence_offsets.add_int64(0)
@@ -45,16 +78,25 @@ cdef class Walker:
     cdef int walk(self, item, const Stem* parent, int depth) except -1:
         if isinstance(item, dict):
             return self.walk_dict(item, parent, depth)
+        if type(item) is list:
+            return self.walk_list(item, parent)
         if isinstance(item, (set, frozenset)):  # so that no model depends on Python's hash seed
-            item = sorted(item, key=repr)
-        elif isinstance(item, NDARRAY):
+            return self.walk_list(sorted(item, key=repr), parent)
+        if isinstance(item, NDARRAY):
             if item.dtype.kind not in "OSU":
                 return self.add_vector(parent, item)
         elif not isinstance(item, (list, tuple)) and not is_collection_of_names(item):
             raise TypeError(f"without a template, a token is a dict or a list of strings, "
                             f"not {type(item).__name__}")
-        for name in item:
-            if isinstance(name, float):
+        return self.walk_list(list(item), parent)
+
+    cdef int walk_list(self, list names, const Stem* parent) except -1:
+        cdef Py_ssize_t i
+        for i in range(len(names)):  # the strings lie scattered in memory, so ask for all at once
+            prefetch(PyList_GET_ITEM(names, i))
+            prefetch(<char*>PyList_GET_ITEM(names, i) + CACHE_LINE)
+        for name in names:
+            if not isinstance(name, str) and isinstance(name, float):
                 raise TypeError(f"{name} is of type float, not a string. "
                                 "For a vector, pass a NumPy array")
             self.add_string(parent, name)
@@ -120,13 +162,22 @@ cdef class Walker:
         """Add a string to the text. Return the key of the name that it continues."""
         cdef Py_ssize_t start = self.text.size
         self.has_text |= self.text.add_text(string, self.encoding)
-        if self.text.size > INT32_MAX // 2:
-            raise LimitError("its sequence has over 1 GiB of names")
+        check_size(self.text)
         return followed_by(key, piece_of(<uint8_t*>self.text.start, start, self.text.size))
 
     cdef inline int add_string(self, const Stem* stem, string) except -1:
-        cdef Py_ssize_t tail = self.text.size
-        return self.add_feature(self.append(stem.key, string), 1, stem.start, stem.stop, tail)
+        cdef Py_ssize_t size, tail = self.text.size
+        cdef uint64_t key
+        if type(string) is str and PyUnicode_IS_COMPACT_ASCII(string):  # as nearly all names are
+            key, size = continued_by_ascii(stem.key, string), PyUnicode_GET_LENGTH(string)
+            if self.keeps_names:
+                memcpy(self.text.extend(size), PyUnicode_DATA(string), size)
+                check_size(self.text)
+        else:
+            key = self.append(stem.key, string)
+            if not self.keeps_names:
+                self.text.size = tail
+        return self.add_feature(key, 1, stem.start, stem.stop, tail)
 
     cdef inline int add_number(self, const Stem* stem, double value) except -1:
         if not fabs(value) <= LARGEST:
@@ -140,6 +191,8 @@ cdef class Walker:
                                 Py_ssize_t tail) except -1:
         (<uint64_t*>self.keys.extend(8))[0] = reduced(key)
         (<float*>self.values.extend(4))[0] = <float>value
+        if not self.keeps_names:
+            return 0
         if self.exact_values is not None:
             self.exact_values.append(value)
         cdef int32_t* spans = <int32_t*>self.spans.extend(16)
@@ -154,10 +207,28 @@ cdef class Walker:
         arrays.append(array)
         return 0
 
+    cdef int64_t read_alone(self, sequence) except -1:
+        """Forget all but the stems, and read a sequence for tagging. Return its length."""
+        self.keep_first(0)
+        self.keeps_names = self.has_text = self.has_values = False
+        if type(sequence) is not HashedTokens:
+            return self.add(sequence, 0)
+        cdef HashedTokens hashed = <HashedTokens>sequence
+        if hashed.arrays is None or (hashed.has_text and self.encoding is not None):
+            return self.add(sequence, 0)
+        cdef const char* arrays = hashed.arrays
+        cdef int64_t features = hashed.features, length = (len(hashed.arrays) - 12 * features) // 8
+        memcpy(self.token_offsets.extend(8 * length), arrays, 8 * length)
+        memcpy(self.keys.extend(8 * features), arrays + 8 * length, 8 * features)
+        memcpy(self.values.extend(4 * features), arrays + 8 * (length + features), 4 * features)
+        self.sequence_offsets.add_int64(length)
+        self.has_text, self.has_values = hashed.has_text, hashed.has_values
+        return length
+
     cpdef int64_t add(self, sequence, int64_t number) except -1:
         """Read a sequence, which errors call by this number. Return how many tokens it has."""
         try:
-            for item in sequence if isinstance(sequence, list) else tokens_of(sequence):
+            for item in tokens_of(sequence):
                 self.walk(item, &ROOT, 0)
                 self.token_offsets.add_int64(self.values.size // 4)
                 self.token += 1
@@ -189,7 +260,9 @@ cdef class Walker:
         cdef int64_t features = (<int64_t*>self.token_offsets.start)[self.token]
         self.sequence_offsets.size, self.token_offsets.size = 8 * (count + 1), 8 * (self.token + 1)
         self.keys.size, self.values.size = 8 * features, 4 * features
-        self.spans.size, self.vectors, self.path = 16 * features, {}, []
+        self.spans.size = 16 * features
+        if self.vectors or self.path:
+            self.vectors, self.path = {}, []
 
     def finish(self):
         """Return the offsets of the sequences and of the tokens, the features' keys, their values
@@ -205,6 +278,25 @@ cdef class Walker:
         return self.text.array(UINT8), self.spans.array(INT32).reshape(-1, 2, 2).take(chosen, 0)
 
 
+cdef inline uint64_t continued_by_ascii(uint64_t key, string) noexcept:
+    """Return the key of a name that goes on with a compact ASCII str, which is read in place.
+
+    Its characters follow the object's header, so `short_digest` may read the 8 bytes before them.
+    """
+    cdef const uint8_t* text = <const uint8_t*>PyUnicode_DATA(string) - 8
+    cdef int64_t at = 8, stop = 8 + PyUnicode_GET_LENGTH(string)
+    while stop - at > STEP:
+        at += STEP
+        key = multiply_add(key, POWERS[STEP], short_digest(text, at, STEP))
+    return multiply_add(key, POWERS[stop - at], short_digest(text, stop, stop - at))
+
+
+cdef inline int check_size(Growing text) except -1:
+    if text.size > INT32_MAX // 2:  # spans have 32 bits
+        raise LimitError("its sequence has over 1 GiB of names")
+    return 0
+
+
 cdef bint is_collection_of_names(item):
     """Text would be read a character at a time, and a mapping would lose its values."""
     return isinstance(item, Collection) and not (isinstance(item, (str, bytes))
@@ -216,8 +308,8 @@ class TokenForSequence(Exception):
 
 
 cdef object tokens_of(sequence):
-    """Return the tokens of a sequence that is not a list."""
-    if isinstance(sequence, (tuple, NDARRAY)):
+    """Return an iterable of a sequence's tokens."""
+    if isinstance(sequence, (list, tuple, NDARRAY)):
         return sequence
     if isinstance(sequence, dict):
         raise TokenForSequence

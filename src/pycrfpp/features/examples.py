@@ -46,7 +46,7 @@ class Examples:
             names = list(map(_encoded, labels))
         except TypeError as error:
             raise TypeError(f"sequence {self._count}: labels must be strings: {error}") from None
-        if isinstance(sequence, Iterator):  # it may have to be read twice
+        if type(sequence) is not list and isinstance(sequence, Iterator):  # it may be read twice
             sequence = snapshot(sequence)
         try:
             if (tokens := self._walker.add(sequence, self._count)) != len(names):

@@ -22,9 +22,7 @@ from pycrfpp.errors import DataError
 
 cdef int64_t MOST_TOKENS = limits.SEQUENCE_TOKENS
 cdef enum:
-    # A walker keeps the dict keys that it has hashed, among the text of all that it has read. It is
-    # replaced when it has this many bytes.
-    WALKER_BYTES = 1 << 16
+    WALKER_BYTES = 1 << 16  # a walker keeps the dict keys that it has hashed, up to this many bytes
 
 
 @cython.final
@@ -92,7 +90,7 @@ cdef class Tagger:
     def tag(self, sequence):
         """Return the best labelling, or None for an input that needs the general way."""
         if self.columns < 0:
-            return tag_items(self, sequence) if type(sequence) is list else None
+            return tag_items(self, sequence) if isinstance(sequence, list) else None
         if isinstance(sequence, str) and not self.takes_str:
             return None
         cdef ModelDecoder decoder = self.take_decoder(1, True)
@@ -149,7 +147,7 @@ cdef inline list named(Tagger tagger, ModelDecoder decoder, const Request* reque
     return labels
 
 
-cdef tag_items(Tagger tagger, list sequence):
+cdef tag_items(Tagger tagger, sequence):
     """Tag a list of feature dicts, or of lists of names. Return None if it has vectors."""
     if tagger.feature_numbers is None:
         tagger.feature_numbers = tagger.states.table
@@ -157,9 +155,7 @@ cdef tag_items(Tagger tagger, list sequence):
     if decoder.walker is None or decoder.walker.text.size > WALKER_BYTES:
         decoder.walker = Walker(tagger.encoding, False)
     cdef Walker walker = decoder.walker
-    walker.keep_first(0)
-    walker.has_text = walker.has_values = False
-    cdef int64_t length = walker.add(sequence, 0)
+    cdef int64_t length = walker.read_alone(sequence)
     if walker.vectors or (walker.has_text and not tagger.takes_text):
         walker.keep_first(0)
         tagger.idle.append(decoder)

@@ -39,7 +39,7 @@ def templates(draw):
     return "\n".join([*draw(st.lists(lines, min_size=1, max_size=10)), "B"])
 
 
-def model_of(text, sequences, labels):
+def model_of(text, sequences, labels, density=1):
     """Return a model with random weights for the features that training would name."""
     template = Template(text) if "%" in text else Template.read(text)
     batch = Featurizer(template, "utf-8").of_chunk(Chunk(sequences))
@@ -50,10 +50,10 @@ def model_of(text, sequences, labels):
     edges = list(dict.fromkeys(edges + template.shared_edges))
     weights = np.random.default_rng(0).normal(size=(len(edges) * labels + len(states), labels))
     names = tuple(b"L%d" % label for label in range(labels))
+    weights = Weights.of(weights * (np.random.default_rng(1).random(weights.shape) < density))
+    weights = weights if density == 1 else weights.without_zeros()
     return Model(
-        Parameters(
-            names, template, Strings.of(states), Strings.of(edges), Weights.of(weights), "utf-8"
-        )
+        Parameters(names, template, Strings.of(states), Strings.of(edges), weights, "utf-8")
     )
 
 
@@ -67,12 +67,15 @@ def assert_same_scores(model, sequences):
             assert_allclose(by_context[0], by_name[0], rtol=0, atol=1e-5)
         else:
             assert_array_equal(by_context[0], by_name[0])
+    together = predictor.decode(predictor.of_rows(Chunk(sequences)), marginals=True)
+    by_name = predictor.decode(encode(model, sequences), marginals=True)
+    assert_allclose(together.marginals, by_name.marginals, rtol=0, atol=1e-5)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(templates(), SEQUENCES, SEQUENCES, st.sampled_from([3, 4, 20]))
-def test_any_template_gives_the_scores_of_its_names(text, seen, unseen, labels):
-    model = model_of(text + "\nU9:%x[0,0]", seen, labels)
+@given(templates(), SEQUENCES, SEQUENCES, st.sampled_from([3, 4, 20]), st.sampled_from([1, 0.03]))
+def test_any_template_gives_the_scores_of_its_names(text, seen, unseen, labels, density):
+    model = model_of(text + "\nU9:%x[0,0]", seen, labels, density)
     assert_same_scores(model, seen + unseen + seen)
     assert model.tag_many(seen + unseen) == [model.tag(rows) for rows in seen + unseen]
 
@@ -82,10 +85,36 @@ def words(count, kinds, seed):
 
 
 @pytest.mark.parametrize("name", ["words", "characters"])
-@pytest.mark.parametrize("labels", [4, 8, 19])
+@pytest.mark.parametrize("labels", [4, 5, 8, 16, 19, 70])
 def test_sequences_longer_than_a_window(name, labels, kernel):
     model = model_of(name, [words(400, 150, 0)], labels)
     assert_same_scores(model, [words(count, 300, count) for count in (119, 120, 121, 500)])
+
+
+@pytest.mark.parametrize("labels", [4, 19])
+def test_many_short_sequences_in_a_batch(labels):
+    sequences = [words(n % 4, 30, n) for n in range(700)]
+    model = model_of("U0:%x[-4,0]/%x[-3,0]\nU1:%x[4,0]\nU2:%x[3,0]/%x[4,0]\nB", sequences, labels)
+    assert_same_scores(model, sequences[::-1])
+
+
+def test_a_large_table_tells_contexts_whose_entries_look_alike():
+    """With so many contexts, a few dozen searches meet an entry that has their bits of the hash."""
+    text = "U0:%x[0,0]/%x[1,0]\nU1:%x[-1,0]/%x[0,0]"
+    model = model_of(text, [words(300_000, 900, 0)], 2)
+    assert_same_scores(model, [words(300_000, 900, 1)])
+
+
+def test_a_table_grows_when_prefixes_share_few_contexts():
+    text = "\n".join(f"U{n}:%x[{n},0]" for n in range(4))
+    parameters = model_of(text, [words(2000, 2000, 0)], 3).parameters
+    kept = [n for n, name in enumerate(parameters.states) if sum(name[3:]) % 4 == name[1] % 4]
+    assert_same_scores(Model(parameters.keep(np.array(kept), arange(0))), [words(3000, 2000, 1)])
+
+
+def test_cells_that_differ_only_in_nul_bytes():
+    cells = [b"\0" * before + b"a" + b"\0" * after for before in range(16) for after in range(9)]
+    assert_same_scores(model_of("U0:%x[0,0]", [cells], 3), [cells, cells[::-1]])
 
 
 def test_many_prefixes_with_one_pattern():

@@ -63,6 +63,12 @@ def test_values(macro, cases):
     assert results(macro, list(cases)) == list(cases.values())
 
 
+def test_the_quick_way_through_han_and_hangul_agrees_with_the_general_one():
+    """UTF-8 takes the quick way, and GB 18030 does not."""
+    text, macros = list(map(chr, range(0x4D00, 0xD800))), "%type[0,0]/%shape[0,0]/%lower[0,0]"
+    assert results(macros, text) == results(macros, text, encoding="gb18030")
+
+
 def test_the_tables_of_common_scripts_are_pinned():
     blocks = [(0, 0x250), (0x370, 0x530), (0x3000, 0x3100), (0x4E00, 0x5200), (0xFF00, 0xFFF0)]
     characters = [chr(code) for block in blocks for code in range(*block)]

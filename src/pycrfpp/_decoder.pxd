@@ -17,7 +17,7 @@ cdef struct Request:
 cdef class Decoder:
     cdef readonly Lattice lattice
 
-    cdef void buildLattice(self, int64_t sequence) noexcept nogil
+    cdef void buildLattice(self, int64_t first, int64_t last) noexcept nogil
     cdef void read_more(self, int64_t sequence, int64_t chain) noexcept nogil
     cdef int reserve(self, const int64_t* sequences, int64_t first, int64_t last, bint paths_vary,
                      int64_t ranks) except -1

@@ -13,8 +13,8 @@ from pycrfpp._lattice cimport Chain
 cdef class Decoder:
     """One thread's decoder. A subclass sets `lattice` and defines `buildLattice`."""
 
-    cdef void buildLattice(self, int64_t sequence) noexcept nogil:
-        """Append to the lattice the chain of this sequence, which is not empty."""
+    cdef void buildLattice(self, int64_t first, int64_t last) noexcept nogil:
+        """Append to the lattice a chain for each of sequences [first, last) that is not empty."""
 
     cdef void read_more(self, int64_t sequence, int64_t chain) noexcept nogil:
         """Let a subclass read further results from a chain, once the requested ones are out."""
@@ -35,12 +35,11 @@ cdef class Decoder:
         cdef int64_t s, chain, stop
         cdef int64_t batch = batch_size(self.lattice.labels, self.lattice.path_step != 0)
         while first < last:
-            self.lattice.clear()
-            stop, chain = first, 0
-            while stop < last and self.lattice.size < batch:
-                if sequences[stop + 1] > sequences[stop]:
-                    self.buildLattice(stop)
+            stop, chain = first + 1, 0
+            while stop < last and sequences[stop] - sequences[first] < batch:
                 stop += 1
+            self.lattice.clear()
+            self.buildLattice(first, stop)
             if request.log_z or request.marginals:
                 self.lattice.calcAlpha()
             if request.marginals:

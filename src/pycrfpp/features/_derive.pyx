@@ -7,7 +7,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.string cimport memcmp, memcpy
 
 from pycrfpp.features._alphabet cimport LOWER, OWN, SHAPE, WIDEST, Alphabet, Character
-from pycrfpp.features._hashing cimport key_of
+from pycrfpp.features._hashing cimport quick_key
 from pycrfpp.features._table cimport KEY_WORDS, KeyTable
 from pycrfpp.features.matching cimport Span, search
 from pycrfpp.text._growing cimport Growing
@@ -127,7 +127,7 @@ cdef class Job:
         with nogil:
             for t in range(self.tokens):
                 cell = &self.cells[self.rows[t] + column, 0]
-                first = seen.insert(key_of(&self.text[0], cell[0], cell[1])) + KEY_WORDS
+                first = seen.insert(quick_key(&self.text[0], cell[0], cell[1])) + KEY_WORDS
                 first[0] = first[0] or <uint32_t>t + 1
                 firsts[t] = first[0] - 1
         return 0

@@ -15,7 +15,8 @@ cdef extern from * nogil:
     #endif
     #define PRIME ((UINT64_C(1) << 61) - 1)
     #define SILENT UINT64_MAX
-    /* a * b + c modulo PRIME, left under 2^61 + 8. Each argument must be under that bound. */
+    /* a * b + c modulo PRIME, left under 2^61 + 8. b and c must be under that bound, and
+       a under twice it. */
     static inline uint64_t multiply_add(uint64_t a, uint64_t b, uint64_t c) {
     #ifdef _MSC_VER
         uint64_t low = a * b, high = __umulh(a, b);
@@ -46,22 +47,28 @@ cdef inline uint64_t reduced(uint64_t value) noexcept nogil:
     return value - PRIME if value >= PRIME else value
 
 
-cdef inline uint64_t short_digest(const uint8_t* text, int64_t stop, int64_t length) noexcept nogil:
-    """Return the digest of the `length` bytes before text[stop], which are at most STEP.
+cdef inline uint64_t word_before(const uint8_t* text, int64_t stop, int64_t length) noexcept nogil:
+    """Return the `length` bytes before text[stop], which are at most STEP, at the top of a word.
 
     A CPU cannot predict the length. So, where the text allows, we read the whole word that ends
-    there and zero the bytes that are not wanted, since a zero adds nothing.
+    there and zero the bytes that are not wanted.
     """
-    cdef uint64_t word, total = 0
-    cdef int64_t distance
+    cdef uint64_t word = 0
+    cdef int64_t k
     if stop >= 8:
         memcpy(&word, text + stop - 8, 8)  # little-endian, as are all the supported platforms
-        word &= ~(<uint64_t>-1 >> 8 * length)
-        for distance in range(STEP):
-            total += TERMS[distance][<uint8_t>(word >> 8 * (7 - distance))]
-    else:
-        for distance in range(length):
-            total += TERMS[distance][text[stop - 1 - distance]]
+        return word & ~(<uint64_t>-1 >> 8 * length)
+    for k in range(stop - length, stop):
+        word = word >> 8 | <uint64_t>text[k] << 56
+    return word
+
+
+cdef inline uint64_t short_digest(const uint8_t* text, int64_t stop, int64_t length) noexcept nogil:
+    """Return the digest of the `length` bytes before text[stop]. A zero byte adds nothing."""
+    cdef uint64_t word = word_before(text, stop, length), total = 0
+    cdef int64_t distance
+    for distance in range(STEP):
+        total += TERMS[distance][<uint8_t>(word >> 8 * (7 - distance))]
     return (total & PRIME) + (total >> 61)
 
 
@@ -87,6 +94,22 @@ cdef inline uint64_t key_of(const uint8_t* text, int64_t start, int64_t stop) no
     cdef Piece piece = piece_of(text, start, stop)
     cdef uint64_t key = piece.power + piece.digest
     return reduced((key & PRIME) + (key >> 61))
+
+
+cdef inline uint64_t quick_key(const uint8_t* text, int64_t start, int64_t stop) noexcept nogil:
+    """Return a key of another kind, which does not compose, but takes a third of the time.
+
+    It is a polynomial in the string's words, of which each holds STEP bytes and their number. So a
+    short string is its own key.
+    """
+    cdef int64_t length = min(stop - start, <int64_t>STEP)
+    cdef uint64_t key = word_before(text, start + length, length) >> 4 | length
+    start += STEP
+    while start < stop:
+        length = min(stop - start, <int64_t>STEP)
+        key = multiply_add(key, POWERS[1], word_before(text, start + length, length) >> 4 | length)
+        start += STEP
+    return key
 
 
 cdef inline uint64_t scattered(uint64_t value) noexcept nogil:

@@ -4,8 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from pycrfpp.features._hashing cimport (SILENT, Piece, followed_by, key_of, multiply_add, piece_of,
-                                        reduced)
+from pycrfpp.features._hashing cimport PRIME, SILENT, Piece, followed_by, key_of, piece_of, reduced
 from pycrfpp.support.memory cimport address, int32s_of, int64s_of
 from pycrfpp.text._tokens cimport TableView, cell_at, view_of
 
@@ -13,6 +12,7 @@ import numpy as np
 
 cdef enum:
     WINDOW = 64  # tokens whose keys are composed side by side
+    SHORT_LINE = 8  # macros; a longer line is composed the slow way
 
 
 def hash_strings(strings):
@@ -33,16 +33,28 @@ cdef inline int64_t position(const Step* step, int64_t t, int64_t length) noexce
     return t + step.row
 
 
-cdef inline void append(uint64_t* keys, int64_t count, const Piece* cells, int64_t stride,
-                        Piece literal, bint bare) noexcept nogil:
-    """Add to each key its cell and then a literal. `bare` keys are of no text, and not read."""
-    cdef int64_t t
+cdef inline void compose_inside(uint64_t* keys, int64_t count, const Piece* cells, int64_t slots,
+                                const Step* steps, int64_t step_count, Piece first,
+                                const Piece* literals) noexcept nogil:
+    """Compose a line of at most SHORT_LINE macros, for tokens where all read inside the sequence.
+
+    `literals` follow the cells, or are NULL if they and `first` are empty. Callers pass constants
+    where they can, so that the compiler unrolls the inner loop.
+    """
+    cdef const Piece* sources[SHORT_LINE]
+    cdef int64_t m, t
     cdef uint64_t key
     cdef Piece cell
+    for m in range(step_count):
+        sources[m] = cells + steps[m].row * slots + steps[m].slot
     for t in range(count):
-        cell = cells[t * stride]
-        key = multiply_add(1, cell.power, cell.digest) if bare else followed_by(keys[t], cell)
-        keys[t] = reduced(followed_by(key, literal) if literal.power != 1 else key)
+        key = first.digest
+        for m in range(step_count):
+            cell = sources[m][t * slots]
+            key = followed_by(key, cell) if m or literals else cell.power + cell.digest
+            if literals and literals[m].power != 1:
+                key = followed_by(key, literals[m])
+        keys[t] = reduced(key if step_count > 1 or literals else (key & PRIME) + (key >> 61))
 
 
 @cython.final
@@ -73,31 +85,33 @@ cdef class Plan:
         """Write a line's keys at `count` positions from `start`, which may lie outside the
         sequence. cells[length, slots] are the sequence's own.
         """
-        cdef const Step* step
-        cdef Piece literal
-        cdef int64_t m, t, at, inside, outside, first_step = self.first_steps[line]
-        cdef int64_t last_step = self.first_steps[line + 1], slots = self.slots
-        cdef bint bare = self.literals[line].power == 1 and first_step < last_step
-        for t in range(0 if bare else count):
-            keys[t] = reduced(self.literals[line].digest)
-        for m in range(first_step, last_step):
-            step, literal = self.steps + m, self.literals[self.lines + m]
-            at = position(step, start, length)
-            if step.anchor:
-                append(keys, count, cells + at * slots + step.slot if 0 <= at < length else
-                       self.literals + self.padding(step, at, length), 0, literal, bare)
-            else:
-                inside = min(max(-at, 0), count)
-                outside = min(max(length - at, inside), count)
-                for t in range(inside):
-                    append(keys + t, 1, self.literals + self.padding(step, at + t, length), 0,
-                           literal, bare)
-                append(keys + inside, outside - inside, cells + (at + inside) * slots + step.slot,
-                       slots, literal, bare)
-                for t in range(outside, count):
-                    append(keys + t, 1, self.literals + self.padding(step, at + t, length), 0,
-                           literal, bare)
-            bare = False
+        cdef const Step* steps = self.steps + self.first_steps[line]
+        cdef const Piece* literals = self.literals + self.lines + self.first_steps[line]
+        cdef int64_t m, t, step_count = self.first_steps[line + 1] - self.first_steps[line]
+        cdef int64_t inside = 0, outside = count if step_count <= SHORT_LINE else 0
+        cdef Piece first = self.literals[line]
+        cdef bint is_bare = first.power == 1
+        for m in range(step_count):
+            inside = max(inside, -start - steps[m].row)
+            outside = min(outside, 0 if steps[m].anchor else length - start - steps[m].row)
+            is_bare &= literals[m].power == 1
+        if inside >= outside:
+            inside = outside = 0
+        for t in range(inside):
+            keys[t] = key_at(self, line, cells, length, start + t)
+        for t in range(outside, count):
+            keys[t] = key_at(self, line, cells, length, start + t)
+        keys, count, cells = keys + inside, outside - inside, cells + (start + inside) * self.slots
+        if is_bare and step_count == 1:  # the contexts of tagging are bare
+            compose_inside(keys, count, cells, self.slots, steps, 1, first, NULL)
+        elif is_bare and step_count == 2:
+            compose_inside(keys, count, cells, self.slots, steps, 2, first, NULL)
+        elif is_bare and step_count == 3:
+            compose_inside(keys, count, cells, self.slots, steps, 3, first, NULL)
+        elif step_count == 1:
+            compose_inside(keys, count, cells, self.slots, steps, 1, first, literals)
+        elif count:
+            compose_inside(keys, count, cells, self.slots, steps, step_count, first, literals)
 
     def keys(self, table):
         """Return each token's first place in the keys, and the key of each line at each token."""
@@ -163,6 +177,21 @@ cdef class Plan:
 
     cdef inline int64_t put_literal(self, uint8_t* out, int64_t size, int64_t i) noexcept nogil:
         return put(out, size, self.text, self.offsets[i], self.offsets[i + 1])
+
+
+cdef inline uint64_t key_at(Plan plan, int64_t line, const Piece* cells, int64_t length,
+                            int64_t t) noexcept nogil:
+    """Return a line's key at any position."""
+    cdef uint64_t key = plan.literals[line].digest
+    cdef const Step* step
+    cdef int64_t m, at
+    for m in range(plan.first_steps[line], plan.first_steps[line + 1]):
+        step = plan.steps + m
+        at = position(step, t, length)
+        key = followed_by(key, cells[at * plan.slots + step.slot] if 0 <= at < length
+                          else plan.literals[plan.padding(step, at, length)])
+        key = followed_by(key, plan.literals[plan.lines + m])
+    return reduced(key)
 
 
 cdef void compose_all(Plan plan, uint64_t* out, const Piece* cells, int64_t length) noexcept nogil:

@@ -23,9 +23,11 @@ CLASSES = {
 
 _SHAPES = dict.fromkeys(_LETTERS, b"x") | {"upper": b"A", "lower": b"a", "digit": b"0", "mark": b""}
 _CASES_AND_DIGITS = {"Lu": "upper", "Lt": "upper", "Ll": "lower", "Nd": "digit"}
-_HAN, _HANGUL = KINDS.index("han"), KINDS.index("hangul")
 _GROUPS = {"M": "mark", "N": "number", "P": "punctuation", "S": "symbol", "Z": "space"}
-_HAN_NUMERALS = "\u3007零一二三四五六七八九十百千万萬亿億两兩"
+HAN_NUMERALS = "\u3007零一二三四五六七八九十百千万萬亿億两兩"
+# A Chinese or Korean text soon meets thousands of these. Apart from the numerals, the characters of
+# each range differ in nothing that macros know.
+UNIFORM_RANGES = ("\u4e00\u9fff", "\uac00\ud7a3")
 _SCRIPTS = {  # by how a letter's name starts, since Unicode never changes a name
     "han": ("CJK ", "IDEOGRAPHIC "),
     "hiragana": ("HIRAGANA",),
@@ -36,7 +38,7 @@ _SCRIPTS = {  # by how a letter's name starts, since Unicode never changes a nam
 
 def kind_of(character: str) -> str:
     category = unicodedata.category(character)
-    if character in _HAN_NUMERALS:
+    if character in HAN_NUMERALS:
         return "hannumeral"
     if character in "\t\n\v\f\r":
         return "space"
@@ -57,11 +59,6 @@ def describe(data: bytes, encoding: str) -> tuple[int, int, bytes, bytes] | None
         return None
     if not text:
         return None
-    # A Chinese or Korean text soon meets thousands of these, so they get a shorter way.
-    if len(text) == 1 and "\u4e00" <= text <= "\u9fff" and text not in _HAN_NUMERALS:
-        return ord(text), _HAN, data, b"x"
-    if len(text) == 1 and "\uac00" <= text <= "\ud7a3":
-        return ord(text), _HANGUL, data, b"x"
     character, lower = text[0], data  # a few Japanese and Hong Kong codes add a mark to a letter
     if character.lower() != character:
         with suppress(UnicodeError):

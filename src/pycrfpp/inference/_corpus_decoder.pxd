@@ -1,7 +1,6 @@
 from libc.stdint cimport int64_t
 
 from pycrfpp._decoder cimport Decoder, Request
-from pycrfpp._lattice cimport Chain
 from pycrfpp._scorer cimport Scorer
 
 
@@ -15,5 +14,5 @@ cdef class CorpusDecoder(Decoder):
     cpdef int set_factor(self, double factor) except -1
     cdef int use_corpus(self, corpus, int64_t ranks) except -1
     cdef int prepare(self, int64_t count, bint paths_vary, int64_t ranks) except -1
-    cdef const Chain* add_features(self, int64_t first, int64_t last) noexcept nogil
+    cdef void add_features(self, int64_t first, int64_t last) noexcept nogil
     cdef void answer(self, int64_t count, const Request* request) noexcept

@@ -54,26 +54,32 @@ cdef class CorpusDecoder(Decoder):
             self.path_loaded = True
         return 0
 
-    cdef const Chain* add_features(self, int64_t first, int64_t last) noexcept nogil:
-        """Append the chain of tokens [first, last), with the scores of their features."""
-        return self.scorer.buildLattice(first, last)
+    cdef void add_features(self, int64_t first, int64_t last) noexcept nogil:
+        """Append the chains of sequences [first, last), with the scores of their features."""
+        cdef const int64_t* sequences = self.scorer.corpus.sequences
+        cdef int64_t s
+        for s in range(first, last):
+            if sequences[s + 1] > sequences[s]:
+                self.scorer.buildLattice(sequences[s], sequences[s + 1])
 
-    cdef void buildLattice(self, int64_t sequence) noexcept nogil:
-        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
-        cdef int64_t first = self.scorer.corpus.sequences[sequence]
-        cdef int64_t length = self.scorer.corpus.sequences[sequence + 1] - first
-        cdef const Chain* chain = self.add_features(first, first + length)
-        cdef void* node = self.lattice.row(self.lattice.node, chain.start)
-        cdef void* path = self.lattice.table(self.lattice.path, chain.start)
+    cdef void buildLattice(self, int64_t first, int64_t last) noexcept nogil:
+        self.add_features(first, last)
+        cdef int64_t c, labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t size = self.lattice.size, token = self.scorer.corpus.sequences[first]
+        cdef void* node = self.lattice.node
+        cdef void* path = self.lattice.path
+        cdef Chain chain
         if self.factor != 1:
-            self.lattice.kernels.scale(node, node, self.factor, length * width)
-            self.lattice.kernels.scale(path, path, self.factor, length * self.lattice.path_step)
+            self.lattice.kernels.scale(node, node, self.factor, size * width)
+            self.lattice.kernels.scale(path, path, self.factor, size * self.lattice.path_step)
         if self.scorer.corpus.bonus:
-            self.lattice.kernels.add_rows(node, width, self.scorer.corpus.bonus + first * labels,
-                                          labels, 1, length, labels)
-        if self.bounds:  # two rows, for the first token and the last
-            self.lattice.kernels.add_rows(node, (length - 1) * width, self.bounds + labels * labels,
-                                          labels, 1, 2, labels)
+            self.lattice.kernels.add_rows(node, width, self.scorer.corpus.bonus + token * labels,
+                                          labels, 1, size, labels)
+        for c in range(self.lattice.count if self.bounds else 0):
+            chain = self.lattice.chains[c]
+            self.lattice.kernels.add_rows(  # two rows, for the first token and the last
+                self.lattice.row(node, chain.start), (chain.stop - chain.start - 1) * width,
+                self.bounds + labels * labels, labels, 1, 2, labels)
 
     cdef void answer(self, int64_t count, const Request* request) noexcept:
         """Run on all the sequences, and let other threads work meanwhile if that takes long."""
@@ -116,7 +122,7 @@ cdef class CorpusDecoder(Decoder):
         cdef int32_t* best_out = int32s_of(best)
         with nogil:
             lattice.clear()
-            self.buildLattice(0)
+            self.buildLattice(0, 1)
             lattice.log_alpha(lattice.chains)
             lattice.log_beta(lattice.chains)
             lattice.viterbi(lattice.chains, best_out)

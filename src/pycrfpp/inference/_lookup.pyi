@@ -1,8 +1,7 @@
 from typing import Self, final
 
 from pycrfpp.features._keys import Plan
-from pycrfpp.features._table import KeyTable
-from pycrfpp.text.strings import Strings
+from pycrfpp.inference._contexts import ContextTable
 
 MOST_SHIFT: int
 
@@ -11,11 +10,7 @@ class Lookup:
     def __new__(
         cls,
         plan: Plan,
-        tables: list[KeyTable],
+        tables: list[ContextTable],
         shifts: list[tuple[int, int]],
-        reads: list[tuple[int, int, int]],
+        reads: list[tuple[int, int, int, bool]],
     ) -> Self: ...
-
-def index_contexts(
-    names: Strings, places: dict[bytes, tuple[int, int]], widths: list[int], factor: int, base: int
-) -> list[KeyTable]: ...

@@ -1,13 +1,16 @@
 """Cut texts into words by the labels of their characters."""
 
 cimport cython
+from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.ref cimport Py_INCREF
 from cpython.unicode cimport (Py_UNICODE_ISALPHA, Py_UNICODE_ISSPACE, PyUnicode_DATA,
                               PyUnicode_KIND, PyUnicode_READ, PyUnicode_Substring)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from pycrfpp._decoder cimport Request
-from pycrfpp.features._hashing cimport POWERS, multiply_add, reduced
+from pycrfpp.features._hashing cimport (POWERS, STEP, multiply_add, quick_key, reduced,
+                                        scattered)
 from pycrfpp.features._table cimport KEY_WORDS, KeyTable, probe
 from pycrfpp.inference._tagger cimport ModelDecoder, Tagger
 from pycrfpp.support.memory cimport address, floats_of
@@ -35,6 +38,9 @@ cdef enum:  # how a character holds to its neighbours, after Unicode's rules for
 cdef enum:  # what a string is to a list of words
     BEGINS_A_WORD = 1
     IS_A_WORD = 2
+
+cdef enum:
+    SHARED_BITS = 13  # a segmenter keeps up to 2 ** 13 short words
 
 cdef uint8_t[0x110000] ROLES  # of each character, filled in on first need
 
@@ -141,21 +147,25 @@ cdef class Segmenter:
     cdef const uint8_t* breaks
     cdef const float* scores
     cdef int64_t labels
+    cdef list shared_words
+    cdef uint64_t[1 << SHARED_BITS] shared_keys
 
     def __cinit__(self, breaks, scores):
         self.owners, self.labels = (breaks, scores), len(breaks)
         self.breaks, self.scores = <uint8_t*>address(breaks, 1), floats_of(scores)
+        self.shared_words = [None] * (1 << SHARED_BITS)
 
     def segment(self, Tagger tagger not None, list texts not None, WordList words, bint offsets,
                 int64_t first_number):
         """Return each text's words, or with `offsets` each word with its start and its stop."""
         cdef ModelDecoder decoder = tagger.take_decoder(1, True)
         cdef Tokens tokens = decoder.tokens
-        cdef Growing runs = Growing(), gaps = Growing()
+        cdef Growing runs = decoder.runs, gaps = decoder.gaps
         cdef bint forced = False
         cdef Py_ssize_t number
         texts = texts.copy()  # so that nothing can change it meanwhile
         tokens.clear()
+        runs.size = gaps.size = 0
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise DataError(f"text {first_number + number} is of type {type(text).__name__}, "
@@ -169,12 +179,18 @@ cdef class Segmenter:
         cdef const uint8_t* gap = <uint8_t*>gaps.start
         cdef const float* bonus = self.bonus(decoder.rows, gap, tokens.count) if forced else NULL
         tagger.decode_tokens(decoder, tokens, &table, bonus, &request)
-        cdef list results = [[] for _text in texts]
-        cdef const Run* run
-        for number in range(table.count):
-            run = <Run*>runs.start + number
-            self.cut(<list>results[run.text], texts[run.text], run, gap + table.sequences[number],
-                     request.best + table.sequences[number], offsets)
+        cdef list results = [None] * len(texts)
+        cdef const Run* run = <Run*>runs.start
+        cdef int64_t s, count, first = 0
+        for number in range(len(texts)):
+            count, s = 0, first
+            while s < table.count and run[s].text == number:
+                count += self.find_ends(run + s, gap + table.sequences[s],
+                                        request.best + table.sequences[s])
+                s += 1
+            results[number] = self.cut(texts[number], run, table.sequences, first, s, request.best,
+                                       count, offsets)
+            first = s
         tagger.idle.append(decoder)
         return results
 
@@ -191,22 +207,53 @@ cdef class Segmenter:
                 out[t * labels + j] = before[j] + after[j]
         return out
 
-    cdef int cut(self, list out, text, const Run* run, const uint8_t* gaps, int32_t* labels,
-                 bint offsets) except -1:
-        """Append a run's words. This overwrites its labels with the words' ends."""
-        cdef int64_t t, count = 0, length = run.stop - run.start, start = run.start
+    cdef inline int64_t find_ends(self, const Run* run, const uint8_t* gaps,
+                                  int32_t* labels) noexcept:
+        """Overwrite a run's labels with the ends of its words, and count those."""
+        cdef int64_t t, count = 0, length = run.stop - run.start, size = self.labels
         cdef int32_t label, previous = labels[0]
+        cdef const uint8_t* breaks = self.breaks
         for t in range(1, length):  # with no branch, since word lengths cannot be predicted
             label, labels[count] = labels[t], <int32_t>t
-            count += (self.breaks[previous * self.labels + label] & (gaps[t] == FREE)
-                      | (gaps[t] == CUT))
+            count += breaks[previous * size + label] & (gaps[t] == FREE) | (gaps[t] == CUT)
             previous = label
         labels[count] = <int32_t>length
-        for t in range(count + 1):
-            word = PyUnicode_Substring(text, start, run.start + labels[t])
-            out.append((word, start, run.start + labels[t]) if offsets else word)
-            start = run.start + labels[t]
-        return 0
+        return count + 1
+
+    cdef list cut(self, text, const Run* runs, const int64_t* sequences, int64_t first,
+                  int64_t last, const int32_t* ends, int64_t count, bint offsets):
+        """Return the words of runs [first, last), which are those of one text."""
+        cdef list words = PyList_New(count)
+        cdef Py_ssize_t s, t, start, stop, done = 0
+        for s in range(first, last):
+            t, stop = sequences[s], runs[s].start
+            while stop < runs[s].stop:
+                t, start, stop = t + 1, stop, runs[s].start + ends[t]
+                word = self.word(text, start, stop)
+                if offsets:
+                    word = word, start, stop
+                Py_INCREF(word)
+                PyList_SET_ITEM(words, done, word)
+                done += 1
+        return words
+
+    cdef inline word(self, text, Py_ssize_t start, Py_ssize_t stop):
+        """Return text[start:stop]. Common words are shared, which saves time and memory.
+
+        A short word keeps its place in the table if it is the first to come there.
+        """
+        cdef int kind = PyUnicode_KIND(text)
+        if kind * (stop - start) > STEP:
+            return PyUnicode_Substring(text, start, stop)
+        cdef uint64_t key = quick_key(<uint8_t*>PyUnicode_DATA(text), kind * start, kind * stop)
+        key = key << 3 | kind
+        cdef Py_ssize_t place = scattered(key) >> (64 - SHARED_BITS)
+        if self.shared_keys[place] == key:
+            return self.shared_words[place]
+        word = PyUnicode_Substring(text, start, stop)
+        if not self.shared_keys[place]:
+            self.shared_keys[place], self.shared_words[place] = key, word
+        return word
 
 
 cdef int read(Tokens tokens, Growing runs, Growing all_gaps, str text, Py_ssize_t number,

@@ -17,7 +17,7 @@ cdef class ModelDecoder(CorpusDecoder):
     cdef readonly int64_t undecoded  # a token of the last table that did not decode, or -1
     cdef Tokens tokens
     cdef Walker walker
-    cdef Growing rows, labels, scores
+    cdef Growing rows, labels, scores, runs, gaps  # memory for the call at hand
 
     cdef int use_table(self, const TableView* table, int64_t ranks) except -1
     cdef Request request_best(self, int64_t count, int64_t tokens) except *

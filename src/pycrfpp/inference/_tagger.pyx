@@ -6,7 +6,6 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from pycrfpp._decoder cimport Request
-from pycrfpp._lattice cimport Chain
 from pycrfpp._scorer cimport CorpusView
 from pycrfpp.features._items cimport Walker
 from pycrfpp.features._table cimport find_numbers
@@ -31,6 +30,7 @@ cdef class ModelDecoder(CorpusDecoder):
 
     def __cinit__(self):
         self.rows, self.labels, self.scores = Growing(), Growing(), Growing()
+        self.runs, self.gaps = Growing(), Growing()
 
     cdef int use_corpus(self, corpus, int64_t ranks) except -1:
         cdef TableView view
@@ -47,10 +47,11 @@ cdef class ModelDecoder(CorpusDecoder):
         self.reads_table, self.undecoded = True, self.table_scorer.read(table)
         return 0
 
-    cdef const Chain* add_features(self, int64_t first, int64_t last) noexcept nogil:
+    cdef void add_features(self, int64_t first, int64_t last) noexcept nogil:
         if self.reads_table:
-            return self.table_scorer.buildLattice(first, last)
-        return self.scorer.buildLattice(first, last)
+            self.table_scorer.buildLattice(first, last)
+        else:
+            CorpusDecoder.add_features(self, first, last)
 
     cdef Request request_best(self, int64_t count, int64_t tokens) except *:
         """Ask for the best labellings of some sequences, in the decoder's own memory."""

@@ -9,16 +9,12 @@ from pycrfpp.inference._lookup cimport Lookup
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView
 
-# All that is known of a type is one run of words:
+# All that is known of a type is one record of 32-bit words:
 #
-#     float*   sums[S]     the summed weights of its features, for each offset that has many
-#     Piece    kept[K]     the derived cells that lines which read several cells need
-#     uint32_t rows[R]     for each line that reads this cell alone, its row plus 1, or else 0
+#     Piece    kept[K]     the hashes that lines which read several cells are composed from
+#     uint32_t rows[R]     for lines that read this cell alone, the row plus 1, or else 0
+#     float    sums[S, L]  for groups of such lines, the sum of their weights instead
 ctypedef const uint32_t* Type
-
-cdef struct Sum:
-    int32_t offset  # of the cell from the token
-    int32_t lines  # how many; the first lines are those of the first sum, and so on
 
 
 @cython.final
@@ -26,18 +22,19 @@ cdef class TypeTable:
     cdef object owners, markers
     cdef int64_t column, labels
     cdef Deriver deriver
-    cdef Lookup lookup
-    cdef const Sum* sums
-    cdef const int32_t* kept
+    cdef bint reads_characters
+    cdef Lookup lookup  # with the lines of each sum in turn, and then the R others
+    cdef const int32_t* kept  # [K] derived cells
+    cdef const Piece* literals  # [K] that follow them
+    cdef const int32_t* sums  # [S] how many lines each has
     cdef const int32_t* evidence
-    cdef int64_t sum_count, kept_count, evidence_count
-    cdef int64_t first_piece, words  # where the pieces start in a type, and its size
-    cdef readonly int64_t first_row
+    cdef int64_t kept_count, row_count, sum_count, evidence_count
+    cdef readonly int64_t first_row, first_sum  # in a record
+    cdef int64_t words  # in a record
 
     cdef KeyTable numbers  # from the key of a cell to the number of its type
     cdef int64_t room
     cdef uint32_t* types  # [room, words]
-    cdef float* weights  # [room, S, L]
 
 
 @cython.final
@@ -46,9 +43,16 @@ cdef class TypeFinder:
     cdef Scorer scorer
     cdef Speller speller
     cdef KeyTable seen
-    cdef Growing memory, keys, misses, pieces, found, firings, new_types, new_weights
-    cdef object marker_memory
-    cdef Type* types  # [tokens] of the last table that was read
-    cdef Type[8] markers  # for the NEAR rows before a sequence, then those after it
+    cdef dict arrays
+    cdef Growing memory, misses, new_types
+    cdef Piece* pieces  # [group, derived cells]
+    cdef int64_t group  # how many new types are worked out together
+    cdef const uint32_t** found
+    cdef int32_t* rows  # [group, lines]
+    cdef int64_t* offsets  # [group + 1]
+    cdef float* sums  # [S, group, W]
+    cdef int64_t margin
+    cdef Type[8] markers  # those after a sequence, then those before the next
+    cdef Type* types  # [positions] of the last table that was read, with a margin before it too
 
-    cdef int64_t read(self, const TableView* table) except -2
+    cdef int64_t read(self, const TableView* table, const int64_t* positions) except -2

@@ -13,6 +13,7 @@ class TypeTable:
         deriver: Deriver,
         lookup: Lookup,
         kept: Ints,
+        literals: list[bytes],
         sums: Ints,
         evidence: Ints,
         markers: Strings,
@@ -21,6 +22,8 @@ class TypeTable:
     ) -> Self: ...
     @property
     def first_row(self) -> int: ...
+    @property
+    def first_sum(self) -> int: ...
     def __len__(self) -> int: ...
 
 @final

@@ -6,8 +6,9 @@ from libc.string cimport memcpy
 
 from pycrfpp._scorer cimport Scorer
 from pycrfpp.features._derive cimport COPY, Deriver, Speller
-from pycrfpp.features._hashing cimport Piece, key_of, piece_of
-from pycrfpp.features._table cimport KEY_WORDS, KeyTable, home, probe
+from pycrfpp.features._hashing cimport Piece, followed_by, multiply_add, piece_of, quick_key
+from pycrfpp.features._table cimport KEY_WORDS, KeyTable, Slots, probe
+from pycrfpp.inference._contexts cimport PRESENT
 from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup
 from pycrfpp.kernels cimport Firings, Read
 from pycrfpp.support.memory cimport allocate, allocate_floats, int32s_of
@@ -16,35 +17,46 @@ from pycrfpp.text._tokens cimport TableView, cell_at
 
 cdef enum:
     MOST_BYTES = 64 << 20  # in a table of types; 200,000 words with 49 labels
+    GROUP_WORDS = 1 << 13  # in the records that are worked out together, so that they stay cached
+
+cdef int64_t[WINDOW] IN_ORDER = range(WINDOW)
+
+cdef struct Miss:  # a token whose type is not in the table
+    uint64_t key
+    int32_t token
+    int32_t first  # the first miss of the same type
 
 
 @cython.final
 cdef class TypeTable:
     """The types of one column that the model knows. Each is filled in when it is first met.
 
-    The model knows a type if one of the `evidence` lines has a feature for it. Other types are
+    The model knows a type if one of the `evidence` lines has a context for it. Other types are
     worked out in each call, and never stored. Threads may share the table: it changes only while
     the GIL is held, and a type that is stored neither moves nor changes.
 
-    `lookup` finds the rows from the cells that `deriver` makes, of which some are `kept`.
-    `markers` has those cells for the rows just outside a sequence.
+    `lookup` finds the rows from the cells that `deriver` makes. `markers` has those cells for the
+    rows just outside a sequence.
     """
 
-    def __cinit__(self, int64_t column, Deriver deriver, Lookup lookup, kept, sums, evidence,
-                  markers, int64_t room, int64_t labels):
+    def __cinit__(self, int64_t column, Deriver deriver, Lookup lookup, kept, list literals, sums,
+                  evidence, markers, int64_t room, int64_t labels):
         cdef dict memory = {}
+        cdef Piece* pieces = <Piece*>allocate(memory, "literals", len(kept) * sizeof(Piece))
+        hash_all(pieces, literals)
         self.owners, self.markers = (kept, sums, evidence, memory), markers
         self.column, self.labels, self.deriver, self.lookup = column, labels, deriver, lookup
-        self.kept, self.kept_count = int32s_of(kept), len(kept)
-        self.sums, self.sum_count = <Sum*>int32s_of(sums), len(sums)
+        self.reads_characters = deriver.width > 1 or deriver.recipes[0].action != COPY
+        self.kept, self.literals, self.kept_count = int32s_of(kept), pieces, len(kept)
+        self.sums, self.sum_count = int32s_of(sums), len(sums)
+        self.row_count = lookup.lines - int(sums.sum())
         self.evidence, self.evidence_count = int32s_of(evidence), len(evidence)
-        self.first_piece = 2 * self.sum_count
-        self.first_row = self.first_piece + self.kept_count * sizeof(Piece) // 4
-        self.words = self.first_row + (lookup.lines + 1) // 2 * 2
-        self.room = min(room, MOST_BYTES // (4 * (self.words + self.sum_count * labels)))
+        self.first_row = self.kept_count * sizeof(Piece) // 4
+        self.first_sum = aligned(self.first_row + self.row_count)
+        self.words = aligned(self.first_sum + self.sum_count * labels)
+        self.room = min(room, MOST_BYTES // (4 * self.words))
         self.numbers = KeyTable(1, self.room)
         self.types = <uint32_t*>allocate(memory, "types", 4 * self.room * self.words)
-        self.weights = allocate_floats(memory, "weights", self.room * self.sum_count * labels)
 
     def __len__(self):
         return self.numbers.size
@@ -54,75 +66,114 @@ cdef class TypeTable:
 cdef class TypeFinder:
     """One thread's way to a table of types, with room for those that are not in it."""
 
-    def __cinit__(self, TypeTable table, Scorer scorer):
+    def __cinit__(self, TypeTable table, Scorer scorer, int64_t margin):
+        cdef int64_t k, group = min(max(GROUP_WORDS // table.words, 2 * NEAR), <int64_t>WINDOW)
         self.table, self.scorer, self.speller, self.seen = table, scorer, Speller(), KeyTable(1)
-        self.memory, self.keys, self.misses = Growing(), Growing(), Growing()
-        self.pieces, self.found, self.firings = Growing(), Growing(), Growing()
-        self.new_types, self.new_weights = Growing(), Growing()
-        cdef Piece* pieces = <Piece*>self.pieces.refill(len(table.markers) * sizeof(Piece))
-        cdef bytes marker
-        cdef int64_t k
-        for k, marker in enumerate(table.markers):
-            pieces[k] = piece_of(marker, 0, len(marker))
-        cdef uint32_t* types = work_out(self, pieces, 2 * NEAR)
+        self.memory, self.misses, self.new_types = Growing(), Growing(), Growing()
+        self.group, self.margin = group, margin
+        self.arrays = arrays = {}
+        cdef int64_t cells = table.deriver.width, probes = table.lookup.count
+        self.pieces = <Piece*>allocate(arrays, "pieces", group * cells * sizeof(Piece))
+        self.found = <const uint32_t**>allocate(arrays, "found", 16 * probes * POSITIONS)
+        self.rows = <int32_t*>allocate(arrays, "rows", 4 * (group * table.lookup.lines + 1))
+        self.offsets = <int64_t*>allocate(arrays, "offsets", 8 * (group + 1))
+        self.sums = allocate_floats(arrays, "sums", group * table.sum_count * scorer.lattice.width)
+        cdef uint32_t* markers = <uint32_t*>allocate(arrays, "markers", 8 * NEAR * table.words)
+        hash_all(self.pieces, table.markers)
+        look_up(self, 2 * NEAR)
         for k in range(2 * NEAR):
-            self.markers[k] = types + k * table.words
-        self.marker_memory = self.new_types, self.new_weights
-        self.new_types, self.new_weights = Growing(), Growing()
+            write_record(self, markers + k * table.words, k)
+        for k in range(margin):
+            self.markers[k] = markers + (NEAR + k) * table.words
+            self.markers[margin + k] = markers + (NEAR - margin + k) * table.words
 
-    cdef int64_t read(self, const TableView* table) except -2:
-        """Set `types`. Return the first token whose cell did not decode, or -1."""
-        cdef int64_t t, number, missed = 0, tokens = table.sequences[table.count]
-        cdef int64_t words = self.table.words
-        cdef uint64_t* keys = <uint64_t*>self.keys.refill(8 * tokens)
-        cdef int32_t* misses = <int32_t*>self.misses.refill(12 * tokens + 4)
+    cdef int64_t read(self, const TableView* view, const int64_t* positions) except -2:
+        """Set `types`, where token t has the position positions[t], and markers fill the gaps.
+
+        Return the first token whose cell did not decode, or -1.
+        """
+        cdef TableView table = view[0]  # copies, which the compiler knows that no store changes
+        cdef Slots slots = self.table.numbers.slots
+        cdef int64_t s, t, number, missed = 0, tokens = table.sequences[table.count]
+        cdef int64_t words = self.table.words, column = self.table.column, gap = 2 * self.margin
+        cdef Type* types = 2 * NEAR + <Type*>self.memory.refill(
+            sizeof(Type) * (positions[tokens] + 4 * NEAR))
+        cdef Miss* misses = <Miss*>self.misses.refill(sizeof(Miss) * (tokens + 1))
+        cdef Type stored = self.table.types
         cdef const int32_t* span
-        self.types = <Type*>self.memory.refill(sizeof(Type) * tokens)
+        cdef uint64_t key
+        for s in range(table.count + 1):  # what is copied beyond the gap is overwritten
+            memcpy(types + positions[table.sequences[s]] - gap, self.markers, sizeof(self.markers))
         for t in range(tokens):
-            span = cell_at(table, t, self.table.column)
-            keys[t] = key_of(table.text, span[0], span[1])
-            home(&self.table.numbers.slots, keys[t])
-        for t in range(tokens):
-            number = probe(&self.table.numbers.slots, keys[t])[KEY_WORDS]
-            self.types[t], misses[missed] = self.table.types + (number - 1) * words, <int32_t>t
+            span = cell_at(&table, t, column)
+            key = quick_key(table.text, span[0], span[1])
+            number = probe(&slots, key)[KEY_WORDS]
+            types[positions[t]] = stored + (number - 1) * words
+            misses[missed].key, misses[missed].token = key, <int32_t>t
             missed += number == 0
-        return read_new(self, table, keys, misses, missed) if missed else -1
+        self.types = types
+        return read_new(self, view, positions, misses, missed) if missed else -1
 
 
-cdef int64_t read_new(TypeFinder finder, const TableView* table, const uint64_t* keys,
-                      int32_t* misses, int64_t missed) except -2:
-    """Work out the types of the tokens in `misses`, which has room for two more lists as long."""
+cdef inline int64_t aligned(int64_t words) noexcept:
+    """Round up to 16 bytes, so that a piece or a short row lies in one cache line."""
+    return (words + 3) // 4 * 4
+
+
+cdef int hash_all(Piece* out, strings) except -1:
+    cdef bytes string
+    cdef int64_t k
+    for k, string in enumerate(strings):
+        out[k] = piece_of(string, 0, len(string))
+    return 0
+
+
+cdef int64_t read_new(TypeFinder finder, const TableView* table, const int64_t* positions,
+                      Miss* misses, int64_t missed) except -2:
+    """Work out the types of the misses, each type once."""
     cdef TypeTable known = finder.table
-    cdef int32_t* numbers = misses + missed  # each miss's new type
-    cdef int32_t* firsts = numbers + missed  # each new type's first token
-    cdef int64_t k, undecoded = -1, width = known.deriver.width
+    cdef int64_t k, n, count = 0, undecoded = -1
+    cdef Miss* waiting[WINDOW]
+    cdef bint[WINDOW] decoded
     cdef uint32_t* slot
+    cdef uint32_t* record
     cdef const int32_t* span
-    finder.seen.reset(3 * missed)
+    finder.seen.reset(2 * missed + 8)
     for k in range(missed):
-        slot = finder.seen.insert(keys[misses[k]]) + KEY_WORDS
-        if not slot[0]:
-            slot[0], firsts[finder.seen.size - 1] = <uint32_t>finder.seen.size, misses[k]
-        numbers[k] = slot[0] - 1
-    cdef int64_t count = finder.seen.size
-    cdef Piece* pieces = <Piece*>finder.pieces.refill(count * width * sizeof(Piece))
-    for k in range(count):
-        span = cell_at(table, firsts[k], known.column)
-        if not derive(finder, pieces + k * width, table.text, span[0], span[1]):
-            undecoded = firsts[k] if undecoded < 0 else undecoded
-            firsts[k] = -1  # it is not stored, so that it is reported again
-    cdef uint32_t* types = work_out(finder, pieces, count)
+        slot = finder.seen.insert(misses[k].key) + KEY_WORDS
+        slot[0] = slot[0] or <uint32_t>k + 1
+        misses[k].first = slot[0] - 1
+    cdef uint32_t* spare = <uint32_t*>finder.new_types.refill(4 * finder.seen.size * known.words)
     for k in range(missed):
-        finder.types[misses[k]] = types + numbers[k] * known.words
-    for k in range(count):
-        if firsts[k] >= 0:
-            store(known, keys[firsts[k]], types + k * known.words)
+        if misses[k].first == k:
+            span = cell_at(table, misses[k].token, known.column)
+            waiting[count] = misses + k
+            decoded[count] = derive(finder, finder.pieces + count * known.deriver.width, table.text,
+                                    span[0], span[1])
+            if undecoded < 0 and not decoded[count]:
+                undecoded = misses[k].token
+            count += 1
+        if count == finder.group or k == missed - 1:
+            look_up(finder, count)
+            for n in range(count):  # one that did not decode is not stored, so it is reported again
+                record = new_record(finder, waiting[n].key, n) if decoded[n] else NULL
+                if not record:
+                    record, spare = spare, spare + known.words
+                write_record(finder, record, n)
+                finder.types[positions[waiting[n].token]] = record
+            count = 0
+    for k in range(missed):
+        finder.types[positions[misses[k].token]] = finder.types[
+            positions[misses[misses[k].first].token]]
     return undecoded
 
 
 cdef inline int derive(TypeFinder finder, Piece* out, const uint8_t* text, int64_t start,
                        int64_t stop) except -1:
     """Hash what each macro makes of a cell. Return whether the cell decoded."""
+    if not finder.table.reads_characters:
+        out[0] = piece_of(text, start, stop)
+        return True
     cdef Deriver deriver = finder.table.deriver
     cdef Speller speller = finder.speller
     cdef bint decoded = speller.split(deriver.alphabet, text + start, stop - start)
@@ -141,72 +192,72 @@ cdef inline int derive(TypeFinder finder, Piece* out, const uint8_t* text, int64
     return decoded
 
 
-cdef uint32_t* work_out(TypeFinder finder, const Piece* pieces, int64_t count) except NULL:
-    """Return some types, given their derived cells. They are looked up as one sequence."""
-    cdef TypeTable table = finder.table
-    cdef Lookup lookup = table.lookup
-    cdef uint32_t* types = <uint32_t*>finder.new_types.refill(4 * count * table.words)
-    cdef uint64_t* keys = <uint64_t*>finder.found.refill(16 * lookup.count * POSITIONS)
-    cdef const uint32_t** found = <const uint32_t**>(keys + lookup.count * POSITIONS)
-    cdef int64_t n, k, size, start = 0
-    cdef uint32_t* new
-    cdef Read read
-    while start < count:
-        size = min(<int64_t>WINDOW, count - start)
-        lookup.find(found, keys, pieces, count, start, size)
-        for n in range(size):
-            new = types + (start + n) * table.words
-            for k in range(table.kept_count):
-                (<Piece*>(new + table.first_piece))[k] = pieces[
-                    (start + n) * table.deriver.width + table.kept[k]]
-            for k in range(lookup.lines):
-                read = lookup.reads[k]
-                new[table.first_row + k] = found[read.place + n][read.word]
-        start += size
-    if table.sum_count:
-        sum_weights(finder, types, count)
-    return types
+cdef inline uint32_t row_found(const uint32_t** found, Read read, int64_t n) noexcept:
+    return found[read.place + n][read.word]
 
 
-cdef int sum_weights(TypeFinder finder, uint32_t* types, int64_t count) except -1:
+cdef void look_up(TypeFinder finder, int64_t count) noexcept:
+    """Find the rows and the sums of so many types, whose derived cells are in `pieces`."""
     cdef TypeTable table = finder.table
+    cdef const Read* reads = table.lookup.reads
+    cdef int64_t s
+    table.lookup.find(finder.found, <uint64_t*>(finder.found + table.lookup.count * POSITIONS),
+                      finder.pieces, count, 0, count)
+    for s in range(table.sum_count):
+        sum_lines(finder, finder.sums + s * finder.group * finder.scorer.lattice.width, reads,
+                  table.sums[s], count)
+        reads += table.sums[s]
+
+
+cdef inline void sum_lines(TypeFinder finder, float* out, const Read* reads, int64_t lines,
+                           int64_t count) noexcept:
+    """out[n] = the sum of the weights that some reads find for type n."""
     cdef Scorer scorer = finder.scorer
-    cdef int64_t n, s, k, fired = 0, sums = count * table.sum_count, width = scorer.lattice.width
-    cdef float* weights = <float*>finder.new_weights.refill(4 * sums * width)
-    cdef int64_t* offsets = <int64_t*>finder.firings.refill(
-        8 * (sums + 1) + 4 * (count * table.lookup.lines + 1))
-    cdef int32_t* rows = <int32_t*>(offsets + sums + 1)
-    cdef const uint32_t* found
-    offsets[0] = 0
+    cdef const float* blank = <float*>scorer.lattice.blank
+    cdef int64_t n, k, fired = 0, width = scorer.lattice.width
+    cdef Firings firings = Firings(finder.offsets, finder.rows, NULL)
+    cdef uint32_t row
+    if finder.table.lookup.has_weights[0]:
+        scorer.kernels.sum_found(out, blank, 0, finder.found, reads, lines, IN_ORDER, count,
+                                 scorer.lattice.labels, width)
+        return
     for n in range(count):
-        found = types + n * table.words + table.first_row
-        for s in range(table.sum_count):
-            for k in range(table.sums[s].lines):
-                rows[fired] = <int32_t>found[k] - 1
-                fired += found[k] != 0
-            found += table.sums[s].lines
-            offsets[n * table.sum_count + s + 1] = fired
-            (<float**>(types + n * table.words))[s] = weights + (n * table.sum_count + s) * width
-    cdef Firings firings = Firings(offsets, rows, NULL)
-    scorer.kernels.sum_features(weights, <float*>scorer.lattice.blank, &scorer.weights, &firings, 0,
-                                sums, width)
-    return 0
+        for k in range(lines):
+            row = row_found(finder.found, reads[k], n)
+            finder.rows[fired] = <int32_t>row - 1
+            fired += row != 0
+        finder.offsets[n + 1] = fired
+    scorer.kernels.sum_features(out, blank, &scorer.weights, &firings, 0, count, width)
 
 
-cdef inline void store(TypeTable table, uint64_t key, Type new) noexcept:
-    """Copy a type into the table, if the model knows it and there is room."""
+cdef inline uint32_t* new_record(TypeFinder finder, uint64_t key, int64_t n) noexcept:
+    """Return room in the table for type n of the last look-up, or NULL if it gets none."""
+    cdef TypeTable table = finder.table
     cdef bint is_known = not table.evidence_count
     cdef int64_t k, number = table.numbers.size
     for k in range(table.evidence_count):
-        is_known |= new[table.first_row + table.evidence[k]] != 0
+        is_known |= finder.found[table.lookup.reads[table.evidence[k]].place + n][PRESENT] != 0
     if not is_known or number == table.room:
-        return
+        return NULL
     cdef uint32_t* slot = table.numbers.insert(key) + KEY_WORDS
     if slot[0]:
-        return  # another thread stored it while this one was deriving
+        return NULL  # another thread stored it while this one was deriving
     slot[0] = <uint32_t>number + 1
-    cdef uint32_t* stored = table.types + number * table.words
-    memcpy(stored, new, 4 * table.words)
+    return table.types + number * table.words
+
+
+cdef inline void write_record(TypeFinder finder, uint32_t* record, int64_t n) noexcept:
+    """Write type n of the last look-up."""
+    cdef TypeTable table = finder.table
+    cdef const Read* unsummed = table.lookup.reads + table.lookup.lines - table.row_count
+    cdef int64_t k, labels = table.labels, width = finder.scorer.lattice.width
+    cdef Piece cell
+    for k in range(table.kept_count):
+        cell = finder.pieces[n * table.deriver.width + table.kept[k]]
+        (<Piece*>record)[k] = Piece(followed_by(cell.digest, table.literals[k]),
+                                    multiply_add(cell.power, table.literals[k].power, 0))
+    for k in range(table.row_count):
+        record[table.first_row + k] = row_found(finder.found, unsummed[k], n)
     for k in range(table.sum_count):
-        (<float**>stored)[k] = table.weights + (number * table.sum_count + k) * table.labels
-        memcpy((<float**>stored)[k], (<float**>new)[k], 4 * table.labels)
+        memcpy(record + table.first_sum + k * labels,
+               finder.sums + (k * finder.group + n) * width, 4 * labels)

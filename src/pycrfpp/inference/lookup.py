@@ -4,87 +4,151 @@ A feature's name is a *prefix*, such as `U05:`, and a *context*, such as `of/the
 only in their prefix and in where they stand have the same contexts. So a table from contexts to the
 rows of all those prefixes answers for all of these lines, with one look-up at each position.
 
-A *type* is a distinct cell, such as a word. Where macros derive anything from a column, all that
-depends on one of its cells alone is worked out once for each type.
+A *type* is a distinct cell, such as a word. All that depends on one cell alone is worked out once
+for each type.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 
 from pycrfpp.features._derive import Deriver
-from pycrfpp.features._table import KeyTable
 from pycrfpp.features.expansion import Derivation
 from pycrfpp.features.macros import Macro
 from pycrfpp.features.template import Line
-from pycrfpp.inference._lookup import MOST_SHIFT, Lookup, index_contexts
+from pycrfpp.inference._contexts import ContextTable, index_contexts
+from pycrfpp.inference._lookup import MOST_SHIFT, Lookup
 from pycrfpp.inference._types import TypeTable
 from pycrfpp.parameters import Parameters
+from pycrfpp.parameters.weights import Weights
 from pycrfpp.text.strings import Strings
 
 _LONGEST_PREFIX = 32  # bytes; each name is tried against each length of prefix
-_PREFIXES_IN_A_TABLE = 14  # a slot, with its key, then fills one cache line
-_FEWEST_SUMMED = 3  # lines at one offset; a sum of two rows would not repay its memory
+_PREFIXES_IN_A_TABLE = 13  # a record of rows then fills one cache line
+_FEWEST_SUMMED = 3  # lines at one offset; a sum of two long rows would not repay its memory
+_SHORT_ROW = 8  # labels, up to which records hold weights, and not the numbers of their rows
 _WHOLE_CELL = ("x", "X", "lower")  # the macros whose features show that the model knows a type
-_SPARE_TYPES = 8192  # room that a table of types has, however few the model knows
+_SPARE_TYPES = 8192  # room in a table of types, where no feature shows which the model knows
 
 Pattern = tuple[tuple[bytes, ...], tuple[tuple[int, int, int], ...]]  # a line without its prefix
-Known = tuple[int, int, int]  # a table of types, an offset from the token, and a number in a type
+Field = tuple[int, bytes]  # a derived column, and the literal that follows it in a context
+Read = tuple[int, int, int, bool]  # see `Lookup`
 
 
 @dataclass(frozen=True)
 class Lookups:
     """All that tagging needs to find the features of a table's tokens. Threads share it."""
 
-    copied: list[int]  # the columns whose cells are hashed where they stand
-    types: list[TypeTable]  # for the columns that macros derive from
-    states: Lookup
-    edges: Lookup | None  # for the edge features that read the input
+    types: list[TypeTable]  # for each column
+    listed: Lookup  # node features whose rows are listed for the scorer
+    direct: Lookup  # node features whose weights are added to the scores as they are found
+    edges: Lookup | None  # the edge features that read the input
+    margin: int  # the markers that stand on each side of a sequence
+    joins: bool  # whether no line reads beyond them, so that sequences may lie end to end
 
 
-def plan_lookups(derivation: Derivation, parameters: Parameters) -> Lookups:
-    recipes, edge_lines = derivation.recipes, derivation.edge_lines
-    node_lines = derivation.node_lines
-    states = _Contexts(derivation, node_lines, parameters.states, 1, parameters.first_state_row)
-    typed = sorted({column for column, name, *_ in recipes if name != "x"})
-    own: dict[int, list[Line]] = {column: [] for column in typed}  # the lines that read one cell
-    others: list[Line] = []
-    for line in node_lines:
+def has_short_rows(parameters: Parameters) -> bool:
+    return len(parameters.labels) <= _SHORT_ROW and not parameters.label_parts
+
+
+def plan_lookups(derivation: Derivation, parameters: Parameters, weights: Weights) -> Lookups:
+    recipes = derivation.recipes
+    own: dict[int, list[Line]] = {column: [] for column, *_ in recipes}  # they read one cell
+    for line in derivation.node_lines:
         cells = {(recipes[m.column][0], m.row, m.anchor) for m in line.macros}
-        column, row, anchor = min(cells, default=(min(typed, default=0), 0, 0))
-        alone = len(cells) <= 1 and column in own and abs(row) <= MOST_SHIFT and not anchor
-        (own[column] if alone else others).append(line)
+        column, row, anchor = min(cells, default=(min(own, default=0), 0, 0))
+        if len(cells) <= 1 and column in own and abs(row) <= MOST_SHIFT and not anchor:
+            own[column].append(line)
+    derivation, fields = _with_fields(derivation, {line for each in own.values() for line in each})
+    node_lines, edge_lines = derivation.node_lines, derivation.edge_lines
+    held = weights if has_short_rows(parameters) else None
+    first_row = parameters.first_state_row
+    states = _Contexts(derivation, node_lines, parameters.states, 1, first_row, held)
 
-    # The other lines compose their contexts from these derived columns, copied ones first.
-    read = sorted({macro.column for line in others + edge_lines for macro in line.macros})
-    copied = [derived for derived in read if recipes[derived][0] not in own]
-    columns, types, known = list(copied), [], dict[Line, Known | None]()
+    is_direct = states.holds_weights or (weights.offsets is None and not parameters.label_parts)
+    types, slots, reads = [], list[int](), dict[Line, Read | None]()
     for number, (column, lines) in enumerate(own.items()):
-        kept = [derived for derived in read if recipes[derived][0] == column]
-        table, unsummed = _plan_types(states, column, lines, kept, parameters)
-        known |= dict.fromkeys(lines)
-        known |= {line: (number, _shift_of(line), place) for line, place in unsummed.items()}
+        kept = {new: field for field, new in fields.items() if recipes[field[0]][0] == column}
+        sums = _sums_of(lines, derivation, parameters)
+        table, places = _plan_types(states, column, lines, sums, [*kept.values()], parameters)
+        reads |= dict.fromkeys(lines)
+        reads |= {line: (-1 - number, _shift_of(line), *place) for line, place in places.items()}
         types.append(table)
-        columns += kept
+        slots += kept
+    remaining = [line for line in node_lines if reads.get(line, True)]
+    direct = [line for line in remaining if is_direct or ((read := reads.get(line)) and read[3])]
+    listed = list(filterfalse(set(direct).__contains__, remaining))
     edges = None
     if edge_lines:
         contexts = _Contexts(derivation, edge_lines, parameters.edges, len(parameters.labels), 0)
-        edges = contexts.lookup(edge_lines, columns)
-    remaining = [line for line in node_lines if known.get(line, True)]
-    lookup = states.lookup(remaining, columns, known)
-    return Lookups([recipes[derived][0] for derived in copied], types, lookup, edges)
+        edges = contexts.lookup(edge_lines, slots)
+    macros = [macro for line in derivation.lines for macro in line.macros]
+    reach = max((abs(macro.row) for macro in macros), default=0)
+    return Lookups(
+        types=types,
+        listed=states.lookup(listed, slots, reads),
+        direct=states.lookup(direct, slots, reads),
+        edges=edges,
+        margin=min(reach, MOST_SHIFT),
+        joins=reach <= MOST_SHIFT and not any(macro.anchor for macro in macros),
+    )
+
+
+def _with_fields(derivation: Derivation, own: set[Line]) -> tuple[Derivation, dict[Field, int]]:
+    """Rewrite the other lines to read new columns, each of a cell and the literal after it.
+
+    Types keep the hashes of those. So `%x[0,0]/%x[1,0]` is composed from two pieces, not three.
+    """
+    fields: dict[Field, int] = {}
+
+    def rewritten(line: Line) -> Line:
+        macros = []
+        for macro, literal in zip(line.macros, line.literals[1:], strict=True):
+            new = fields.setdefault((macro.column, literal), len(derivation.recipes) + len(fields))
+            macros.append(Macro(macro.row, new, macro.anchor))
+        return Line((line.literals[0], *[b""] * len(macros)), tuple(macros), line.where)
+
+    lines = [line if line in own else rewritten(line) for line in derivation.lines]
+    paddings = {
+        new: tuple(marker + literal for marker in derivation.paddings[derived])
+        for (derived, literal), new in fields.items()
+    }
+    return replace(derivation, lines=lines, paddings=derivation.paddings | paddings), fields
+
+
+def _sums_of(lines: list[Line], derivation: Derivation, parameters: Parameters) -> list[list[Line]]:
+    """Choose the groups of a column's own lines whose weights are summed ahead for each type."""
+    if parameters.label_parts:
+        return []  # sums go to the finished node scores, which have no columns for parts
+    is_short = has_short_rows(parameters)
+    if all(name == "x" for _, name, *_ in derivation.recipes):  # CRF++'s order of additions holds
+        return [[line] for line in lines] if is_short else []
+    shifts = sorted(set(map(_shift_of, lines)))
+    groups = [[line for line in lines if _shift_of(line) == shift] for shift in shifts]
+    return [group for group in groups if is_short or len(group) >= _FEWEST_SUMMED]
 
 
 class _Contexts:
-    """The tables of contexts for one kind of feature. Feature n has the row base + factor * n."""
+    """The tables of contexts for one kind of feature.
+
+    Feature n has the row base + factor * n. If `weights` are given, the tables hold those rows.
+    """
 
     def __init__(
-        self, derivation: Derivation, lines: list[Line], names: Strings, factor: int, base: int
+        self,
+        derivation: Derivation,
+        lines: list[Line],
+        names: Strings,
+        factor: int,
+        base: int,
+        weights: Weights | None = None,
     ) -> None:
-        self.derivation = derivation
+        self.derivation, self.holds_weights = derivation, weights is not None
         self._prefixes = _prefixes_of([line.literals[0] for line in lines])
-        self._places: dict[bytes, tuple[int, int]] = {}  # a prefix's table, and its place in a slot
+        self._places: dict[bytes, tuple[int, int]] = {}  # a prefix's table, and its number there
         widths, open_tables = Counter[int](), dict[Pattern, int]()
         for line in lines:
             prefix, pattern = self._split(line)
@@ -94,7 +158,9 @@ class _Contexts:
                     table = open_tables[pattern] = len(widths)
                 self._places[prefix] = table, widths[table]
                 widths[table] += 1
-        self._tables = index_contexts(names, self._places, list(widths.values()), factor, base)
+        self._tables = index_contexts(
+            names, self._places, [*widths.values()], factor, base, weights
+        )
 
     def _split(self, line: Line) -> tuple[bytes, Pattern]:
         prefix, shift = self._prefixes[line.literals[0]], _shift_of(line)
@@ -104,14 +170,14 @@ class _Contexts:
         )
         return prefix, (literals, macros)
 
-    def table_of(self, line: Line) -> KeyTable:
+    def table_of(self, line: Line) -> ContextTable:
         return self._tables[self._places[self._prefixes[line.literals[0]]][0]]
 
     def lookup(
         self,
         lines: list[Line],
         columns: list[int],
-        known: dict[Line, Known | None] | None = None,
+        known: Mapping[Line, Read | None] | None = None,
         shifted: bool = True,
     ) -> Lookup:
         """Plan to find these lines' rows, in this order, from the cells of some derived columns.
@@ -123,8 +189,8 @@ class _Contexts:
         shifts: list[list[int]] = []
         reads = []
         for line in lines:
-            if known and (place := known.get(line)):
-                reads.append((-1 - place[0], *place[1:]))
+            if known and (read := known.get(line)):
+                reads.append(read)
                 continue
             prefix, pattern = self._split(line)
             (table, number), shift = self._places[prefix], _shift_of(line) * shifted
@@ -133,7 +199,8 @@ class _Contexts:
             if probe == len(shifts):
                 shifts.append([])
             shifts[probe].append(shift)
-            reads.append((probe, shift, number))
+            word = self._tables[table].first_word + number * self._tables[table].step
+            reads.append((probe, shift, word, self.holds_weights))
         patterns = [
             Line(literals, tuple(Macro(*macro) for macro in macros), "")
             for (literals, macros), _, _ in probes
@@ -147,18 +214,22 @@ class _Contexts:
 
 
 def _plan_types(
-    states: _Contexts, column: int, lines: list[Line], kept: list[int], parameters: Parameters
-) -> tuple[TypeTable, dict[Line, int]]:
-    """Plan a column's table of types, which holds these lines' rows and some derived cells.
+    states: _Contexts,
+    column: int,
+    lines: list[Line],
+    sums: list[list[Line]],
+    fields: list[Field],
+    parameters: Parameters,
+) -> tuple[TypeTable, dict[Line, tuple[int, bool]]]:
+    """Plan a column's table of types, which answers for these lines and holds some fields.
 
-    Also return the lines whose weights are not summed ahead, each with its place in a type.
+    Also return where a type has each line's row or, for the first line of a sum, that sum.
     """
-    derivation = states.derivation
+    derivation, labels = states.derivation, len(parameters.labels)
     derived = [number for number, recipe in enumerate(derivation.recipes) if recipe[0] == column]
-    # Sums are added to the finished node scores, which no longer have columns for labels' parts.
-    counts = Counter(map(_shift_of, [] if parameters.label_parts else lines))
-    summed = {row: count for row, count in sorted(counts.items()) if count >= _FEWEST_SUMMED}
-    lines = sorted(lines, key=lambda line: (_shift_of(line) not in summed, _shift_of(line)))
+    summed = [line for group in sums for line in group]
+    unsummed = list(filterfalse(set(summed).__contains__, lines))
+    lines = summed + unsummed
     whole = [
         number
         for number, line in enumerate(lines)
@@ -175,16 +246,18 @@ def _plan_types(
         column=column,
         deriver=Deriver([derivation.recipes[each] for each in derived], derivation.encoding),
         lookup=states.lookup(lines, derived, shifted=False),
-        kept=np.array([derived.index(each) for each in kept], np.int32),
-        sums=np.array(list(summed.items()), np.int32).reshape(-1, 2),
+        kept=np.array([derived.index(each) for each, _ in fields], np.int32),
+        literals=[literal for _, literal in fields],
+        sums=np.array(list(map(len, sums)), np.int32),
         evidence=np.array(whole, np.int32),
         markers=Strings.of(markers),
         # Twice the known types, since a word that is known in lower case has other spellings.
-        room=2 * max((states.table_of(lines[n]).size for n in whole), default=0) + _SPARE_TYPES,
-        labels=len(parameters.labels),
+        room=2 * max(states.table_of(lines[n]).size for n in whole) if whole else _SPARE_TYPES,
+        labels=labels,
     )
-    first = sum(summed.values())
-    return table, {line: table.first_row + n for n, line in enumerate(lines) if n >= first}
+    places = {line: (table.first_row + n, False) for n, line in enumerate(unsummed)}
+    places |= {group[0]: (table.first_sum + n * labels, True) for n, group in enumerate(sums)}
+    return table, places
 
 
 def _shift_of(line: Line) -> int:

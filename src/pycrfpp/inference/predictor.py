@@ -14,7 +14,7 @@ from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.inference._tagger import ModelDecoder, Tagger
-from pycrfpp.inference.lookup import Lookups, plan_lookups
+from pycrfpp.inference.lookup import Lookups, has_short_rows, plan_lookups
 from pycrfpp.parameters import Parameters, shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.support.arrays import Doubles, Floats, Ints
@@ -59,8 +59,9 @@ class Predictor(Tagger):
         self._shared_edges = shared[shared >= 0] * np.int32(self._labels)
         self._bounds = None if parameters.permitted is None else as_scores(parameters.permitted)
         weights = parameters.weights  # dense rows are added several times as fast
-        small = 4 * weights.rows * weights.labels <= 8 * weights.nbytes
-        self._weights = Weights.of(weights.matrix()) if small else weights
+        is_small = 4 * weights.rows * weights.labels <= 8 * weights.nbytes
+        is_copied = template and has_short_rows(parameters)  # into the tables of contexts
+        self._weights = Weights.of(weights.matrix()) if is_small and not is_copied else weights
         super().__init__(
             parameters.label_names,
             self._shared_edges,
@@ -80,7 +81,7 @@ class Predictor(Tagger):
     @cached_property
     def lookups(self) -> Lookups:
         assert self.featurizer.expander
-        return plan_lookups(self.featurizer.expander.derivation, self.parameters)
+        return plan_lookups(self.featurizer.expander.derivation, self.parameters, self._weights)
 
     @cached_property
     def printer(self) -> Printer:

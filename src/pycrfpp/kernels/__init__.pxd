@@ -79,8 +79,7 @@ cdef struct Firings:  # the features that fire at some tokens, as rows of a Matr
     const int32_t* rows
     const float* values  # NULL if all are 1
 
-# Where a look-up left a template line's feature: at token t, its row is found[place + t][word] - 1.
-# A row of -1 means that the model lacks the feature.
+# Where a look-up left something: for position p, it starts at found[place + p][word].
 cdef struct Read:
     int32_t place
     int32_t word
@@ -105,8 +104,9 @@ cdef struct WeightKernels:
     void (*sum_features)(float* out, const float* initial, const Matrix* weights,
                          const Firings* firings, int64_t first, int64_t last,
                          int64_t width) noexcept nogil
-    void (*sum_found)(float* out, const float* blank, const Matrix* weights, const uint32_t** found,
-                      const Read* reads, int64_t lines, int64_t count) noexcept nogil
+    void (*sum_found)(float* out, const float* initial, int64_t initial_step,
+                      const uint32_t** found, const Read* reads, int64_t lines, const int64_t* at,
+                      int64_t count, int64_t labels, int64_t width) noexcept nogil
     void (*sum_tables)(float* out, const float* initial, int64_t initial_step,
                        const Matrix* weights, const int32_t* rows, int64_t count, int64_t labels,
                        int64_t width) noexcept nogil

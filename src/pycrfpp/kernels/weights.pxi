@@ -8,6 +8,11 @@ from libc.stdint cimport uint32_t
 from pycrfpp.kernels cimport Firings, Matrix, Proximal, Read, Update, WeightKernels
 from pycrfpp.support.memory cimport prefetch, prefetch_span
 
+cdef extern from "reads.h" nogil:
+    void sum_reads(float* out, const float* initial, int64_t initial_step, const float** found,
+                   const int32_t* reads, int64_t lines, const int64_t* at, int64_t count,
+                   int64_t labels, int64_t width)
+
 cdef enum:
     READ_AHEAD = 64  # rows; reading one takes about 1 ns, and memory answers in about 80
     WRITE_AHEAD = 24  # rows; updating one takes a few times as long
@@ -99,27 +104,12 @@ cdef void sum_features(float* out, const float* initial, const Matrix* weights,
         out += width
 
 
-cdef void sum_found(float* out, const float* blank, const Matrix* weights, const uint32_t** found,
-                    const Read* reads, int64_t lines, int64_t count) noexcept nogil:
-    """As sum_features, straight from a look-up, for dense rows that fit in one vector.
-
-    Listing such rows first would take longer than adding them. A feature that is missing adds the
-    zeros of `blank`, chosen by a mask, since a branch would often be mispredicted.
-    """
-    cdef int labels = <int>weights.labels
-    cdef size_t row, before_first = <size_t>weights.values - 4 * labels - <size_t>blank
-    cdef int64_t t, k, word
-    cdef const uint32_t** slots
-    cdef vec term
-    for t in range(count):
-        v_store(out + t * LANES, v_load(blank))
-    for k in range(lines):  # a line at a time, so that many tokens' waits for memory overlap
-        slots, word = found + reads[k].place, reads[k].word
-        for t in range(count):
-            row = slots[t][word]
-            row = (before_first + row * 4 * labels) & -<size_t>(row != 0)
-            term = v_load_first(<const float*>(<size_t>blank + row), labels)
-            v_store(out + t * LANES, v_add(term, v_load(out + t * LANES)))
+cdef void sum_found(float* out, const float* initial, int64_t initial_step, const uint32_t** found,
+                    const Read* reads, int64_t lines, const int64_t* at, int64_t count,
+                    int64_t labels, int64_t width) noexcept nogil:
+    """out[n] = initial[n * initial_step:] + the row of weights that each read finds at at[n]."""
+    sum_reads(out, initial, initial_step, <const float**>found, <const int32_t*>reads, lines, at,
+              count, labels, width)
 
 
 cdef void sum_tables(float* out, const float* initial, int64_t initial_step, const Matrix* weights,

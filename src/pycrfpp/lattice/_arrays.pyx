@@ -92,7 +92,13 @@ cdef class ArrayDecoder(Decoder):
                 lattice.set_shared_path(self.path)
             self.run(self.sequences, first, last, &self.request)
 
-    cdef void buildLattice(self, int64_t sequence) noexcept nogil:
+    cdef void buildLattice(self, int64_t first, int64_t last) noexcept nogil:
+        cdef int64_t sequence
+        for sequence in range(first, last):
+            if self.sequences[sequence + 1] > self.sequences[sequence]:
+                self.add_chain(sequence)
+
+    cdef void add_chain(self, int64_t sequence) noexcept nogil:
         cdef int64_t token = self.sequences[sequence], labels = self.lattice.labels
         cdef int64_t row = labels * self.lattice.kernels.item_size
         cdef const Chain* chain = self.lattice.buildLattice(

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memchr
+from libc.string cimport memchr, memcpy
 
 from pycrfpp.text._growing cimport Growing
 
@@ -75,22 +75,13 @@ cdef class Tokens:
 
     cdef int add_characters(self, str text, Py_ssize_t start, Py_ssize_t stop) except -1:
         """Add a token for each character of text[start:stop], with no str made for it."""
-        cdef const void* data = PyUnicode_DATA(text)
-        cdef int kind = PyUnicode_KIND(text)
-        cdef uint32_t code
-        cdef int32_t* span
-        cdef Py_ssize_t i
         check_size(max(self.text.size, self.cells.size // 2) + 4 * (stop - start))
-        for i in range(start, stop):
-            code = PyUnicode_READ(kind, data, i)
-            if code >= 0x80 and (self.encoding is not None or 0xD800 <= code < 0xE000):
-                self.add_cell(text[i])  # another encoding, or a surrogate that stands for a byte
-            else:
-                span = <int32_t*>self.cells.extend(8)
-                span[0] = <int32_t>self.text.size
-                self.text.size = span[1] = span[0] + put_utf8(<uint8_t*>self.text.extend(4), code)
-                self.has_text |= code >= 0x80
-            self.end_row()
+        while start < stop:
+            start = add_utf8_characters(self, text, start, stop)
+            if start < stop:
+                self.add_cell(text[start])
+                self.end_row()
+                start += 1
         return 0
 
     cdef int add_line(self, line, int64_t columns) except -1:
@@ -191,13 +182,44 @@ cdef inline int check_size(int64_t size) except -1:
     return 0
 
 
+cdef Py_ssize_t add_utf8_characters(Tokens self, str text, Py_ssize_t start,
+                                    Py_ssize_t stop) except -1:
+    """Do `add_characters` up to a character that needs a codec, and return where that is.
+
+    Those are surrogates, which stand for bytes, and in another encoding all beyond ASCII.
+    """
+    cdef const void* data = PyUnicode_DATA(text)
+    cdef int kind = PyUnicode_KIND(text)
+    cdef uint32_t code, last = 0x10FFFF if self.encoding is None else 0x7F
+    cdef int32_t size = <int32_t>self.text.size, cell = <int32_t>(self.cells.size // 8)
+    cdef uint8_t* out = <uint8_t*>self.text.extend(4 * (stop - start)) - size
+    cdef int32_t* spans = <int32_t*>self.cells.extend(8 * (stop - start))
+    cdef int32_t* rows = <int32_t*>self.rows.extend(4 * (stop - start))
+    cdef Py_ssize_t n = 0, first_byte = size
+    while start + n < stop:
+        code = PyUnicode_READ(kind, data, start + n)
+        if code > last or 0xD800 <= code < 0xE000:
+            break
+        spans[2 * n] = size
+        size += put_utf8(out + size, code)
+        spans[2 * n + 1], rows[n] = size, <int32_t>(cell + n + 1)
+        n += 1
+    self.count += n
+    self.text.size, self.cells.size, self.rows.size = size, 8 * (cell + n), 4 * (self.count + 1)
+    self.has_text |= size - first_byte > n
+    self.fewest_cells = min(self.fewest_cells, 1) if n else self.fewest_cells
+    return start + n
+
+
 cdef inline int32_t put_utf8(uint8_t* out, uint32_t code) noexcept:
-    """Write a character, and return its size."""
+    """Write a character where there is room for four bytes, and return its size."""
     if code < 0x80:
         out[0] = <uint8_t>code
         return 1
-    cdef int32_t i, size = 2 + (code >= 0x800) + (code >= 0x10000)
-    for i in range(size - 1, 0, -1):
-        out[i], code = 0x80 | code & 0x3F, code >> 6
-    out[0] = <uint8_t>(0xF00 >> size | code)  # it starts with as many ones as there are bytes
+    cdef int32_t size = 2 + (code >= 0x800) + (code >= 0x10000)
+    cdef uint32_t word = (  # the last byte is the highest
+        code << 24 & 0x3F000000 | code << 10 & 0x3F0000 | code >> 4 & 0x3F00 | code >> 18
+        | 0x80808080U) >> 8 * (4 - size)
+    word |= <uint8_t>(0xF00 >> size)  # it starts with as many ones as there are bytes
+    memcpy(out, &word, 4)
     return size

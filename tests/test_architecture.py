@@ -22,7 +22,7 @@ LAYERS = [
     "features context",
     "text",
     "_scorer lattice",
-    "_packed_path",
+    "_packed_path _edge_tables",
     "_parts",
     "_decoder",
     "_lattice _agenda",

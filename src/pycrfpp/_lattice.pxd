@@ -16,6 +16,12 @@ from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._agenda cimport Hypothesis
 from pycrfpp.kernels cimport RowKernels, SparsePath
+from pycrfpp.kernels.tables cimport Table, TableKernels
+
+cdef enum:
+    # Path scores within this of zero may be exponentiated without scaling. A term that underflows
+    # is then at most 1e-38 * exp(4 * 15) = 1e-12 of any later sum.
+    LARGEST_UNSCALED = 15
 
 
 cdef struct Chain:
@@ -23,12 +29,16 @@ cdef struct Chain:
     int64_t stop  # the position after its last
     double log_z  # set by calcAlpha; minus infinity if every labelling is forbidden
     bint in_log_space  # alpha and beta hold logarithms, since scaling would have lost terms
+    # The paths vary, and the caller has set `tables` in place of `path`. No score is beyond
+    # LARGEST_UNSCALED. Such a chain has sums and samples, but no best labellings.
+    bint potentials_given
 
 
 @cython.final
 cdef class Lattice:
     cdef readonly object variant  # the module of the kernels
     cdef RowKernels kernels
+    cdef TableKernels table_kernels
     cdef dict arrays  # owns all the memory below
     cdef readonly int64_t labels, width  # L and W
     cdef int64_t capacity, size  # the positions reserved, and those in use
@@ -50,6 +60,7 @@ cdef class Lattice:
     cdef double* beta_scale  # [N] the logarithm taken from a row, in log space only
     cdef void* potential  # [N, W] exp(node), and after calcBeta that times beta; or their logs
     cdef void* path_potential  # shaped as `path`: exp(path - the largest score of the table)
+    cdef Table* tables  # [N] if the paths vary: where the potentials of each position are
     cdef void* transposed_potential  # [L, W] for a shared path
     cdef double path_peak  # the largest shared path score
     cdef bint potentials_ready
@@ -110,6 +121,14 @@ cdef class Lattice:
     cdef inline void* table(self, const void* array, int64_t t) noexcept nogil:
         """Return the [L, W] table of `path` or `path_potential` for the step into position t."""
         return <char*>array + t * self.path_step * self.kernels.item_size
+
+    cdef inline Table potentials(self, int64_t t) noexcept nogil:
+        """Return exp(path[t]), up to a factor, for a chain that is not in log space."""
+        return self.tables[t] if self.path_step else Table(self.path_potential, self.width)
+
+    cdef inline double path_potential_at(self, int64_t t, int64_t i, int64_t j) noexcept nogil:
+        cdef Table table = self.potentials(t)
+        return self.get(table.values, i * table.stride + j)
 
     cdef inline double get(self, const void* array, int64_t index) noexcept nogil:
         if self.kernels.item_size == sizeof(float):

@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from pycrfpp._agenda cimport Hypothesis, pop, push
 from pycrfpp.kernels cimport row_kernels
+from pycrfpp.kernels.tables cimport Table, table_kernels
 from pycrfpp.support.memory cimport allocate
 
 from pycrfpp import limits
@@ -38,6 +39,7 @@ cdef class Lattice:
     def __cinit__(self, int64_t labels, bint float64=False, int64_t columns=0):
         self.variant = variant_for(labels, float64)
         self.kernels = row_kernels(self.variant)[0]
+        self.table_kernels = table_kernels(self.variant)[0]
         cdef int64_t j, lanes = self.kernels.lanes
         cdef int64_t width = (max(labels, columns) + lanes - 1) // lanes * lanes
         cdef int64_t row = width * self.kernels.item_size
@@ -73,6 +75,7 @@ cdef class Lattice:
         self.node = allocate(self.arrays, "node", rows * item)
         self.path = allocate(self.arrays, "path", tables * item) if paths_vary else self.shared_path
         self.path_potential = allocate(self.arrays, "path_potential", tables * item)
+        self.tables = <Table*>allocate(self.arrays, "tables", size * sizeof(Table))
         self.potential = allocate(self.arrays, "potential", rows * item)
         self.alpha = allocate(self.arrays, "alpha", rows * item)
         self.beta = allocate(self.arrays, "beta", rows * item)
@@ -105,7 +108,7 @@ cdef class Lattice:
 
     cdef Chain* add_chain(self, int64_t length) noexcept nogil:
         """Append a chain of one position or more, whose scores the caller writes in place."""
-        self.chains[self.count] = Chain(self.size, self.size + length, 0, False)
+        self.chains[self.count] = Chain(self.size, self.size + length, 0, False, False)
         self.size += length
         self.count += 1
         return self.chains + self.count - 1
@@ -126,11 +129,14 @@ cdef class Lattice:
     cdef double score(self, const Chain* chain, const int32_t* labels) noexcept nogil:
         """Return the sum over t of node[t, y[t]] + path[t, y[t - 1], y[t]], for y = labels."""
         cdef int64_t t, k, width = self.width
-        cdef double total = self.get(self.node, chain.start * width + labels[0])
+        cdef double step, total = self.get(self.node, chain.start * width + labels[0])
         for t in range(chain.start + 1, chain.stop):
             k = t - chain.start
-            total += (self.get(self.table(self.path, t), labels[k - 1] * width + labels[k])
-                      + self.get(self.node, t * width + labels[k]))
+            if chain.potentials_given:
+                step = log(self.path_potential_at(t, labels[k - 1], labels[k]))
+            else:
+                step = self.get(self.table(self.path, t), labels[k - 1] * width + labels[k])
+            total += step + self.get(self.node, t * width + labels[k])
         return total
 
     # Alpha and beta in log space: the definition, at L x L exponentials a position
@@ -185,7 +191,7 @@ cdef class Lattice:
             alpha[t] = (alpha[t - 1] @ exp(path[t])) * exp(node[t]) * alpha_scale[t]
             log Z = -(sum over t of log alpha_scale[t])
         """
-        cdef int64_t c, k, t, running = self.count, labels = self.labels, width = self.width
+        cdef int64_t c, t, running = self.count, labels = self.labels, width = self.width
         cdef const void* previous = self.row(self.alpha, -1)
         cdef Chain* chain
         cdef double factor
@@ -198,12 +204,11 @@ cdef class Lattice:
             self.kernels.normalise_alpha(self.alpha, self.alpha_scale, self.potential, self.floors,
                                          self.positions, running, width)
             running = advance(self, running, 1)
-            if not self.path_step:
+            if self.path_step:
+                self.table_kernels.forward(self.alpha, previous, self.tables, self.positions,
+                                           running, labels, width)
+            else:
                 step_shared(self, self.alpha, previous, running, False)
-            for k in range(running if self.path_step else 0):
-                t = self.positions[k]
-                self.kernels.product(self.alpha, previous, self.table(self.path_potential, t), &t,
-                                     1, labels, width, width, 1, False)
         for c in range(self.count):
             chain, factor = self.chains + c, 1
             for t in range(chain.start, chain.stop):
@@ -220,7 +225,7 @@ cdef class Lattice:
             beta[t - 1] = exp(path[t]) @ (exp(node[t]) * beta[t] * alpha_scale[t])
             marginal[t] = alpha[t] * beta[t]
         """
-        cdef int64_t c, k, t, running = 0, step = 0, labels = self.labels, width = self.width
+        cdef int64_t c, running = 0, step = 0, labels = self.labels, width = self.width
         cdef const Chain* chain
         for c in range(self.count):
             chain = self.chains + c
@@ -237,14 +242,11 @@ cdef class Lattice:
                 self.beta, self.potential, self.marginal, self.alpha, self.alpha_scale,
                 step % CORRECTION_STEPS == 0, self.positions, running, width)
             running = advance(self, running, -1)
-            if not self.path_step:
+            if self.path_step:
+                self.table_kernels.backward(self.beta, self.row(self.potential, 1), self.tables + 1,
+                                            self.positions, running, labels, width)
+            else:
                 step_shared(self, self.beta, self.row(self.potential, 1), running, True)
-            for k in range(running if self.path_step else 0):
-                t = self.positions[k]
-                self.kernels.fill(self.row(self.beta, t), 0, width)
-                self.kernels.dot_rows(
-                    self.row(self.beta, t), self.table(self.path_potential, t + 1),
-                    self.row(self.potential, t + 1), labels, width)
 
     # Expectations of label pairs, after calcBeta. With `potential` as calcBeta leaves it,
     #
@@ -257,9 +259,8 @@ cdef class Lattice:
             for i in range(self.labels):
                 log_pair_marginals(self, self.row(out, i), t, i)
         else:
-            self.kernels.outer_product(
-                out, self.row(self.alpha, t - 1), self.table(self.path_potential, t),
-                self.row(self.potential, t), self.labels, self.width)
+            self.table_kernels.outer_product(out, self.row(self.alpha, t - 1), self.potentials(t),
+                                             self.row(self.potential, t), self.labels, self.width)
 
     cdef void marginals_of_pairs(self, double* out, const Chain* chain,
                                  const int32_t* labels) noexcept nogil:
@@ -273,7 +274,7 @@ cdef class Lattice:
                 out[k] = self.get(self.scratch, j)
             else:
                 step = (exp(self.get(self.path, i * width + j)) if self.sparse
-                        else self.get(self.table(self.path_potential, t), i * width + j))
+                        else self.path_potential_at(t, i, j))
                 out[k] = (self.get(self.alpha, (t - 1) * width + i) * step
                           * self.get(self.potential, t * width + j))
 
@@ -317,14 +318,14 @@ cdef class Lattice:
         alpha[t, i] * exp(path[t + 1, i, j]).
         """
         cdef int64_t t, i, k, width = self.width
-        cdef const void* tables = self.path if chain.in_log_space else self.path_potential
         cdef void* odds = self.scratch
         cdef double rest
         for t in range(chain.stop - 1, chain.start - 1, -1):
             k = t - chain.start
             self.kernels.fill(odds, not chain.in_log_space, width)
             for i in range(self.labels if t + 1 < chain.stop else 0):
-                self.put(odds, i, self.get(self.table(tables, t + 1), i * width + out[k + 1]))
+                self.put(odds, i, self.get(self.table(self.path, t + 1), i * width + out[k + 1])
+                         if chain.in_log_space else self.path_potential_at(t + 1, i, out[k + 1]))
             if chain.in_log_space:
                 rest = uniform[k]
                 softmax_of_sum(self, odds, odds, self.row(self.alpha, t), 1)
@@ -444,17 +445,19 @@ cdef inline void log_pair_marginals(Lattice lattice, void* out, int64_t t,
 
 cdef double exponentiate_scores(Lattice lattice, const Chain* chain) noexcept nogil:
     """Set a chain's potentials, each row or table scaled to a peak of 1. Return the log scale."""
-    cdef int64_t labels = lattice.labels, width = lattice.width
+    cdef int64_t t, labels = lattice.labels, width = lattice.width
     cdef int64_t steps = chain.stop - chain.start - 1
     cdef double peaks = lattice.kernels.exponentiate_rows(
         lattice.row(lattice.potential, chain.start), lattice.row(lattice.node, chain.start),
         steps + 1, width)
+    if chain.potentials_given or lattice.sparse:
+        return peaks
     if lattice.path_step:
+        for t in range(chain.start + 1, chain.stop):
+            lattice.tables[t] = Table(lattice.table(lattice.path_potential, t), width)
         return peaks + lattice.kernels.exponentiate_rows(
             lattice.table(lattice.path_potential, chain.start + 1),
             lattice.table(lattice.path, chain.start + 1), steps, lattice.path_step)
-    if lattice.sparse:
-        return peaks
     if not lattice.potentials_ready:
         lattice.path_peak = lattice.kernels.exponentiate_rows(
             lattice.path_potential, lattice.shared_path, 1, labels * width)

@@ -7,6 +7,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
+from pycrfpp._edge_tables cimport EdgeTables
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._packed_path cimport PackedPath
 from pycrfpp._parts cimport PartScorer
@@ -49,9 +50,11 @@ cdef class Scorer:
     cdef float* vector_weights  # [D, W] those of the D dense features
     cdef PartScorer label_parts  # None unless the labels have parts
     cdef PackedPath packed  # None unless the weights of label pairs are packed
+    cdef EdgeTables edge_tables  # None unless the paths vary and no best labelling is wanted
     cdef int64_t pair_rows  # R, the rows of a table of the shared label pairs: L unless packed
 
     cdef int use_corpus(self, corpus) except -1
+    cdef int reserve(self, int64_t size, bint only_sums) except -1
     cdef void load_shared_path(self) noexcept nogil
     cdef void load_vector_weights(self) noexcept nogil
     cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil

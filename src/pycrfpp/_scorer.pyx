@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
+from pycrfpp._edge_tables cimport EdgeTables
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._packed_path cimport PackedPath
 from pycrfpp._parts cimport PartScorer
@@ -45,6 +46,17 @@ cdef class Scorer:
                                                   self.corpus.dimensions * self.lattice.width)
         return 0
 
+    cdef int reserve(self, int64_t size, bint only_sums) except -1:
+        """Make room for `size` positions. `only_sums` promises that Viterbi will not be run."""
+        cdef bint paths_vary = self.corpus.edges.offsets != NULL
+        self.lattice.reserve(size, paths_vary)
+        if not (paths_vary and only_sums):
+            self.edge_tables = None
+            return 0
+        if self.edge_tables is None:
+            self.edge_tables = EdgeTables(self.lattice)
+        return self.edge_tables.reserve()
+
     # Some weights serve every token, and are copied ahead. Load them whenever the weights change.
 
     cdef void load_shared_path(self) noexcept nogil:
@@ -59,6 +71,8 @@ cdef class Scorer:
         if self.label_parts is not None:
             self.label_parts.add_to_labels(path, self.lattice.labels)
         self.lattice.set_shared_path(NULL)
+        if self.edge_tables is not None:
+            self.edge_tables.load_shared()
 
     cdef void load_vector_weights(self) noexcept nogil:
         cdef int64_t d, width = self.lattice.width
@@ -98,6 +112,9 @@ cdef class Scorer:
                 self.lattice.kernels.add_rows(
                     node + (t - first) * width, 0,
                     self.corpus.costs + self.corpus.labels[t] * labels, 0, 1, 1, labels)
+        if self.edge_tables is not None and self.edge_tables.give_potentials(chain, &self.weights,
+                                                                             edges, first):
+            return chain
         for t in range(first + 1, last if edges.offsets else 0):
             self.kernels.sum_tables(
                 <float*>self.lattice.table(self.lattice.path, chain.start + t - first),

@@ -3,4 +3,5 @@
 ctypedef float real
 
 include "rows.pxi"
+include "table_loops.pxi"
 include "weights.pxi"

@@ -4,3 +4,4 @@
 ctypedef double real
 
 include "rows.pxi"
+include "table_loops.pxi"

@@ -35,6 +35,21 @@ INLINE void transpose_tile(vec *tile) {
     }
 }
 
+INLINE void fold(const int half, vec *sums) {
+    for (int r = 0; r < half; r++) {
+        vec low, high;
+        v_zip(sums[r], sums[r + half], &low, &high);
+        sums[r] = v_add(low, high);
+    }
+}
+
+/* Return the vector whose lane r is the total of sums[r]. This spoils `sums`. The halvings are
+ * spelled out, since GCC would keep a loop over them, and `sums` in memory. */
+INLINE vec v_totals(vec *sums) {
+    fold(LANES / 2, sums), fold(LANES / 4, sums), fold(LANES / 8, sums), fold(LANES / 16, sums);
+    return sums[0];
+}
+
 /* out[j * step + r] = rows[r][j], for r < LANES and j < width. */
 static void rows_to_lanes(real *out, int64_t step, const real *const *rows, int64_t width) {
     for (int64_t j = 0; j < width; j += LANES) {
@@ -131,13 +146,7 @@ INLINE void add_pair_sums(const int depth, real *out, const real *left, const re
             for (int d = 1; d < depth; d++)
                 sums[r] = v_fma(v_load(a + d * LANES), v_load(b + d * LANES), sums[r]);
         }
-        for (int half = LANES / 2; half; half /= 2) /* lane r becomes the total of sums[r] */
-            for (int r = 0; r < half; r++) {
-                vec low, high;
-                v_zip(sums[r], sums[r + half], &low, &high);
-                sums[r] = v_add(low, high);
-            }
-        v_store(out + k, v_add(v_load(out + k), sums[0]));
+        v_store(out + k, v_add(v_load(out + k), v_totals(sums)));
     }
 }
 

@@ -59,13 +59,13 @@ cdef class Likelihood:
         self.pair_totals = allocate_floats(self.arrays, "pair_totals", labels * width)
         self.vector_totals = allocate_floats(self.arrays, "vectors", self.corpus.dimensions * width)
 
-    cdef int reserve(self, int64_t size, int64_t tokens) except -1:
+    cdef int reserve(self, int64_t size, int64_t tokens, bint count_errors) except -1:
         """Make room for batches of `size` positions, and for the residuals of so many tokens."""
         cdef int64_t labels = self.lattice.labels
         cdef int64_t tables = (2 if self.corpus.label_sets else 1) * (
             self.corpus.edges.offsets != NULL)
         cdef int64_t rows = tokens * (1 + tables * labels) * self.with_gradient
-        self.lattice.reserve(size, tables)
+        self.scorer.reserve(size, not count_errors)
         self.chain_weights = allocate_floats(self.arrays, "chain_weights", size)
         self.predicted = <int32_t*>allocate(self.arrays, "predicted", size * sizeof(int32_t))
         self.free_row = allocate_floats(self.arrays, "rows", rows * self.lattice.width)
@@ -86,7 +86,8 @@ cdef class Likelihood:
         self.scorer.weights = matrix_of(weights)
         self.with_gradient, self.curvature = with_gradient, curvature
         self.loss = self.token_errors = self.sequence_errors = self.count = 0
-        self.reserve(longest(sequences, first, last) + batch, sequences[last] - sequences[first])
+        self.reserve(longest(sequences, first, last) + batch, sequences[last] - sequences[first],
+                     count_errors)
         with nogil:
             self.scorer.load_shared_path()
             self.scorer.load_vector_weights()

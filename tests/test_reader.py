@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,12 +15,14 @@ from hypothesis import strategies as st
 import pycrfpp
 from pycrfpp import DataError, LimitError, OptionError, Template, TemplateError, limits
 from pycrfpp.inference.tagging import Report, TableTagger
+from pycrfpp.text import _cells
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.files import FileChunk
 from pycrfpp.text.layouts import conllu
 from pycrfpp.text.layouts.columns import Columns
 from pycrfpp.text.reader import Reader
 from pycrfpp.text.strings import Strings
+from pycrfpp.text.table import Table
 from tests import reference
 from tests.helpers import TEMPLATE, as_text, make_corpus, random_model
 
@@ -357,3 +360,15 @@ def test_input_past_a_limit_is_refused(saved, monkeypatch, limit):
 def test_bad_input_options_are_refused(options):
     with pytest.raises(OptionError):
         Dialect(**options)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from([b" ", b"\t", b"\r", b"\n", b"a", b"\xff", b"b" * 509])))
+def test_cells_rows_and_sequences_are_those_of_bytes_split(pieces):
+    text = b"".join(pieces) + b"\n"
+    cells, rows, sequences, lines = _cells.split(np.frombuffer(text, np.uint8))
+    table = Table(np.frombuffer(text, np.uint8), cells, rows, sequences)
+    found = table.split([(lines[t], table.row(t)) for t in range(table.tokens)])
+    numbered = enumerate(map(bytes.split, text.split(b"\n")))
+    groups = itertools.groupby(numbered, lambda line: bool(line[1]))
+    assert found == [list(group) for has_cells, group in groups if has_cells]

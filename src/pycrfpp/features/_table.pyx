@@ -25,10 +25,10 @@ cdef class KeyTable:
         """Remove all keys, and have this many slots."""
         capacity = min(capacity, <int64_t>UINT32_MAX)
         if self.owner is None or len(self.owner) < capacity * self.slots.width:
-            self.owner = np.zeros(capacity * self.slots.width, np.uint32)
+            self.owner = np.empty(capacity * self.slots.width, np.uint32)
             self.slots.words = <uint32_t*>int32s_of(self.owner)
-        else:
-            memset(self.slots.words, 0, 4 * capacity * self.slots.width)
+        # Fresh pages of zeros would each fault twice: when a probe reads them, and when it writes.
+        memset(self.slots.words, 0, 4 * capacity * self.slots.width)
         self.slots.capacity, self.size = capacity, 0
         return 0
 

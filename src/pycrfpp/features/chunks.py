@@ -128,6 +128,11 @@ def _parts_of(
             start, stop = sequences.offsets[[first, last]].tolist()
             yield sequences[start:stop], list(islice(entries, stop - start))
         return
+    if type(sequences) is list and set(map(type, sequences)) <= {list, tuple, str}:  # in bulk
+        lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
+        for start, stop in split_evenly(offsets_of(np.maximum(lengths, 1)), size):
+            yield sequences[start:stop], list(islice(entries, stop - start))
+        return
     part, own, tokens = [], [], 0
     for sequence in settled(sequences):
         part.append(sequence)

@@ -41,7 +41,8 @@ cdef class ContextTable:
     cdef int reserve(self, int64_t capacity) except -1
 
 
-cdef void start_searches(const Contexts* table, const uint64_t* keys, int64_t count) noexcept nogil
+cdef void start_searches(const Contexts* table, const uint64_t* keys, const uint32_t** found,
+                         int64_t count) noexcept nogil
 cdef void find_records(const Contexts* table, const uint64_t* keys, const uint32_t** found,
                        int64_t count) noexcept nogil
 cdef void check_records(const Contexts* table, const uint64_t* keys, const uint32_t** found,

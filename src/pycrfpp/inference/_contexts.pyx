@@ -1,8 +1,8 @@
 """Build and search the tables of contexts, which _contexts.pxd describes."""
 
 cimport cython
-from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from pycrfpp._scorer cimport matrix_of
 from pycrfpp.features._hashing cimport key_of, quick_key, scattered
@@ -16,6 +16,7 @@ from pycrfpp.errors import ModelError
 
 cdef enum:
     SPREAD = 3  # entries of the index for each record that there is room for
+    SPARE = 1 << 14  # more entries, which cost a small table little and shorten its searches
     SAMPLE = 4096  # names, which give each large table's size to within a few percent
     BATCH = 64  # names whose entries are asked for before any is read
 
@@ -35,9 +36,10 @@ cdef class ContextTable:
         cdef dict arrays = {}
         cdef int64_t number
         cdef uint64_t key
-        new.entries = min(SPREAD * capacity, <int64_t>UINT32_MAX)
+        new.entries = min(SPREAD * capacity + min(8 * capacity, <int64_t>SPARE), 2 ** 32 - 1)
         new.number_mask = 2 ** int(capacity).bit_length() - 1
         new.index = <uint32_t*>allocate(arrays, "index", 4 * new.entries)
+        memset(new.index, 0, 4 * new.entries)  # or a page would fault when read, and when written
         new.records = <uint32_t*>allocate(arrays, "records", 4 * new.words * (capacity + 1))
         if self.size:
             memcpy(new.records, old.records, 4 * old.words * (self.size + 1))
@@ -53,7 +55,8 @@ cdef inline uint32_t* home(const Contexts* table, uint64_t key) noexcept nogil:
 
 
 cdef inline uint32_t tag_of(const Contexts* table, uint64_t key) noexcept nogil:
-    return <uint32_t>key * 0x9E3779B1U & ~table.number_mask
+    """A tag is never 0, so an entry up to `number_mask` is empty."""
+    return (<uint32_t>key * 0x9E3779B1U | 0x80000000U) & ~table.number_mask
 
 
 cdef inline uint32_t* next_entry(const Contexts* table, const uint32_t* entry) noexcept nogil:
@@ -65,7 +68,7 @@ cdef inline uint32_t* record_of(const Contexts* table, uint32_t entry) noexcept 
 
 
 cdef inline bint may_end(const Contexts* table, uint32_t entry, uint32_t tag) noexcept nogil:
-    return (entry == 0) | (entry ^ tag <= table.number_mask)
+    return min(entry, entry ^ tag) <= table.number_mask
 
 
 cdef inline uint32_t* search(const Contexts* table, uint64_t key) noexcept nogil:
@@ -80,16 +83,19 @@ cdef inline uint32_t* search(const Contexts* table, uint64_t key) noexcept nogil
 
 # Many keys are searched in three steps, each of which starts loading what the next one reads.
 
-cdef void start_searches(const Contexts* view, const uint64_t* keys, int64_t count) noexcept nogil:
+cdef void start_searches(const Contexts* view, const uint64_t* keys, const uint32_t** found,
+                         int64_t count) noexcept nogil:
+    """Set found[i] to the first entry that keys[i] may have."""
     cdef Contexts table = view[0]  # a copy, which the compiler knows that no store changes
     cdef int64_t i
     for i in range(count):
-        prefetch(home(&table, keys[i]))
+        found[i] = home(&table, keys[i])
+        prefetch(found[i])
 
 
 cdef void find_records(const Contexts* view, const uint64_t* keys, const uint32_t** found,
                        int64_t count) noexcept nogil:
-    """Set found[i] to the first record whose entry fits keys[i], or to record 0.
+    """Move found[i] on to the first record whose entry fits keys[i], or to record 0.
 
     How far a search goes cannot be predicted, and a wrong guess costs more than the search. So all
     the keys take one step at a time, and those that have not ended stay on a list.
@@ -98,7 +104,7 @@ cdef void find_records(const Contexts* view, const uint64_t* keys, const uint32_
     cdef int32_t[MOST_KEYS] running
     cdef int64_t i, j, size, left = 0
     for i in range(count):
-        found[i], running[left] = home(&table, keys[i]), <int32_t>i
+        running[left] = <int32_t>i
         left += not may_end(&table, found[i][0], tag_of(&table, keys[i]))
     while left:
         size, left = left, 0
@@ -168,7 +174,7 @@ def index_contexts(names, dict places, list widths, int64_t factor, int64_t base
     cdef list tables = [ContextTable(width, matrix.labels, size) for width, size in
                         zip(widths, expected_sizes(&splitter, count, widths))]
     cdef Place[BATCH] batch
-    for first in range(0, count, BATCH):
+    for first from 0 <= first < count by BATCH:
         for k in range(min(<int64_t>BATCH, count - first)):
             batch[k] = place_of(&splitter, first + k)
             if batch[k].table >= 0:
@@ -200,7 +206,8 @@ cdef inline int add(ContextTable table, Place place, const Matrix* weights, int6
         for j in range(weights.offsets[row], weights.offsets[row + 1]):
             (<float*>record)[weights.columns[j]] = weights.values[j]
     else:
-        memcpy(record, weights.values + row * weights.labels, 4 * weights.labels)
+        for j in range(weights.labels):
+            (<float*>record)[j] = weights.values[row * weights.labels + j]
     return 0
 
 

@@ -48,7 +48,8 @@ cdef class Lookup:
         for k in range(self.count):
             self.plan.compose(keys + k * POSITIONS, k, cells, length, start + probes[k].first,
                               count + probes[k].span)
-            start_searches(&probes[k].table, keys + k * POSITIONS, count + probes[k].span)
+            start_searches(&probes[k].table, keys + k * POSITIONS, found + k * POSITIONS,
+                           count + probes[k].span)
         for k in range(self.count):
             find_records(&probes[k].table, keys + k * POSITIONS, found + k * POSITIONS,
                          count + probes[k].span)

@@ -15,6 +15,7 @@ from pycrfpp.kernels cimport Firings
 from pycrfpp.support.memory cimport int32s_of, int64s_of
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, Tokens, view_of
+from pycrfpp.text.naming cimport names_of
 
 from pycrfpp import limits
 from pycrfpp.errors import DataError
@@ -140,10 +141,7 @@ cdef inline int finish(Tagger tagger, ModelDecoder decoder, Tokens tokens, int64
 
 cdef inline list named(Tagger tagger, ModelDecoder decoder, const Request* request):
     """Return the names of the best labels, and give the decoder back."""
-    cdef int64_t t
-    cdef list labels = [None] * request.tokens
-    for t in range(request.tokens):
-        labels[t] = tagger.names[request.best[t]]
+    labels = names_of(tagger.names, request.best, request.tokens)
     tagger.idle.append(decoder)
     return labels
 

@@ -7,17 +7,17 @@ from libc.string cimport memcpy
 from pycrfpp._scorer cimport Scorer
 from pycrfpp.features._derive cimport COPY, Deriver, Speller
 from pycrfpp.features._hashing cimport Piece, followed_by, multiply_add, piece_of, quick_key
-from pycrfpp.features._table cimport KEY_WORDS, KeyTable, Slots, probe
+from pycrfpp.features._table cimport GROUP, KEY_WORDS, KeyTable, find_numbers
 from pycrfpp.inference._contexts cimport PRESENT
 from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup
 from pycrfpp.kernels cimport Firings, Read
-from pycrfpp.support.memory cimport allocate, allocate_floats, int32s_of
+from pycrfpp.support.memory cimport allocate, allocate_floats, int32s_of, prefetch
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, cell_at
 
 cdef enum:
     MOST_BYTES = 64 << 20  # in a table of types; 200,000 words with 49 labels
-    GROUP_WORDS = 1 << 13  # in the records that are worked out together, so that they stay cached
+    CACHED_WORDS = 1 << 13  # in the records that are worked out together, so that they stay cached
 
 cdef int64_t[WINDOW] IN_ORDER = range(WINDOW)
 
@@ -67,7 +67,7 @@ cdef class TypeFinder:
     """One thread's way to a table of types, with room for those that are not in it."""
 
     def __cinit__(self, TypeTable table, Scorer scorer, int64_t margin):
-        cdef int64_t k, group = min(max(GROUP_WORDS // table.words, 2 * NEAR), <int64_t>WINDOW)
+        cdef int64_t k, group = min(max(CACHED_WORDS // table.words, 2 * NEAR), <int64_t>WINDOW)
         self.table, self.scorer, self.speller, self.seen = table, scorer, Speller(), KeyTable(1)
         self.memory, self.misses, self.new_types = Growing(), Growing(), Growing()
         self.group, self.margin = group, margin
@@ -93,24 +93,28 @@ cdef class TypeFinder:
         Return the first token whose cell did not decode, or -1.
         """
         cdef TableView table = view[0]  # copies, which the compiler knows that no store changes
-        cdef Slots slots = self.table.numbers.slots
-        cdef int64_t s, t, number, missed = 0, tokens = table.sequences[table.count]
+        cdef int64_t s, k, first, count, missed = 0, tokens = table.sequences[table.count]
         cdef int64_t words = self.table.words, column = self.table.column, gap = 2 * self.margin
         cdef Type* types = 2 * NEAR + <Type*>self.memory.refill(
             sizeof(Type) * (positions[tokens] + 4 * NEAR))
         cdef Miss* misses = <Miss*>self.misses.refill(sizeof(Miss) * (tokens + 1))
         cdef Type stored = self.table.types
         cdef const int32_t* span
-        cdef uint64_t key
+        cdef uint64_t[GROUP] keys
+        cdef int32_t[GROUP] numbers
         for s in range(table.count + 1):  # what is copied beyond the gap is overwritten
             memcpy(types + positions[table.sequences[s]] - gap, self.markers, sizeof(self.markers))
-        for t in range(tokens):
-            span = cell_at(&table, t, column)
-            key = quick_key(table.text, span[0], span[1])
-            number = probe(&slots, key)[KEY_WORDS]
-            types[positions[t]] = stored + (number - 1) * words
-            misses[missed].key, misses[missed].token = key, <int32_t>t
-            missed += number == 0
+        for first from 0 <= first < tokens by GROUP:
+            count = min(<int64_t>GROUP, tokens - first)
+            for k in range(count):
+                span = cell_at(&table, first + k, column)
+                keys[k] = quick_key(table.text, span[0], span[1])
+            find_numbers(&self.table.numbers.slots, keys, numbers, count)
+            for k in range(count):
+                types[positions[first + k]] = stored + numbers[k] * words
+                prefetch(stored + numbers[k] * words)
+                misses[missed].key, misses[missed].token = keys[k], <int32_t>(first + k)
+                missed += numbers[k] < 0
         self.types = types
         return read_new(self, view, positions, misses, missed) if missed else -1
 

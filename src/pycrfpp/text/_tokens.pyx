@@ -1,10 +1,12 @@
 """Copy tokens from Python's objects into the arrays of a table."""
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcpy
 
+from pycrfpp.support.memory cimport prefetch
 from pycrfpp.text._growing cimport Growing
 
 import numpy as np
@@ -39,6 +41,7 @@ cdef class Tokens:
 
     cdef inline int add_sequence(self, sequence) except -1:
         """A token is a row of cells or a single cell. A str is a sequence of characters."""
+        cdef Py_ssize_t k
         if isinstance(sequence, str):
             self.add_characters(<str>sequence, 0, len(<str>sequence))
             return self.sequences.add_int64(self.count)
@@ -46,6 +49,8 @@ cdef class Tokens:
             raise TypeError("a sequence is a list of tokens, or a str of characters")
         if not isinstance(sequence, list) and hasattr(sequence, "columns"):
             sequence = np.asarray(sequence)  # a data frame would give its columns' names
+        for k in range(len(<list>sequence) if type(sequence) is list else 0):
+            prefetch(PyList_GET_ITEM(sequence, k))  # the strings may lie anywhere in memory
         for token in sequence:
             if isinstance(token, (str, bytes)):
                 self.add_cell(token)

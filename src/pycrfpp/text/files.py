@@ -131,7 +131,8 @@ class Cutter:
         """`marked` says that the file starts with UTF-8's byte-order mark."""
         if text.isascii():
             return FileChunk(text, source, line)
-        if codecs.BOM_UTF8 in text:  # joining files leaves these at the starts of sequences
+        # Joining files leaves these at the starts of sequences. One byte is far quicker to find.
+        if codecs.BOM_UTF8[:1] in text and codecs.BOM_UTF8 in text:
             start = b"^" if self.filler is None else rb"\A|^[%s]*+\n" % re.escape(self.filler)
             mark = rb"(?m)(%s)%s(?![ \t])" % (start, codecs.BOM_UTF8)  # unless it is a token
             text = re.sub(mark, rb"\1", text)

@@ -122,10 +122,12 @@ def test_many_prefixes_with_one_pattern():
     assert_same_scores(model_of(text, [words(60, 20, 0)], 3), [words(40, 30, 1)])
 
 
-def test_only_types_that_the_model_knows_are_stored():
-    model = model_of("words", [["The", "cat"]], 3)
-    model.tag_many([["the", "cat", "The", f"new{n}"] for n in range(1000)], threads=1)
-    assert len(model.predictor.lookups.types[0]) == 3
+def test_unknown_types_take_only_their_share_of_the_table():
+    model = model_of("words", [["The", "cat", "sat"]], 3)
+    model.tag_many([[f"new{n}"] for n in range(20_000)], threads=1)
+    assert len(model.predictor.lookups.types[0]) == 8192
+    model.tag(["the", "cat", "The", "newer"])
+    assert len(model.predictor.lookups.types[0]) == 8192 + 3
 
 
 def test_types_beyond_the_room_of_the_table_are_still_right():

@@ -33,7 +33,7 @@ cdef class TypeTable:
     cdef int64_t words  # in a record
 
     cdef KeyTable numbers  # from the key of a cell to the number of its type
-    cdef int64_t room
+    cdef int64_t room, others  # how many types fit, and how many are not known to the model
     cdef uint32_t* types  # [room, words]
 
 

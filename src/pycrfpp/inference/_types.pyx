@@ -17,6 +17,7 @@ from pycrfpp.text._tokens cimport TableView, cell_at
 
 cdef enum:
     MOST_BYTES = 64 << 20  # in a table of types; 200,000 words with 49 labels
+    OTHER_TYPES = 8192
     CACHED_WORDS = 1 << 13  # in the records that are worked out together, so that they stay cached
 
 cdef int64_t[WINDOW] IN_ORDER = range(WINDOW)
@@ -29,11 +30,12 @@ cdef struct Miss:  # a token whose type is not in the table
 
 @cython.final
 cdef class TypeTable:
-    """The types of one column that the model knows. Each is filled in when it is first met.
+    """The types of one column. Each is filled in when it is first met.
 
-    The model knows a type if one of the `evidence` lines has a context for it. Other types are
-    worked out in each call, and never stored. Threads may share the table: it changes only while
-    the GIL is held, and a type that is stored neither moves nor changes.
+    The model knows a type if one of the `evidence` lines has a context for it, and there is `room`
+    for so many of those. Of the others, the first OTHER_TYPES are stored, since a text's common
+    words come early. The rest are worked out in each call. Threads may share the table: it changes
+    only while the GIL is held, and a type that is stored neither moves nor changes.
 
     `lookup` finds the rows from the cells that `deriver` makes. `markers` has those cells for the
     rows just outside a sequence.
@@ -54,7 +56,7 @@ cdef class TypeTable:
         self.first_row = self.kept_count * sizeof(Piece) // 4
         self.first_sum = aligned(self.first_row + self.row_count)
         self.words = aligned(self.first_sum + self.sum_count * labels)
-        self.room = min(room, MOST_BYTES // (4 * self.words))
+        self.room = min(room + OTHER_TYPES, MOST_BYTES // (4 * self.words))
         self.numbers = KeyTable(1, self.room)
         self.types = <uint32_t*>allocate(memory, "types", 4 * self.room * self.words)
 
@@ -237,16 +239,16 @@ cdef inline void sum_lines(TypeFinder finder, float* out, const Read* reads, int
 cdef inline uint32_t* new_record(TypeFinder finder, uint64_t key, int64_t n) noexcept:
     """Return room in the table for type n of the last look-up, or NULL if it gets none."""
     cdef TypeTable table = finder.table
-    cdef bint is_known = not table.evidence_count
+    cdef bint is_known = False
     cdef int64_t k, number = table.numbers.size
     for k in range(table.evidence_count):
         is_known |= finder.found[table.lookup.reads[table.evidence[k]].place + n][PRESENT] != 0
-    if not is_known or number == table.room:
+    if number == table.room or (not is_known and table.others == OTHER_TYPES):
         return NULL
     cdef uint32_t* slot = table.numbers.insert(key) + KEY_WORDS
     if slot[0]:
         return NULL  # another thread stored it while this one was deriving
-    slot[0] = <uint32_t>number + 1
+    slot[0], table.others = <uint32_t>number + 1, table.others + (not is_known)
     return table.types + number * table.words
 
 

@@ -31,7 +31,6 @@ _PREFIXES_IN_A_TABLE = 13  # a record of rows then fills one cache line
 _FEWEST_SUMMED = 3  # lines at one offset; a sum of two long rows would not repay its memory
 _SHORT_ROW = 8  # labels, up to which records hold weights, and not the numbers of their rows
 _WHOLE_CELL = ("x", "X", "lower")  # the macros whose features show that the model knows a type
-_SPARE_TYPES = 8192  # room in a table of types, where no feature shows which the model knows
 
 Pattern = tuple[tuple[bytes, ...], tuple[tuple[int, int, int], ...]]  # a line without its prefix
 Field = tuple[int, bytes]  # a derived column, and the literal that follows it in a context
@@ -252,7 +251,7 @@ def _plan_types(
         evidence=np.array(whole, np.int32),
         markers=Strings.of(markers),
         # Twice the known types, since a word that is known in lower case has other spellings.
-        room=2 * max(states.table_of(lines[n]).size for n in whole) if whole else _SPARE_TYPES,
+        room=2 * max((states.table_of(lines[n]).size for n in whole), default=0),
         labels=labels,
     )
     places = {line: (table.first_row + n, False) for n, line in enumerate(unsummed)}

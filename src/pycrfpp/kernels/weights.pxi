@@ -3,7 +3,7 @@
 # Rows of weights lie scattered over a large array, so these loops wait for memory more than they
 # compute. Each asks for its rows some way ahead of using them.
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint16_t, uint32_t
 
 from pycrfpp.kernels cimport Firings, Matrix, Proximal, Read, Update, WeightKernels
 from pycrfpp.support.memory cimport prefetch, prefetch_span
@@ -13,8 +13,16 @@ cdef extern from "reads.h" nogil:
                    const int32_t* reads, int64_t lines, const int64_t* at, int64_t count,
                    int64_t labels, int64_t width)
 
+cdef extern from "firings.h" nogil:
+    vec v_shrunk(vec value, vec amount)
+    void sum_dense_tokens(float* out, int64_t width, const float* initial, const float* matrix,
+                          int64_t labels, const int64_t* offsets, int64_t tokens,
+                          const int32_t* rows, const float* values, int64_t ahead)
+    void step_rows(float* unshrunk, float* shrunk, int64_t labels, const float* steps, float l1,
+                   const float* change, const int32_t* rows, const float* values, int64_t count)
+
 cdef enum:
-    READ_AHEAD = 64  # rows; reading one takes about 1 ns, and memory answers in about 80
+    READ_AHEAD = 160  # rows; reading one takes about 1 ns, and memory may take 150 to answer
     WRITE_AHEAD = 24  # rows; updating one takes a few times as long
     ROWS_IN_A_SUM = 64  # rows summed in float32 before the sum moves to a float64
 
@@ -84,24 +92,27 @@ cdef void sum_features(float* out, const float* initial, const Matrix* weights,
                        const Firings* firings, int64_t first, int64_t last,
                        int64_t width) noexcept nogil:
     """out[t - first] = initial + the sum of value * weights[row] over the firings at token t."""
+    sum_tokens(out, initial, weights, firings, first, last, width, True)
+
+
+cdef inline void sum_tokens(float* out, const float* initial, const Matrix* weights,
+                            const Firings* firings, int64_t first, int64_t last, int64_t width,
+                            bint prefetches) noexcept nogil:
     cdef Matrix matrix = weights[0]  # copies, which the compiler knows that no store changes
     cdef Firings at = firings[0]
-    cdef int64_t t, start, count, goal, fetched = at.offsets[first], end = at.offsets[last]
+    cdef int64_t t, count, start = at.offsets[first], end = at.offsets[last]
+    cdef int64_t ahead = READ_AHEAD if prefetches else 0
+    prefetch_rows(&matrix, at.rows + start, min(ahead, end - start))
+    if not matrix.offsets:
+        sum_dense_tokens(out, width, initial, matrix.values, matrix.labels, at.offsets + first,
+                         last - first, at.rows, at.values, ahead)
+        return
     for t in range(first, last):
         start, count = at.offsets[t], at.offsets[t + 1] - at.offsets[t]
-        goal = min(start + count + READ_AHEAD, end)
-        prefetch_rows(&matrix, at.rows + fetched, goal - fetched)
-        fetched = goal
-        if matrix.offsets:
-            gather_sparse(out, initial, &matrix, at.rows + start,
-                          at.values + start if at.values else NULL, count, 0, width)
-        elif at.values:
-            gather_dense(out, initial, matrix.values, matrix.labels, at.rows + start,
-                         at.values + start, count, width)
-        else:  # compiled apart, without the multiplications
-            gather_dense(out, initial, matrix.values, matrix.labels, at.rows + start, NULL, count,
-                         width)
-        out += width
+        if prefetches:
+            prefetch_rows(&matrix, at.rows + start + ahead, min(count, end - start - ahead))
+        gather_sparse(out + (t - first) * width, initial, &matrix, at.rows + start,
+                      at.values + start if at.values else NULL, count, 0, width)
 
 
 cdef void sum_found(float* out, const float* initial, int64_t initial_step, const uint32_t** found,
@@ -296,3 +307,5 @@ cdef WeightKernels WEIGHT_KERNELS = WeightKernels(
     move_centres=move_centres, sum_found=sum_found,
 )
 weight_kernels = PyCapsule_New(&WEIGHT_KERNELS, "WeightKernels", NULL)
+
+include "moves.pxi"

@@ -1,38 +1,53 @@
 """The loop of the stochastic solver. dual.py explains the method, and DualState owns the arrays.
 
-Blocks are taken a batch at a time. A batch has a fixed number of *parts*, and each part *owns* some
-of the rows of weights. All parts go through three stages, with a barrier after each:
+Blocks are taken a batch at a time. A batch has a fixed number of *parts*, and two stages, with a
+barrier after each:
 
-    propose   decode the part's blocks, find a step for each, and sum the changes to common rows
-    merge     add up all parts' sums for the common rows that this one owns, which gives their
-              exact curvature
-    commit    take the best share of the batch's step. A part has its own rare rows in its cache,
-              so it moves them itself, and the parts take turns at each owner's rows.
+    propose   each part decodes its blocks, finds a step for each, and moves their residuals
+    follow    the weights follow those moves, part after part. Each thread has its own rows.
 
-No sum depends on which thread runs a part. So the weights are the same to the bit with any number
-of threads, and that number may change between two batches.
+A step's length comes from an estimate of its curvature. To *check* a batch is to find the true
+curvature, from how far the moves changed their own tokens' scores. That corrects the estimate for
+later batches, and a batch that overshot is partly taken back. A check takes a fifth of the time of
+a batch, so most batches go without one for as long as the checks find nothing wrong.
+
+No sum depends on which thread runs a part or has a row. So the weights are the same to the bit with
+any number of threads, and that number may change between two batches.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._scorer cimport Residual, Scorer, firings_of, matrix_of, owner, residual_at
-from pycrfpp.kernels cimport Firings, Matrix, Proximal, Update, WeightKernels, weight_kernels
+from pycrfpp.kernels cimport Firings, Matrix, Proximal
+from pycrfpp.kernels.dual cimport DualKernels, Move, dual_kernels
 from pycrfpp.solvers._barrier cimport Barrier
-from pycrfpp.solvers._proposal cimport Move, Proposal
-from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, prefetch_span
+from pycrfpp.solvers._proposal cimport Proposal
+from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, prefetch, writable
 
 from pycrfpp.kernels import variant_for
 
 cdef enum:
     MOST_PARTS = 8  # each batch is further behind the weights, the more parts it has
     STORED_ROWS = 256  # scattered at a time by `add_stored`
+    AHEAD = 160  # firings, which covers the time that memory takes to answer
+    WARY_BATCHES = 3  # so many are checked after one that was too long,
+    CHECK_PERIOD = 8  # and then one in this many
 
 LARGEST_TEAM = MOST_PARTS
 
-cdef struct Updates:
-    Update* first
-    int64_t count
+# A batch's *best share* is the multiple of its moves that would gain most. At a half it gains
+# nothing, and at 0.7 four fifths of what it could.
+cdef double TOO_LONG = 0.7  # below this, the next batches are all checked
+cdef double FAR_TOO_LONG = 0.55  # below this, the rest is also taken back
+cdef double CAUTION_RATE = 0.1  # how far one check moves the caution, since each is noisy
+# Under L1 few weights may move at first, but a step that makes others move must not be too long.
+cdef double LEAST_CAUTION = 0.1
+cdef double LARGEST_SURPRISE = 10  # a larger factor between a check and the caution is an outlier
+
+cdef struct Guard:  # the contents of `DualState.guard`
+    double caution  # the true curvature of the weights over its estimate, in recent checks
+    double calm  # the batches since a check last found one too long
 
 
 cdef Proximal proximal_of(state) except *:
@@ -45,11 +60,26 @@ cdef Proximal proximal_of(state) except *:
 def move_centres(state, float rate, float growth, int64_t first, int64_t last):
     """Run the kernel of this name on rows [first, last), and return their part of the gap."""
     cdef Proximal arrays = proximal_of(state)
-    cdef const WeightKernels* kernels = weight_kernels(variant_for(state.weights.labels))
+    cdef const DualKernels* kernels = dual_kernels(variant_for(state.weights.labels))
     cdef double gap
     with nogil:
         gap = kernels.move_centres(&arrays, rate, growth, first, last)
     return gap
+
+
+def sum_steps(firings, const float[::1] steps, float least, float[::1] out):
+    """out[t] = least + the sum of steps[row] * value^2 over the firings at token t."""
+    cdef Firings at = firings_of(firings)
+    cdef int64_t t, k, last = at.offsets[out.shape[0]] - 1
+    cdef float total, value
+    with nogil:
+        for t in range(out.shape[0]):
+            total = least
+            for k in range(at.offsets[t], at.offsets[t + 1]):
+                prefetch(&steps[at.rows[min(k + AHEAD, last)]])
+                value = at.values[k] if at.values else 1
+                total += steps[at.rows[k]] * value * value
+            out[t] = total
 
 
 def add_stored(weights, const float[:, ::1] stored, firings, target):
@@ -76,141 +106,64 @@ def add_stored(weights, const float[:, ::1] stored, firings, target):
 
 @cython.final
 cdef class Part:
-    """The workspace of part number `index`, in batches of so many `parts`."""
+    """The workspace of one part of each batch."""
 
     cdef object state
     cdef dict arrays
-    cdef int64_t index, parts, width
     cdef Proposal proposal
-    cdef const WeightKernels* kernels
     cdef Proximal proximal
-    cdef Matrix unshrunk  # without an L1 term, the weights themselves
-    cdef Updates[MOST_PARTS] rare  # the updates of rare rows, by their owner
-    cdef Update* common  # the updates of common rows
-    cdef float* sums  # [common rows, W] those summed; all zeros between batches
-    cdef unsigned char* in_use  # [common rows] whether a row of `sums` is listed in `summed`
-    cdef Updates[MOST_PARTS] summed  # an update for each row of `sums` in use, by its owner
-    cdef double common_curvature
+    cdef Guard* guard
+    cdef float* scratch  # [W]
+    cdef double fall  # in a check, how far the moves' scores fell; that is their true curvature
+    # For the moves of any part, with only the features of one thread's rows
+    cdef Move* own_moves
+    cdef int32_t* own_rows
+    cdef float* own_values
 
-    def __cinit__(self, state, int64_t index, int64_t parts):
-        self.state, self.arrays, self.index, self.parts = state, {}, index, parts
-        self.proposal = Proposal(state)
-        self.kernels, self.width = &self.proposal.scorer.kernels, self.proposal.lattice.width
-        self.proximal, self.unshrunk = proximal_of(state), matrix_of(state.unshrunk)
-        cdef int64_t p, rows = self.proposal.common_rows
-        self.sums = allocate_floats(self.arrays, "sums", rows * self.width)
-        self.in_use = <unsigned char*>allocate(self.arrays, "in_use", rows)
-        for p in range(parts):
-            self.summed[p].first = self.updates(f"summed {p}", rows)
+    def __cinit__(self, state):
+        self.state, self.arrays, self.proposal = state, {}, Proposal(state)
+        self.proximal, self.guard = proximal_of(state), <Guard*>writable(state.guard, 8)
+        self.scratch = allocate_floats(self.arrays, "scratch", self.proposal.lattice.width)
 
     def prepare(self, int64_t size, int64_t blocks, int64_t firings):
         """Make room for `size` positions in so many `blocks`, where so many features fire."""
-        cdef int64_t p
-        self.proposal.prepare(self.state, size, blocks)
-        firings += self.proposal.shared_count * (1 + self.proposal.corpus.shared_edge_count)
-        self.common = self.updates("common", firings)
-        for p in range(self.parts):
-            self.rare[p].first = self.updates(f"rare {p}", firings)
+        cdef int64_t moves = self.proposal.prepare(self.state, size, blocks)
+        firings += 1 + self.proposal.shared_count * (1 + self.proposal.corpus.shared_edge_count)
+        self.own_moves = <Move*>allocate(self.arrays, "moves", moves * sizeof(Move))
+        self.own_rows = <int32_t*>allocate(self.arrays, "rows", firings * sizeof(int32_t))
+        self.own_values = allocate_floats(self.arrays, "values", firings)
 
-    cdef Update* updates(self, str name, int64_t count) except NULL:
-        return <Update*>allocate(self.arrays, name, (count + 1) * sizeof(Update))
+    cdef double score(self) noexcept nogil:
+        return self.proposal.dual.score_moves(
+            &self.proximal.weights, self.proposal.moves, self.proposal.count, self.scratch,
+            self.proposal.lattice.width)
 
-    # Whether a row is common, who owns it and whether it is new cannot be predicted. So the lists
-    # below are made without branches: an entry is always stored, and counted only if it belongs.
-
-    cdef void propose(self, const int64_t* blocks, int64_t count) noexcept nogil:
-        """Find the moves of some blocks. List their updates of rare rows, and sum the others."""
-        self.proposal.propose(blocks, count)
-        cdef int64_t n, k, row, moves = self.proposal.count, parts = self.parts
-        cdef int64_t common_rows = self.proposal.common_rows
-        cdef Update* rare = self.rare[0].first
-        cdef Update* common = self.common
-        cdef Residual change
-        cdef float length
-        for n in range(moves + self.proposal.shared_count):
-            if n < moves:
-                change, length = self.proposal.moves[n].change, self.proposal.moves[n].length
-            else:
-                change, length = self.proposal.shared[n - moves], 1
-            for k in range(change.count):
-                row = change.rows[k] + change.shift
-                rare[0] = common[0] = Update(
-                    <int32_t>row, length * change.values[k] if change.values else length,
-                    change.row)
-                rare += row >= common_rows
-                common += row < common_rows
-        self.rare[0].count = rare - self.rare[0].first
-        deal(self.rare, parts)
-        self.summed[0].count = 0
-        self.add_to_sums(self.summed, Updates(self.common, common - self.common))
-        deal(self.summed, parts)
-
-    cdef void add_to_sums(self, Updates* listed, Updates updates) noexcept nogil:
-        """Add some updates to `sums`, and append the rows that come into use to `listed`."""
-        cdef int64_t n, row, width = self.width
-        cdef Update* end = listed.first + listed.count
-        cdef unsigned char* in_use = self.in_use
-        cdef float* sums = self.sums
-        for n in range(updates.count):
-            row = updates.first[n].row
-            end[0] = Update(<int32_t>row, 1, sums + row * width)
-            end += 1 - in_use[row]
-            in_use[row] = 1
-        listed.count = end - listed.first
-        self.kernels.sum_updates(sums, updates.first, updates.count, width)
-
-    cdef void merge(self, void** team) noexcept nogil:
-        """Take over the other parts' sums for the rows that this one owns."""
-        cdef int64_t n, p
-        cdef Updates theirs
-        cdef Updates* owned = &self.summed[self.index]
-        for p in range(self.parts):
-            if p != self.index:
-                theirs = (<Part>team[p]).summed[self.index]
-                for n in range(theirs.count):
-                    prefetch_span(theirs.first[n].change, self.width * sizeof(float))
-                self.add_to_sums(owned, theirs)
-        self.common_curvature = self.kernels.weigh_updates(owned.first, owned.count,
-                                                           self.proximal.steps, self.width)
-
-    cdef void commit(self, float share) noexcept nogil:
-        """Move the stored residuals, and the common rows that this part owns."""
-        cdef int64_t n, p, labels = self.proposal.lattice.labels
-        cdef const Move* move
-        for n in range(self.proposal.count):
-            move = self.proposal.moves + n
-            self.proposal.kernels.add_rows(move.stored, labels, move.change.row, self.width,
-                                           share * move.length, move.rows, labels)
-        self.move_rows(self.summed[self.index], share)
-        for p in range(self.parts):
-            self.kernels.clear_rows(self.sums, self.summed[p].first, self.summed[p].count,
-                                    self.width)
-            for n in range(self.summed[p].count):
-                self.in_use[self.summed[p].first[n].row] = 0
-
-    cdef void move_rows(self, Updates updates, float share) noexcept nogil:
-        self.kernels.apply_updates(&self.unshrunk, updates.first, updates.count, -share,
-                                   self.proximal.steps)
-        if self.proximal.l1:
-            self.kernels.shrink_rows(&self.proximal, updates.first, updates.count)
+    cdef void follow(self, Proposal other, int64_t thread, int64_t threads) noexcept nogil:
+        """Apply the moves of some part to one thread's rows of weights."""
+        cdef int64_t n, k, row, listed = 0, first
+        cdef int32_t* rows = self.own_rows
+        cdef float* values = self.own_values
+        cdef Move move
+        for n in range(other.count if threads > 1 else 0):
+            move, first = other.moves[n], listed
+            for k in range(move.count):  # with no branch, which would often be mispredicted
+                rows[listed] = row = move.rows[k]
+                if move.values:
+                    values[listed] = move.values[k]
+                listed += owner(row + move.shift, threads) == thread
+            move.rows, move.count = rows + first, <int32_t>(listed - first)
+            move.values = values + first if move.values else NULL
+            self.own_moves[n] = move
+        other.dual.move_weights(&self.proximal, self.own_moves if threads > 1 else other.moves,
+                                other.count)
 
 
-cdef void deal(Updates* lists, int64_t parts) noexcept nogil:
-    """Move each update in lists[0] to the list of its row's owner, keeping their order."""
-    cdef int64_t n, p
-    cdef Update update
-    cdef Update* ends[MOST_PARTS]
-    if parts == 1:
-        return
-    for p in range(parts):
-        ends[p] = lists[p].first
-    for n in range(lists[0].count):
-        update = lists[0].first[n]
-        p = owner(update.row, parts)
-        ends[p][0] = update
-        ends[p] += 1
-    for p in range(parts):
-        lists[p].count = ends[p] - lists[p].first
+cdef struct Member:  # one thread's view of a team
+    void** parts
+    int64_t count  # of the parts
+    int64_t first, last  # the parts that this thread runs
+    int64_t thread
+    double waited  # seconds, at barriers
 
 
 def run(list team, int64_t thread, Barrier barrier, const int64_t[::1] order,
@@ -220,44 +173,69 @@ def run(list team, int64_t thread, Barrier barrier, const int64_t[::1] order,
     Part k, counting through the batches, has the blocks order[bounds[k]:bounds[k + 1]]. If the
     threads stall they stop early, all after the same batch.
     """
-    cdef void* members[MOST_PARTS]
-    cdef int64_t p, done = 0, parts = len(team)
-    cdef int64_t first = parts * thread // barrier.threads
-    cdef int64_t last = parts * (thread + 1) // barrier.threads
-    cdef double waited = 0
-    cdef bint going = True
-    for p in range(parts):
-        members[p] = <void*><Part?>team[p]
+    cdef void* parts[MOST_PARTS]
+    cdef int64_t p, later, done = 0, count = len(team), total = bounds.shape[0] - 1
+    cdef Member me = Member(&parts[0], count, count * thread // barrier.threads,
+                            count * (thread + 1) // barrier.threads, thread, 0)
+    cdef bint checked, going = True
+    for p in range(count):
+        parts[p] = <void*><Part?>team[p]
+    cdef Guard guard = (<Part>parts[0]).guard[0]  # every thread keeps the same copy
     with nogil:
-        while going and done < bounds.shape[0] - 1:
-            for p in range(first, last):
-                (<Part>members[p]).propose(&order[0] + bounds[done + p],
-                                           bounds[done + p + 1] - bounds[done + p])
-            going = settle(members, parts, first, last, barrier, &waited)
-            done += parts
+        while going and done < total:
+            checked = guard.calm < WARY_BATCHES or <int64_t>guard.calm % CHECK_PERIOD == 0
+            guard.calm += 1
+            for p in range(me.first, me.last):
+                later = min(done + (p + 1 if p + 1 < me.last else count + me.first), total)
+                (<Part>parts[p]).proposal.prefetcher.fetch_bounds(
+                    &order[0] + bounds[later], bounds[min(later + 1, total)] - bounds[later])
+                (<Part>parts[p]).proposal.propose(&order[0] + bounds[done + p],
+                                                  bounds[done + p + 1] - bounds[done + p],
+                                                  <float>guard.caution)
+                if checked:
+                    (<Part>parts[p]).fall = (<Part>parts[p]).score()
+            going = (follow(&me, barrier) and (not checked or check(&me, barrier, &guard))
+                     and barrier.wait_to_go_on(&me.waited))
+            done += count
+    if thread == 0:
+        (<Part>parts[0]).guard[0] = guard
     return done
 
 
-cdef bint settle(void** team, int64_t parts, int64_t first, int64_t last, Barrier barrier,
-                 double* waited) noexcept nogil:
-    """Merge and commit parts [first, last) of a batch. Return whether to go on."""
-    cdef int64_t p, turn
-    cdef double slope = 0, curvature = 0
-    if not barrier.wait(waited):
+cdef bint follow(Member* me, Barrier barrier) noexcept nogil:
+    """Wait for all parts' moves, and apply them. Return False if the barrier was cancelled."""
+    cdef int64_t p
+    if not barrier.wait(&me.waited):
         return False
-    for p in range(first, last):
-        (<Part>team[p]).merge(team)
-    if not barrier.wait(waited):
+    for p in range(me.count):
+        (<Part>me.parts[me.first]).follow((<Part>me.parts[p]).proposal, me.thread, barrier.threads)
+    return True
+
+
+cdef bint check(Member* me, Barrier barrier, Guard* guard) noexcept nogil:
+    """Measure the batch's curvature, and act on it. Return False if the barrier was cancelled."""
+    cdef int64_t p
+    cdef double slope = 0, entropy = 0, estimate = 0, measured = 0, ratio, best
+    if not barrier.wait(&me.waited):
         return False
-    for p in range(parts):
-        slope += (<Part>team[p]).proposal.slope
-        curvature += (<Part>team[p]).proposal.curvature + (<Part>team[p]).common_curvature
-    cdef float share = <float>(slope / curvature) if slope < curvature else 1
-    for p in range(first, last):
-        (<Part>team[p]).commit(share)
-    for turn in range(parts):
-        if turn and not barrier.wait(waited):
-            return False
-        for p in range(first, last):
-            (<Part>team[p]).move_rows((<Part>team[p]).rare[(p + turn) % parts], share)
-    return barrier.wait_to_go_on(waited)
+    for p in range(me.first, me.last):
+        (<Part>me.parts[p]).fall = (<Part>me.parts[p]).fall - (<Part>me.parts[p]).score()
+    if not barrier.wait(&me.waited):
+        return False
+    for p in range(me.count):
+        slope += (<Part>me.parts[p]).proposal.slope
+        entropy += (<Part>me.parts[p]).proposal.entropy_curvature
+        estimate += (<Part>me.parts[p]).proposal.weight_curvature
+        measured += (<Part>me.parts[p]).fall
+    if not (estimate > 0 and measured > 0):
+        return True
+    ratio = min(max(measured / estimate, LEAST_CAUTION), LARGEST_SURPRISE * guard.caution)
+    guard.caution += CAUTION_RATE * (ratio - guard.caution)
+    best = slope / (entropy + measured)
+    if best < TOO_LONG:
+        guard.calm = 0
+    if best >= FAR_TOO_LONG:
+        return True
+    for p in range(me.first, me.last):
+        (<Part>me.parts[p]).proposal.take_back(<float>(1 - best))
+    return follow(me, barrier)

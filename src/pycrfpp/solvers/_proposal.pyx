@@ -6,22 +6,26 @@ stored. If the stored ones move by x d, the dual objective gains about slope x -
     slope     = sum over tokens and labels of d^2 / p, over the length of the token's run of errors
     curvature = slope + sum over rows of step[row] * |d summed over the row's tokens|^2
 
-So the best length is x = slope / curvature. A *rare* row is taken to fire once in a batch, which
-makes its term exact. That of a *common* row is estimated here from how often it fires, and
-_dual.pyx finds it exactly for the whole batch.
+So the best length is x = slope / curvature. The sum over rows is only estimated here:
+
+    caution * (sum over tokens of curvatures[token] * |d|^2 + overlap * |d summed over tokens|^2)
+
+The first term is exact for rows that fire once in a batch, and the second stands for those that
+tokens share. _dual.pyx measures the true sum for whole batches, and sets the *caution* to match.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabsf, logf, sqrtf
+from libc.math cimport INFINITY, fabsf, logf
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from pycrfpp._lattice cimport Chain
-from pycrfpp._scorer cimport Residual, Scorer, matrix_of, residual_at, weight_of
+from pycrfpp._scorer cimport Residual, Scorer, matrix_of, weight_of
 from pycrfpp.kernels cimport Firings
+from pycrfpp.kernels.dual cimport Move, dual_kernels
 from pycrfpp.solvers._agreeing cimport AgreeingLabellings
-from pycrfpp.support.memory cimport (
-    allocate, allocate_floats, floats_of, int64s_of, prefetch, prefetch_span)
+from pycrfpp.solvers._prefetcher cimport Prefetcher
+from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, int64s_of, prefetch_span
 
 # A message's entries are within this of its largest. exp(-30) is above the lattice's floor, so a
 # message alone never sends a chain to log space.
@@ -39,7 +43,10 @@ cdef class Proposal:
         self.scorer.use_corpus(state.corpus)
         self.scorer.weights = matrix_of(state.weights)
         self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
-        self.kernels = &self.lattice.kernels
+        self.kernels, self.dual = &self.lattice.kernels, dual_kernels(self.lattice.variant)
+        self.prefetcher = Prefetcher(state)
+        self.prefetcher.corpus = self.corpus
+        self.scorer.kernels.sum_features = self.dual.sum_cached_features
         if self.corpus.label_sets:
             self.agreeing = AgreeingLabellings(state.corpus, state.weights)
         self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
@@ -48,10 +55,8 @@ cdef class Proposal:
         self.residuals = floats_of(state.residuals)
         self.pair_residuals = floats_of(state.pair_residuals)
         self.gaps, self.steps = floats_of(state.gaps), floats_of(state.steps)
-        self.shares, self.common_rows = floats_of(state.shares), len(state.shares) - 1
         cdef int64_t i, labels = self.lattice.labels, width = self.lattice.width
         cdef int64_t dimensions = self.corpus.dimensions
-        self.total = allocate_floats(self.arrays, "total", width)
         self.table = allocate_floats(self.arrays, "table",
                                      max(labels, self.scorer.pair_rows) * width)
         self.table_gains = allocate_floats(self.arrays, "table_gains", labels)
@@ -65,8 +70,11 @@ cdef class Proposal:
         for i in range(labels):
             self.table_gold[i] = -1
 
-    cdef int prepare(self, state, int64_t size, int64_t blocks) except -1:
-        """Make room for `size` positions in this many blocks, and read the state's figures."""
+    cdef int64_t prepare(self, state, int64_t size, int64_t blocks) except -1:
+        """Make room for `size` positions in this many blocks, and read the state's figures.
+
+        Return the most moves that there can be.
+        """
         cdef dict arrays = self.arrays
         cdef bint paths_vary = self.corpus.edges.offsets != NULL
         cdef int64_t width = self.lattice.width
@@ -74,7 +82,8 @@ cdef class Proposal:
         self.lattice.reserve(size, paths_vary)
         if self.agreeing is not None:
             self.agreeing.reserve(size)
-        self.moves = <Move*>allocate(arrays, "moves", (rows + 1) * sizeof(Move))
+        self.moves = <Move*>allocate(arrays, "moves", (rows + 1 + self.shared_count) * sizeof(Move))
+        self.table_moves = <TableMove*>allocate(arrays, "table_moves", blocks * sizeof(TableMove))
         self.changes = allocate_floats(arrays, "changes", rows * width)
         self.gains = allocate_floats(arrays, "gains", size)
         self.runs = allocate_floats(arrays, "runs", 2 * size)
@@ -87,12 +96,12 @@ cdef class Proposal:
         self.threshold = state.threshold
         if self.scorer.packed is not None:
             self.scorer.packed.set_beam(self.threshold)
-        self.vector_curvature, self.vector_overlap = state.vector_curvature
-        return 0
+        self.curvatures, self.overlap = floats_of(state.curvatures), state.overlap
+        return rows + self.shared_count
 
-    cdef void propose(self, const int64_t* blocks, int64_t count) noexcept nogil:
+    cdef void propose(self, const int64_t* blocks, int64_t count, float caution) noexcept nogil:
+        """Find the moves of some blocks. The prefetcher has been told which come next."""
         cdef int64_t k, width = self.lattice.width, dimensions = self.corpus.dimensions
-        self.prefetch_blocks(blocks, count)
         self.scorer.load_shared_path()
         self.scorer.load_vector_weights()
         self.lattice.clear()
@@ -100,41 +109,55 @@ cdef class Proposal:
             self.block_chains[k] = self.lattice.count
             self.add_block(blocks[k])
         self.block_chains[count] = self.lattice.count
+        self.prefetcher.fetch_tokens()
         self.lattice.calcAlpha()
+        self.prefetcher.fetch_firings()
+        if count:
+            self.prefetch_residuals(blocks[0])
         self.lattice.calcBeta()
         if self.agreeing is not None:
             self.agreeing.decode(self.lattice, self.chain_tokens)
-        self.count = self.moving_count = 0
-        self.slope = self.curvature = 0
+        self.count = self.table_count = self.moving_count = 0
+        self.slope = self.entropy_curvature = self.weight_curvature = 0
         self.free_row = self.changes + self.lattice.size * width
         self.kernels.fill(self.pairs, 0, self.scorer.pair_rows * width)
         for k in range(count):
             self.prefetch_residuals(blocks[min(k + 1, count - 1)])
-            self.propose_block(blocks[k], self.block_chains[k], self.block_chains[k + 1])
+            self.propose_block(blocks[k], self.block_chains[k], self.block_chains[k + 1], caution)
+            self.prefetcher.fetch_rows(k, k + 1)
+        self.prefetcher.fetch_rows(count, self.prefetcher.count)
         self.kernels.product(self.vectors, self.moving_vectors, self.moving_changes, NULL,
                              dimensions, self.moving_count, width, 1, dimensions, False)
+        self.list_shared()
 
-    cdef void prefetch_blocks(self, const int64_t* blocks, int64_t count) noexcept nogil:
-        """Blocks come in random order, so ask for all their data before waiting for any."""
-        cdef const Firings* states = &self.corpus.states
-        cdef int64_t k, first, last
-        for k in range(count):
-            first, last = self.starts[blocks[k]], self.starts[blocks[k] + 1]
-            prefetch_span(states.offsets + first, (last + 1 - first) * sizeof(int64_t))
-            prefetch_span(self.corpus.labels + first, (last - first) * sizeof(int32_t))
-            prefetch(self.corpus.sequences + self.block_sequences[blocks[k]])
-            prefetch(self.cuts + blocks[k])
-        for k in range(count):
-            first = states.offsets[self.starts[blocks[k]]]
-            last = states.offsets[self.starts[blocks[k] + 1]]
-            prefetch_span(states.rows + first, (last - first) * sizeof(int32_t))
-        if count:
-            self.prefetch_residuals(blocks[0])
+    cdef void list_shared(self) noexcept nogil:
+        cdef int64_t n
+        cdef Residual shared
+        self.stored_count = self.count
+        for n in range(self.shared_count if self.count else 0):
+            shared = self.shared[n]
+            self.moves[self.count] = Move(shared.row, NULL, shared.rows, NULL, shared.count,
+                                          shared.shift, 0)
+            self.count += 1
+
+    cdef void take_back(self, float share) noexcept nogil:
+        """Turn the moves into those that undo this share of them."""
+        cdef int64_t n, labels = self.lattice.labels, width = self.lattice.width
+        self.dual.move_residuals(self.moves, self.stored_count, -share, labels, width)
+        for n in range(self.table_count):
+            self.kernels.add_rows(self.table_moves[n].stored, labels, self.table_moves[n].change,
+                                  width, -share * self.table_moves[n].length,
+                                  self.scorer.pair_rows, labels)
+        for n in range(self.stored_count, self.count):
+            self.kernels.scale(self.moves[n].change, self.moves[n].change, -share, width)
 
     cdef void prefetch_residuals(self, int64_t block) noexcept nogil:
         cdef int64_t first = self.starts[block], labels = self.lattice.labels
+        cdef int64_t table = self.scorer.pair_rows * labels
         prefetch_span(self.residuals + first * labels,
                       (self.starts[block + 1] - first) * labels * sizeof(float))
+        if self.corpus.shared_edge_count and not self.corpus.edges.offsets:
+            prefetch_span(self.pair_residuals + block * table, table * sizeof(float))
 
     # A block that begins inside a sequence also holds the token before the cut. That token's log
     # marginal is the sum of two messages, as in belief propagation: message 2 * cut comes from the
@@ -145,11 +168,14 @@ cdef class Proposal:
         cdef int64_t first = self.starts[block] - (self.cuts[block] >= 0), last
         cdef int64_t stop = self.starts[block + 1]
         cdef void* head = self.lattice.row(self.lattice.node, self.lattice.size)
+        # One call sums the features of the whole block. Its chain then makes way for the true ones.
+        self.lattice.size = self.scorer.buildLattice(first, stop).start
+        self.lattice.count -= 1
         while first < stop:
             last = min(stop, self.corpus.sequences[sequence + 1])
             self.chain_weights[self.lattice.count] = weight_of(self.corpus, sequence)
             self.chain_tokens[self.lattice.count] = first
-            self.scorer.buildLattice(first, last)
+            self.lattice.add_chain(last - first)
             first, sequence = last, sequence + 1
         if self.cuts[block] >= 0:
             memcpy(head, self.messages + 2 * self.cuts[block] * labels, labels * sizeof(float))
@@ -171,15 +197,16 @@ cdef class Proposal:
         for j in range(labels):
             out[j] = max(out[j] - peak, -MESSAGE_RANGE)
 
-    cdef void propose_block(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+    cdef void propose_block(self, int64_t block, int64_t first, int64_t last,
+                            float caution) noexcept nogil:
         """List the moves of the block in chains [first, last), and find their length.
 
         One length serves the whole block, since lengths that differ along a chain can diverge.
         """
-        cdef int64_t n, k, nodes, before = self.count
-        cdef int64_t pair_rows = self.scorer.pair_rows, width = self.lattice.width
-        cdef float length, rare = 0, common = 0, slope = self.compare_nodes(block, first, last)
-        cdef const float* pairs = self.block_pairs
+        cdef int64_t n, nodes, before = self.count, rows = self.scorer.pair_rows
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
+        cdef float length, curvature, slope = self.compare_nodes(block, first, last)
+        cdef float* pairs = self.block_pairs
         if self.cuts[block] >= 0:
             self.send(block, 1, self.lattice.chains[first].start)
         if self.cuts[block + 1] >= 0:
@@ -187,28 +214,26 @@ cdef class Proposal:
         if self.count == before:
             return
         nodes = self.count
-        for n in range(before, nodes):
-            for k in range(self.moves[n].change.count):
-                prefetch(self.steps + self.moves[n].change.rows[k])
+        curvature = self.dual.weigh_moves(self.moves + before, nodes - before, self.overlap, width)
         if self.corpus.edges.offsets:
             self.compare_edges(first, last)
+            curvature += self.dual.weigh_moves(self.moves + nodes, self.count - nodes, 0, width)
         elif self.corpus.shared_edge_count:
-            pairs = self.free_row
-            self.compare_pairs(block, first, last)
-        self.kernels.fill(self.total, 0, width)
-        for n in range(before, self.count):
-            self.add_curvature(&self.moves[n].change, n < nodes, &rare, &common)
-        common += <float>self.kernels.multiply(self.total, self.total, self.total, width)
-        for k in range(pair_rows if self.corpus.shared_edge_count else 0):
-            common += self.steps[self.corpus.shared_edges[0] + k] * <float>self.kernels.multiply(
-                self.total, pairs + k * width, pairs + k * width, width)
-        length = slope / (slope + rare + common)
+            pairs = self.compare_pairs(block, first, last)
+        if self.corpus.shared_edge_count:  # all rows of an edge feature have the same step
+            curvature += self.steps[self.corpus.shared_edges[0]] * <float>self.kernels.multiply(
+                self.table, pairs, pairs, rows * width)
+        length = slope / (slope + caution * curvature)
         self.slope += length * slope
-        self.curvature += length * length * (slope + rare)
-        for n in range(before, self.count):
-            self.moves[n].length = length
+        self.entropy_curvature += length * length * slope
+        self.weight_curvature += length * length * curvature
+        self.dual.move_residuals(self.moves + before, self.count - before, length, labels, width)
         if self.corpus.shared_edge_count:
-            self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, pair_rows * width)
+            self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, rows * width)
+        if pairs != self.block_pairs:
+            self.table_moves[self.table_count - 1].length = length
+            self.kernels.add_rows(self.table_moves[self.table_count - 1].stored, labels, pairs,
+                                  width, length, rows, labels)
         for n in range(before, nodes if self.corpus.dimensions else 0):
             self.add_moving_vector(self.moves + n)
 
@@ -219,7 +244,14 @@ cdef class Proposal:
         cdef const Chain* chain
         cdef const int32_t* gold
         cdef const float* stored
-        cdef float gain, gap = 0, slope = 0
+        cdef float gain, gap = 0, slope = 0, threshold = self.threshold
+        cdef Firings states = self.corpus.states  # copies, which no store can change
+        cdef Move* moves = self.moves
+        cdef float* changes = self.changes
+        cdef float* gains = self.gains
+        cdef float* residuals = self.residuals
+        cdef const float* runs = self.runs
+        cdef const float* curvatures = self.curvatures
         for c in range(first, last):
             chain = self.lattice.chains + c
             token = self.chain_tokens[c] - chain.start  # position t holds token + t
@@ -233,31 +265,29 @@ cdef class Proposal:
                 stored = self.agreeing.add_marginals(stored, start, chain.stop,
                                                      self.chain_weights[c])
             self.gains[chain.start] = 1  # the token before a cut may be moving in its own block
-            self.scorer.kernels.residual_changes(
+            self.dual.residual_changes(
                 self.changes + start * width, self.gains + start,
                 <float*>self.lattice.marginal + start * width, gold + start, stored,
                 self.chain_weights[c], chain.stop - start, labels, width)
             self.scorer.add_parts(self.changes + start * width, chain.stop - start)
             for t in range(start, chain.stop):  # with no branch, which would often be mispredicted
-                gain = self.gains[t] / self.runs[t]
+                gain = gains[t] / runs[t]
                 gap += gain
-                self.gains[t] = gain * <float>(gain > self.threshold)
-                slope += self.gains[t]
-                self.moves[count] = Move(
-                    residual_at(&self.corpus.states, token + t, 0, self.changes + t * width),
-                    self.residuals + (token + t) * labels, 1, 0)
-                count += gain > self.threshold
+                gains[t] = gain = gain * <float>(gain > threshold)
+                slope += gain
+                moves[count] = move_at(&states, token + t, 0, changes + t * width,
+                                       residuals + (token + t) * labels, curvatures[token + t])
+                count += gain > threshold
         self.gaps[block], self.count = gap / 2, count
         return slope
 
-    cdef void compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
-        """List the move of a block's one table of label pairs."""
+    cdef float* compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil:
+        """List the move of a block's one table of label pairs, and return its change."""
         cdef int64_t c, rows = self.scorer.pair_rows
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef float* stored = self.pair_residuals + block * rows * labels
         cdef float* out = self.free_row
         cdef const Chain* chain
-        prefetch_span(stored, rows * labels * sizeof(float))
         self.scorer.expect_pairs(out, first, last, self.chain_weights)
         if self.agreeing is None:
             for c in range(first, last):
@@ -268,16 +298,18 @@ cdef class Proposal:
             self.agreeing.scorer.expect_pairs(self.table, first, last, self.chain_weights)
             self.kernels.add_rows(out, 0, self.table, 0, -1, 1, rows * width)
         self.kernels.add_rows(out, width, stored, labels, -1, rows, labels)
-        self.moves[self.count] = Move(Residual(out, NULL, NULL, 0, 0), stored, <int32_t>rows, 0)
-        self.count += 1
+        self.table_moves[self.table_count] = TableMove(out, stored, 0)
+        self.table_count += 1
         self.free_row += rows * width
+        return out
 
     cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil:
         """With B macros each token has a table of label pairs. List the rows that matter.
 
         A table between two tokens that make no move has barely changed, and is not worth fetching.
         """
-        cdef int64_t c, t, i, token, labels = self.lattice.labels, width = self.lattice.width
+        cdef Move* move
+        cdef int64_t c, t, i, k, token, labels = self.lattice.labels, width = self.lattice.width
         cdef const int32_t* gold = self.corpus.labels
         cdef const Chain* chain
         cdef float* stored
@@ -292,7 +324,7 @@ cdef class Proposal:
                 prefetch_span(stored + labels * labels, labels * labels * sizeof(float))
                 self.lattice.pair_marginals(self.table, chain, t)
                 self.table_gold[gold[token - 1]] = gold[token]
-                self.scorer.kernels.residual_changes(
+                self.dual.residual_changes(
                     self.table, self.table_gains, self.table, self.table_gold, stored,
                     self.chain_weights[c], labels, labels, width)
                 self.table_gold[gold[token - 1]] = -1
@@ -301,9 +333,11 @@ cdef class Proposal:
                         self.kernels.scale(self.free_row, self.table + i * width, 1, width)
                         self.kernels.add(self.block_pairs + i * width, self.block_pairs + i * width,
                                          self.free_row, 0, width)
-                        self.moves[self.count] = Move(
-                            residual_at(&self.corpus.edges, token, i, self.free_row),
-                            stored + i * labels, 1, 0)
+                        move = self.moves + self.count
+                        move[0] = move_at(&self.corpus.edges, token, i, self.free_row,
+                                          stored + i * labels, 0)
+                        for k in range(move.count):
+                            move.curvature += self.steps[move.rows[k] + i]
                         self.count += 1
                         self.free_row += width
 
@@ -335,33 +369,18 @@ cdef class Proposal:
             right = onward[t] * (<float>1 + right)
             runs[t] += right
 
-    cdef void add_curvature(self, const Residual* change, bint is_node, float* rare,
-                            float* common) noexcept nogil:
-        """Add a move's own curvature. What it is expected to share with others goes to `total`."""
-        cdef int64_t k, row
-        cdef float step, share, norm, of_all = 0, of_common = 0, shared = 0
-        if not change.count and not is_node:
-            return
-        for k in range(change.count):
-            row = change.rows[k] + change.shift
-            step = self.steps[row]
-            if change.values:
-                step *= change.values[k] * change.values[k]
-            share = self.shares[min(row, self.common_rows)]  # 0 if the row is rare
-            of_all += step
-            of_common += step * min(share * <float>1e30, <float>1)  # a comparison would branch
-            shared += step * share
-        norm = self.scorer.kernels.accumulate(
-            self.total, change.row, sqrtf(shared + self.vector_overlap) if is_node else 0,
-            self.lattice.width)
-        rare[0] += norm * fabsf(of_all - of_common)
-        common[0] += norm * (of_common - shared + self.vector_curvature if is_node else of_common)
-
     cdef void add_moving_vector(self, const Move* move) noexcept nogil:
         cdef int64_t width = self.lattice.width, dimensions = self.corpus.dimensions
         cdef int64_t token = (move.stored - self.residuals) // self.lattice.labels
         memcpy(self.moving_vectors + self.moving_count * dimensions,
                self.corpus.vectors + token * dimensions, dimensions * sizeof(float))
-        self.kernels.scale(self.moving_changes + self.moving_count * width, move.change.row,
-                           move.length, width)
+        self.kernels.scale(self.moving_changes + self.moving_count * width, move.change, 1, width)
         self.moving_count += 1
+
+
+cdef inline Move move_at(const Firings* firings, int64_t token, int64_t shift, float* change,
+                         float* stored, float curvature) noexcept nogil:
+    cdef int64_t start = firings.offsets[token]
+    cdef const float* values = firings.values + start if firings.values else NULL
+    return Move(change, stored, firings.rows + start, values,
+                <int32_t>(firings.offsets[token + 1] - start), <int32_t>shift, curvature)

@@ -1,14 +1,24 @@
 """The arrays of the stochastic solver. dual.py explains the method."""
 
+import math
+
 import numpy as np
 
+from pycrfpp.solvers._dual import sum_steps
 from pycrfpp.solvers.blocks import Blocks
 from pycrfpp.solvers.packing import PackedWeights
-from pycrfpp.solvers.problem import Problem
+from pycrfpp.solvers.problem import TINY, Problem
 from pycrfpp.support.arrays import Floats
 
 _FREQUENT = 10  # if a row fires more often, its centre moves during a pass, and not only after it
+_DRIFT = 4  # the factor by which the steps may change before the curvatures are estimated again
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
+
+
+def _aligned_zeros(size: int) -> Floats:
+    """They start at a cache line, so that no row of 4, 8 or 16 weights lies in two lines."""
+    room = np.zeros(size + 16, np.float32)
+    return room[-room.__array_interface__["data"][0] % 64 // 4 :][:size]
 
 
 class ProximalWeights:
@@ -22,10 +32,10 @@ class ProximalWeights:
         """Start weights and centres of zero for the rows of a problem on the same tokens."""
         layout = PackedWeights.of_layout(problem.layout, problem.corpus)
         self.l1, self.l2 = problem.l1, problem.l2
-        self.centres = np.zeros(len(layout.values), np.float32)
-        self.weights = self.unshrunk = layout.with_values(np.zeros(len(self.centres), np.float32))
+        self.centres = _aligned_zeros(len(layout.values))
+        self.weights = self.unshrunk = layout.with_values(_aligned_zeros(len(self.centres)))
         if self.l1:  # the weights as they would be without it
-            self.unshrunk = layout.with_values(np.zeros(len(self.centres), np.float32))
+            self.unshrunk = layout.with_values(_aligned_zeros(len(self.centres)))
         self._describe_rows(problem, problem.counts.copy())
 
     def _describe_rows(self, problem: Problem, counts: Floats) -> None:
@@ -35,9 +45,9 @@ class ProximalWeights:
         self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
         common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
         counts[:edges] = 1 + 0.5 * counts[:edges] / self.weights.labels  # each follows one label
-        # The share of the tokens that have each common row, and then a zero for all rare rows.
-        shares = counts[:common] / tokens * (means**2 / self._squares)[:common]
-        self.shares = np.append(np.clip(shares, 1e-20, 1), np.float32(0))
+        # For each common node feature, the square of its mean value over all tokens.
+        self._mean_squared = np.square(counts[:common] / np.float32(tokens) * means[:common])
+        self._mean_squared[:edges] = 0
         # Near the geometric mean of the penalty's curvature and the data's. This is only where
         # it starts: `Cycles` rescales it.
         scale = 0.15 * self.proximal_scale * np.sqrt(self.l2 + np.float32(self.l1))
@@ -72,17 +82,23 @@ class DualState(ProximalWeights):
         self.new_messages = np.zeros_like(self.messages)
         self.gaps = np.zeros(len(blocks), np.float32)  # each block's, when it was last visited
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
+        self.curvatures = storage.zeros((corpus.tokens,), np.float32)  # see _proposal.pyx
+        self.overlap = 0.0
+        self.guard = np.array([1.0, 0.0])  # a `Guard` of _dual.pyx
 
     def use_rows(self, problem: Problem) -> None:
         assert problem.corpus
         self.corpus = problem.corpus
         super().use_rows(problem)
+        self._estimated_at = math.inf  # the sum of the common rows' steps
 
-    @property
-    def vector_curvature(self) -> tuple[float, float]:
-        """What the dense features of a usual token add to its own steps and to its shared ones."""
-        if self.corpus.vector_rows is None:
-            return 0, 0
-        rows = self.corpus.vector_rows[self.corpus.vector_rows >= 0]
-        steps = self.steps[rows] * self._squares[rows]
-        return float(steps @ (1 - self.shares[rows])), float(steps @ self.shares[rows])
+    def estimate_curvatures(self) -> None:
+        """Set `curvatures` and `overlap`, unless the steps have changed little since last time."""
+        steps = self.steps[: len(self._mean_squared)]
+        total = float(steps.sum(dtype=float)) + TINY
+        if not 1 / _DRIFT < total / self._estimated_at < _DRIFT:
+            self._estimated_at, self.overlap = total, float(np.sum(steps * self._mean_squared))
+            rows = [] if self.corpus.vector_rows is None else self.corpus.vector_rows
+            rows = [row for row in rows if row >= 0]
+            dense = float(np.sum(self.steps[rows] * self._squares[rows]))  # at a usual token
+            sum_steps(self.corpus.states, self.steps, dense, self.curvatures)

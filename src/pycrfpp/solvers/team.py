@@ -38,7 +38,7 @@ class Team:
         least = max(_SMALLEST_PART, state.weights.batch_tokens)
         self._part_tokens = max(least, min(int(batch / parts), _LARGEST_PART))
         parts = parts if cost * corpus.tokens >= _SHARED_PASS else 1
-        self._parts = [_dual.Part(state, index, parts) for index in range(parts)]
+        self._parts = [_dual.Part(state) for _ in range(parts)]
         self._threads = min(parts, 1 << int(math.log2(self._workers.count)))
         self._alone_until, self._rest = 0.0, _FIRST_REST
         self._slice_tokens = _SLICE / cost
@@ -51,6 +51,7 @@ class Team:
         """Visit these blocks, while the frequent rows' centres go `rate` of the way."""
         state, tokens = self.state, self._lengths[order].sum()
         wanted = max(1, round(_CENTRE_MOVES * rate), math.ceil(tokens / self._slice_tokens))
+        state.estimate_curvatures()
         slices = np.array_split(order, min(len(order), wanted))
         for blocks in slices:
             if rate:

@@ -1,0 +1,98 @@
+/* Read and write the rows of weights of the features that fire at a token.
+ *
+ * A token's sum, or the change that it makes, stays in registers while its features' rows go by.
+ * As in products.h, the shape of a panel is a constant at each call, so the loops over it unroll.
+ */
+#pragma once
+#include <string.h>
+
+#include "products.h"
+
+/* Run `call` for each panel of a dense row, with `column`, `size` and a constant `vectors` set.
+ * `size` too is a constant where the panel is one whole vector, or half of one with AVX2. */
+#define FOR_DENSE_PANELS(labels, call)                                                    \
+    FOR_PANELS(labels, LANES, 4, {                                                        \
+        if (vectors == 1 && rest == LANES) { const int size = LANES; call; }              \
+        else if (vectors == 1 && LANES == 8 && rest == 4) { const int size = 4; call; }   \
+        else { const int size = (int)(rest < vectors * LANES ? rest : vectors * LANES); call; } \
+    })
+/* Where a panel's vector v starts. The last overlaps the one before it: see v_load_first. */
+#define AT(v) (v + 1 < vectors || !v ? v * LANES : size - LANES)
+#define LOAD(p, v) (vectors > 1 || size == LANES ? v_load((p) + AT(v)) : v_load_first(p, size))
+#define STORE(p, v, a) \
+    (vectors > 1 || size == LANES ? (void)v_store((p) + AT(v), a) : (void)v_store_first(p, a, size))
+
+/* Soft thresholding: move towards zero by `amount`, and stop there. */
+INLINE vec v_shrunk(vec value, vec amount) {
+    return v_sub(value, v_max(v_min(value, amount), v_sub(v_splat(0), amount)));
+}
+
+INLINE void prefetch_panel(const int vectors, int size, const real *row) {
+    for (int j = 0; j < vectors * LANES; j += 16) pycrfpp_prefetch(row + j); /* 16 floats in a line */
+    if (size > 4) pycrfpp_prefetch(row + size - 1);
+}
+
+INLINE void sum_panel(const int vectors, int size, real *out, const real *initial,
+                      const real *matrix, int64_t labels, const int32_t *rows, const real *values,
+                      int64_t count, const int prefetches, const int32_t *later) {
+    vec sum[4];
+    for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + AT(v));
+    for (int64_t k = 0; k < count; k++) {
+        const real *row = matrix + rows[k] * labels;
+        if (prefetches) prefetch_panel(vectors, size, matrix + later[k] * labels);
+        for (int v = 0; v < vectors; v++)
+            sum[v] = values ? v_fma(v_splat(values[k]), LOAD(row, v), sum[v])
+                            : v_add(LOAD(row, v), sum[v]);
+    }
+    for (int v = 0; v < vectors; v++) v_store(out + AT(v), sum[v]);
+}
+
+/* sum_rows for some tokens, of which token t has the firings from offsets[t] on. While one is added,
+ * the row that is `ahead` firings later starts to load, unless `ahead` is 0. */
+static void sum_dense_tokens(real *out, int64_t width, const real *initial, const real *matrix,
+                             int64_t labels, const int64_t *offsets, int64_t tokens,
+                             const int32_t *rows, const real *values, int64_t ahead) {
+    const int64_t last_ahead = ahead ? offsets[tokens] - ahead : -1;
+    for (int64_t t = 0; t < tokens; t++) /* the padding */
+        v_store(out + (t + 1) * width - LANES, v_load(initial + width - LANES));
+#define SUM(values, prefetches)                                                                   \
+    sum_panel(vectors, size, out + t * width + column, initial + column, matrix + column, labels, \
+              rows + offsets[t], values, offsets[t + 1] - offsets[t], prefetches,                 \
+              rows + offsets[t] + ahead)
+    FOR_DENSE_PANELS(labels, {
+        int64_t t = 0;
+        for (; values && t < tokens; t++) SUM(values + offsets[t], offsets[t + 1] <= last_ahead);
+        for (; t < tokens && offsets[t + 1] <= last_ahead; t++) SUM(NULL, 1);
+        for (; t < tokens; t++) SUM(NULL, 0);
+    })
+#undef SUM
+}
+
+INLINE void step_panel(const int vectors, int size, real *unshrunk, real *shrunk, int64_t labels,
+                       const real *steps, real l1, const real *change, const int32_t *rows,
+                       const real *values, int64_t count) {
+    vec downhill[4], moved[4];
+    for (int v = 0; v < vectors; v++) downhill[v] = v_sub(v_splat(0), v_load(change + AT(v)));
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t start = rows[k] * labels;
+        const vec step = v_splat(steps[rows[k]]);
+        const vec amount = values ? v_mul(step, v_splat(values[k])) : step;
+        for (int v = 0; v < vectors; v++)
+            moved[v] = v_fma(amount, downhill[v], LOAD(unshrunk + start, v));
+        for (int v = 0; v < vectors; v++) STORE(unshrunk + start, v, moved[v]);
+        for (int v = 0; v < (l1 ? vectors : 0); v++)
+            STORE(shrunk + start, v, v_shrunk(moved[v], v_mul(step, v_splat(l1))));
+    }
+}
+
+/* unshrunk[rows[k]] -= steps[rows[k]] * values[k] * change, for each k in turn. Unless l1 is 0,
+ * the same rows of `shrunk` become those of `unshrunk`, shrunk by l1 times their steps. */
+INLINE void step_rows(real *unshrunk, real *shrunk, int64_t labels, const real *steps, real l1,
+                      const real *change, const int32_t *rows, const real *values, int64_t count) {
+    FOR_DENSE_PANELS(labels, step_panel(vectors, size, unshrunk + column, shrunk + column, labels,
+                                        steps, l1, change + column, rows, values, count))
+}
+
+#undef AT
+#undef LOAD
+#undef STORE

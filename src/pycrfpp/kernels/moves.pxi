@@ -1,0 +1,109 @@
+# The kernels of the stochastic solver, which dual.pxd declares. They follow weights.pxi.
+
+from pycrfpp.kernels.dual cimport DualKernels, Move
+
+
+cdef void sum_cached_features(float* out, const float* initial, const Matrix* weights,
+                              const Firings* firings, int64_t first, int64_t last,
+                              int64_t width) noexcept nogil:
+    """As sum_features, where the caller has already asked for the rows."""
+    sum_tokens(out, initial, weights, firings, first, last, width, False)
+
+
+cdef float weigh_moves(const Move* moves, int64_t count, float overlap,
+                       int64_t width) noexcept nogil:
+    """Return the sum of curvature * |change|^2, plus overlap * |the sum of the changes|^2."""
+    cdef int64_t n, j
+    cdef vec change, total, squares = v_splat(0)
+    for j from 0 <= j < width by LANES:
+        total = v_splat(0)
+        for n in range(count):
+            change = v_load(moves[n].change + j)
+            total = v_add(total, change)
+            squares = v_add(squares, v_mul(v_mul(change, change), v_splat(moves[n].curvature)))
+        squares = v_fma(v_mul(total, total), v_splat(overlap), squares)
+    return v_sum(squares)
+
+
+cdef void move_residuals(const Move* moves, int64_t count, float length, int64_t labels,
+                         int64_t width) noexcept nogil:
+    """For each move, change *= length, and then stored += change."""
+    cdef int64_t n
+    for n in range(count):
+        scale(moves[n].change, moves[n].change, length, width)
+        add_scaled(moves[n].stored, moves[n].change, 1, labels)
+
+
+cdef void move_weights(const Proximal* arrays, const Move* moves, int64_t count) noexcept nogil:
+    """Let the weights follow some moves, in their order.
+
+    Under L1 it is `unshrunk` that follows, and the weights are shrunk from it by l1 * step.
+    """
+    cdef Proximal state = arrays[0]  # a copy, which the compiler knows that no store changes
+    cdef int64_t n, labels = state.weights.labels
+    cdef Move move
+    cdef float* weights
+    cdef const float* steps
+    for n in range(count):
+        move = moves[n]
+        weights, steps = state.weights.values + move.shift * labels, state.steps + move.shift
+        if state.weights.offsets:
+            step_sparse_rows(&state, &move)
+        elif state.l1 or move.values:
+            step_rows(state.unshrunk + move.shift * labels, weights, labels, steps, state.l1,
+                      move.change, move.rows, move.values, move.count)
+        else:  # compiled apart, with less to do
+            step_rows(weights, NULL, labels, steps, 0, move.change, move.rows, NULL, move.count)
+
+
+cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nogil:
+    cdef int64_t k, j, row, start, stop, labels = state.weights.labels
+    cdef float* unshrunk = state.unshrunk
+    cdef const float* change = move.change
+    cdef const uint16_t* columns = state.weights.columns
+    cdef float amount
+    cdef int size
+    for k in range(move.count):
+        row = move.rows[k] + move.shift
+        start, stop = state.weights.offsets[row], state.weights.offsets[row + 1]
+        amount = -state.steps[row] * (move.values[k] if move.values else <float>1)
+        if stop - start == labels:
+            add_scaled(unshrunk + start, change, amount, labels)
+        else:
+            for j in range(start, stop):
+                unshrunk[j] += amount * change[columns[j]]
+        for j from start <= j < (stop if state.l1 else start) by LANES:
+            size = <int>min(<int64_t>LANES, stop - j)
+            v_store_first(state.weights.values + j, v_shrunk(
+                v_load_first(unshrunk + j, size), v_splat(state.l1 * state.steps[row])), size)
+
+
+cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count, float* scratch,
+                        int64_t width) noexcept nogil:
+    """Return the sum over the moves of change . (the sum of its features' weights)."""
+    cdef Matrix matrix = weights[0]
+    cdef int64_t n
+    cdef Move move
+    cdef double total = 0
+    for n in range(count):
+        move = moves[n]
+        fill(scratch, 0, width)
+        if matrix.offsets:
+            gather_sparse(scratch, scratch, &matrix, move.rows, move.values, move.count, move.shift,
+                          width)
+        elif move.values:
+            sum_rows(scratch, scratch, matrix.values + move.shift * matrix.labels, matrix.labels,
+                     move.rows, move.values, move.count)
+        else:
+            sum_rows(scratch, scratch, matrix.values + move.shift * matrix.labels, matrix.labels,
+                     move.rows, NULL, move.count)
+        total += dot(scratch, move.change, width)
+    return total
+
+
+cdef DualKernels DUAL_KERNELS = DualKernels(
+    sum_cached_features=sum_cached_features,
+    residual_changes=residual_changes, weigh_moves=weigh_moves, move_residuals=move_residuals,
+    move_weights=move_weights, score_moves=score_moves, move_centres=move_centres,
+)
+dual_kernels = PyCapsule_New(&DUAL_KERNELS, "DualKernels", NULL)

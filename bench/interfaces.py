@@ -7,9 +7,11 @@ test.txt repeated to a million tokens for commands that tag.
 import csv
 import gzip
 import io
+import json
 import re
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
 from bench.measure import OURS, Run, cost, measure, module, ratio, run_once
@@ -22,6 +24,9 @@ PREPARATIONS = [
     "pycrfpp convert model model.crf",
     "crf_test -m model -o tagged.txt input.txt",
     "pycrfpp train --conllu xpos words train.conllu words.crf",
+    "pycrfpp convert --format wapiti model.crf model.wapiti",
+    "pycrfpp train entities spans.txt entities.crf",
+    "pycrfpp train --layout segmented characters train.lines characters.crf",
 ]
 LEARN = "crf_learn template train.txt out"
 CONVERT = "crf_learn -C model.txt out"
@@ -47,6 +52,13 @@ COMMANDS = [
     "pycrfpp train --conllu xpos words train.conllu out",
     "pycrfpp train --sparse template train.txt out",
     "pycrfpp train -a perceptron template train.txt out",
+    "pycrfpp train -a pa template train.txt out",
+    "pycrfpp train -a arow template train.txt out",
+    "pycrfpp train --megabytes 0.5 words train.txt out",
+    "pycrfpp train --label-parts characters words train.txt out",
+    "pycrfpp train entities spans.txt out",
+    "pycrfpp train --layout spans entities spans.jsonl out",
+    "pycrfpp train --layout segmented characters train.lines out",
     "pycrfpp train --unknown ? template partial.txt out",
     "pycrfpp train --weights weights.txt template train.txt out",
     "pycrfpp train --dev test.txt --patience 3 template train.txt out",
@@ -56,6 +68,12 @@ COMMANDS = [
     ("pycrfpp tag --delimiter comma -m model.crf input.csv", TEST),
     "pycrfpp tag -m words.crf --delimiter space input.txt",
     "pycrfpp tag -m words.crf --conllu xpos input.conllu",
+    ("pycrfpp tag -m model.wapiti input.txt", TEST),
+    "pycrfpp segment -m characters.crf input.joined",
+    "pycrfpp segment --offsets -m characters.crf input.joined",
+    "pycrfpp entities --lines -m entities.crf input.lines",
+    "pycrfpp entities --html out.html -m entities.crf test.lines",
+    "pycrfpp eval --layout spans --html out.html -m entities.crf spans.jsonl",
     "pycrfpp tag --by marginal -m model.crf input.txt",
     "pycrfpp tag --pinned -m model.crf tagged.txt",
     ("pycrfpp eval -m model.crf input.txt", TEST),
@@ -68,6 +86,7 @@ COMMANDS = [
     "pycrfpp prune model.crf out",
     "pycrfpp convert --format crfpp model.crf out",
     ("pycrfpp convert --format crfpp model.txt out", CONVERT),
+    "pycrfpp convert --format wapiti model.crf out",
     "pycrfpp merge model.crf model /dev/null",
 ]
 
@@ -86,6 +105,32 @@ def _as_conllu(text):
             lines.append(b"%d\t%s\t_\t_\t%s\t_\t_\t_\t_\t_\n" % (position, row[0], row[-1]))
         lines.append(b"\n")
     return b"".join(lines)
+
+
+def _sequences(text):
+    groups = text.decode(errors="replace").strip().split("\n\n")
+    return [[line.split() for line in group.split("\n")] for group in groups]
+
+
+def _raw_files(files):
+    """Make raw text, and spans: each token with the second or third commonest label is one."""
+    made = {}
+    for name in ("test", "input", "train"):
+        sequences = _sequences(files[f"{name}.txt"])
+        made[f"{name}.lines"] = "".join(" ".join(row[0] for row in s) + "\n" for s in sequences)
+    made["input.joined"] = made["input.lines"].replace(" ", "")
+    kinds = dict(Counter(row[-1] for rows in sequences for row in rows).most_common(3)[1:])
+    columns, records = [], []
+    for rows in sequences:
+        spans, start = [], 0
+        for word, *_, label in rows:
+            columns.append(f"{word} B-{label}\n" if label in kinds else f"{word} O\n")
+            spans += [{"start": start, "end": start + len(word), "label": label}] * (label in kinds)
+            start += len(word) + 1
+        columns.append("\n")
+        records.append(json.dumps({"text": " ".join(row[0] for row in rows), "spans": spans}))
+    made |= {"spans.txt": "".join(columns), "spans.jsonl": "\n".join(records) + "\n"}
+    return {name: text.encode() for name, text in made.items()}
 
 
 def _prepare(session, corpus, size):
@@ -107,7 +152,7 @@ def _prepare(session, corpus, size):
     for name in ("train", "input"):
         files[f"{name}.csv"] = _as_csv(files[f"{name}.txt"])
         files[f"{name}.conllu"] = _as_conllu(files[f"{name}.txt"])
-    for name, data in files.items():
+    for name, data in (files | _raw_files(files)).items():
         (folder / name).write_bytes(data)
     for line in PREPARATIONS:
         program, *words = shlex.split(line)

@@ -65,7 +65,7 @@ def test_nothing_is_lost_or_changed(model, texts):
 
 @pytest.mark.parametrize(
     "whole",
-    ["e\u0301\u0323", "👩\u200d👩\u200d👧", "👍🏽", "1\ufe0f\u20e3", "🇫🇷", "น้ำ",
+    ["e\u0301\u0323", "👩\u200d👩\u200d👧", "👍🏽", "1\ufe0f\u20e3", "🇫🇷", "น้ำ", "ក្ក",
      "\u1112\u1161\u11ab", "🏴\U000e0067\U000e0062\U000e007f", "कि", "\uff76\uff9e"],
 )  # fmt: skip
 def test_a_grapheme_is_never_split(eager, whole):

@@ -54,6 +54,8 @@ cdef uint8_t find_role(uint32_t code) except 0:
         return FLAG
     if 0x1100 <= code <= 0x115F or 0xA960 <= code <= 0xA97F:  # Hangul's leading consonants
         return PREFIX
+    if code in (0x1039, 0x17D2, 0x1A60):  # in Burmese, Khmer and Tai Tham, these stack consonants
+        return JOINER
     if (0x1160 <= code <= 0x11FF or 0xD7B0 <= code <= 0xD7FF  # its vowels and final consonants
             or 0x1F3FB <= code <= 0x1F3FF  # skin tones
             or 0xE0020 <= code <= 0xE007F  # the tags that spell a region's flag

@@ -285,8 +285,8 @@ class Model:
 
     def _marginals(self, chunk: Chunk, allowed: list[Any] | None) -> list[Floats]:
         corpus = self._encode(chunk, allowed)
-        marginals = self.predictor.decode(corpus, marginals=True, where=chunk.where).marginals
-        return [marginals[start:stop] for start, stop in pairwise(corpus.sequences.tolist())]
+        found = self.predictor.decode(corpus, 0, normalise=True, marginals=True, where=chunk.where)
+        return [found.marginals[start:stop] for start, stop in pairwise(corpus.sequences.tolist())]
 
     def _nbest(self, chunk: Chunk, allowed: list[Any] | None, n: int) -> list[Ranking]:
         corpus = self._encode(chunk, allowed)

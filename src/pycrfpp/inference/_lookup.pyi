@@ -1,4 +1,4 @@
-from typing import Self, final
+from typing import Any, Self, final
 
 from pycrfpp.features._keys import Plan
 from pycrfpp.inference._contexts import ContextTable
@@ -12,5 +12,5 @@ class Lookup:
         plan: Plan,
         tables: list[ContextTable],
         shifts: list[tuple[int, int]],
-        reads: list[tuple[int, int, int, bool]],
+        reads: list[Any],
     ) -> Self: ...

@@ -17,9 +17,7 @@ MOST_SHIFT = NEAR
 cdef class Lookup:
     """Line k of the plan is probed in tables[k], for the offsets from shifts[k][0] to shifts[k][1].
 
-    Each of `reads` is a source, an offset from the token, a word in the source's records, and
-    whether the weights start there. A source is a probe's number, or -1 - k for table of types k.
-    `found` holds the probes' records, and then the types.
+    contexts.py describes the `reads`. `found` holds the probes' records, and then the types.
     """
 
     def __cinit__(self, Plan plan, list tables, list shifts, list reads):

@@ -18,6 +18,7 @@ from libc.string cimport memcpy
 from pycrfpp._decoder cimport batch_size, longest
 from pycrfpp._scorer cimport Scorer
 from pycrfpp.features._hashing cimport Piece
+from pycrfpp.features._table cimport GROUP
 from pycrfpp.inference._lookup cimport NEAR, POSITIONS, WINDOW, Lookup
 from pycrfpp.inference._types cimport Type, TypeFinder
 from pycrfpp.kernels cimport Firings, Read
@@ -62,7 +63,7 @@ cdef class TableScorer:
     cdef int64_t read(self, const TableView* table) except -2:
         """Get ready to score a table. Return a token whose characters did not decode, or -1."""
         cdef int64_t k, undecoded = -1, tokens = table.sequences[table.count], gap = 2 * self.margin
-        cdef int64_t length = longest(table.sequences, 0, table.count)
+        cdef int64_t first, length = longest(table.sequences, 0, table.count)
         cdef int64_t batch = min(batch_size(self.scorer.lattice.labels, False), tokens)
         cdef const int64_t* given = self.scorer.corpus.states.offsets
         cdef int64_t* positions = <int64_t*>self.position_memory.refill(8 * (tokens + 1))
@@ -76,7 +77,13 @@ cdef class TableScorer:
         if self.edges is not None:
             self.edge_rows = room_for(self.edge_memory, length, length * self.edges.lines)
         for k in range(self.finder_count):
-            undecoded = max(undecoded, (<TypeFinder>self.finders[k]).read(table, positions))
+            (<TypeFinder>self.finders[k]).start(table, positions)
+        for first from 0 <= first < tokens by GROUP:  # so that wide rows are read from memory once
+            for k in range(self.finder_count):
+                (<TypeFinder>self.finders[k]).find(table, positions, first,
+                                                   min(<int64_t>GROUP, tokens - first))
+        for k in range(self.finder_count):
+            undecoded = max(undecoded, (<TypeFinder>self.finders[k]).finish(table, positions))
         return undecoded
 
     cdef void buildLattice(self, int64_t first, int64_t last) noexcept nogil:

@@ -21,8 +21,8 @@ ctypedef const uint32_t* Type
 cdef class TypeTable:
     cdef object owners, markers
     cdef int64_t column, labels
-    cdef Deriver deriver
-    cdef bint reads_characters
+    cdef Deriver deriver  # None if macros only copy the cell
+    cdef int64_t derived  # how many cells they make of it
     cdef Lookup lookup  # with the lines of each sum in turn, and then the R others
     cdef const int32_t* kept  # [K] derived cells
     cdef const Piece* literals  # [K] that follow them
@@ -33,7 +33,8 @@ cdef class TypeTable:
     cdef int64_t words  # in a record
 
     cdef KeyTable numbers  # from the key of a cell to the number of its type
-    cdef int64_t room, others  # how many types fit, and how many are not known to the model
+    cdef int64_t room  # how many types fit
+    cdef int64_t others  # how many more that the model does not know may be stored
     cdef uint32_t* types  # [room, words]
 
 
@@ -55,4 +56,7 @@ cdef class TypeFinder:
     cdef Type[8] markers  # those after a sequence, then those before the next
     cdef Type* types  # [positions] of the last table that was read, with a margin before it too
 
-    cdef int64_t read(self, const TableView* table, const int64_t* positions) except -2
+    cdef int start(self, const TableView* table, const int64_t* positions) except -1
+    cdef int find(self, const TableView* table, const int64_t* positions, int64_t first,
+                  int64_t count) except -1
+    cdef int64_t finish(self, const TableView* table, const int64_t* positions) except -2

@@ -3,21 +3,21 @@ from typing import Self, final
 from pycrfpp.features._derive import Deriver
 from pycrfpp.inference._lookup import Lookup
 from pycrfpp.support.arrays import Ints
-from pycrfpp.text.strings import Strings
 
 @final
 class TypeTable:
     def __new__(
         cls,
         column: int,
-        deriver: Deriver,
+        deriver: Deriver | None,
         lookup: Lookup,
         kept: Ints,
         literals: list[bytes],
         sums: Ints,
         evidence: Ints,
-        markers: Strings,
-        room: int,
+        markers: list[bytes],
+        known: int,
+        others: int,
         labels: int,
     ) -> Self: ...
     @property

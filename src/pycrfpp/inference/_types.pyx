@@ -17,7 +17,7 @@ from pycrfpp.text._tokens cimport TableView, cell_at
 
 cdef enum:
     MOST_BYTES = 64 << 20  # in a table of types; 200,000 words with 49 labels
-    OTHER_TYPES = 8192
+    SPARE_KEYS = 1 << 12  # make a small table emptier, for shorter probes
     CACHED_WORDS = 1 << 13  # in the records that are worked out together, so that they stay cached
 
 cdef int64_t[WINDOW] IN_ORDER = range(WINDOW)
@@ -32,23 +32,23 @@ cdef struct Miss:  # a token whose type is not in the table
 cdef class TypeTable:
     """The types of one column. Each is filled in when it is first met.
 
-    The model knows a type if one of the `evidence` lines has a context for it, and there is `room`
-    for so many of those. Of the others, the first OTHER_TYPES are stored, since a text's common
-    words come early. The rest are worked out in each call. Threads may share the table: it changes
-    only while the GIL is held, and a type that is stored neither moves nor changes.
+    The model knows a type if one of the `evidence` lines has a context for it. There is room for
+    `known` of those, and for the first `others` of the rest, since a text's common words come
+    early. Further types are worked out in each call. Threads may share the table: it changes only
+    while the GIL is held, and a type that is stored neither moves nor changes.
 
     `lookup` finds the rows from the cells that `deriver` makes. `markers` has those cells for the
     rows just outside a sequence.
     """
 
     def __cinit__(self, int64_t column, Deriver deriver, Lookup lookup, kept, list literals, sums,
-                  evidence, markers, int64_t room, int64_t labels):
+                  evidence, list markers, int64_t known, int64_t others, int64_t labels):
         cdef dict memory = {}
         cdef Piece* pieces = <Piece*>allocate(memory, "literals", len(kept) * sizeof(Piece))
         hash_all(pieces, literals)
         self.owners, self.markers = (kept, sums, evidence, memory), markers
         self.column, self.labels, self.deriver, self.lookup = column, labels, deriver, lookup
-        self.reads_characters = deriver.width > 1 or deriver.recipes[0].action != COPY
+        self.derived = 1 if deriver is None else deriver.width
         self.kept, self.literals, self.kept_count = int32s_of(kept), pieces, len(kept)
         self.sums, self.sum_count = int32s_of(sums), len(sums)
         self.row_count = lookup.lines - int(sums.sum())
@@ -56,8 +56,8 @@ cdef class TypeTable:
         self.first_row = self.kept_count * sizeof(Piece) // 4
         self.first_sum = aligned(self.first_row + self.row_count)
         self.words = aligned(self.first_sum + self.sum_count * labels)
-        self.room = min(room + OTHER_TYPES, MOST_BYTES // (4 * self.words))
-        self.numbers = KeyTable(1, self.room)
+        self.room, self.others = min(known + others, MOST_BYTES // (4 * self.words)), others
+        self.numbers = KeyTable(1, self.room + min(self.room, <int64_t>SPARE_KEYS))
         self.types = <uint32_t*>allocate(memory, "types", 4 * self.room * self.words)
 
     def __len__(self):
@@ -74,7 +74,7 @@ cdef class TypeFinder:
         self.memory, self.misses, self.new_types = Growing(), Growing(), Growing()
         self.group, self.margin = group, margin
         self.arrays = arrays = {}
-        cdef int64_t cells = table.deriver.width, probes = table.lookup.count
+        cdef int64_t cells = table.derived, probes = table.lookup.count
         self.pieces = <Piece*>allocate(arrays, "pieces", group * cells * sizeof(Piece))
         self.found = <const uint32_t**>allocate(arrays, "found", 16 * probes * POSITIONS)
         self.rows = <int32_t*>allocate(arrays, "rows", 4 * (group * table.lookup.lines + 1))
@@ -89,36 +89,44 @@ cdef class TypeFinder:
             self.markers[k] = markers + (NEAR + k) * table.words
             self.markers[margin + k] = markers + (NEAR - margin + k) * table.words
 
-    cdef int64_t read(self, const TableView* view, const int64_t* positions) except -2:
-        """Set `types`, where token t has the position positions[t], and markers fill the gaps.
+    # These three set `types`. Token t has the position positions[t], and markers fill the gaps.
 
-        Return the first token whose cell did not decode, or -1.
-        """
+    cdef int start(self, const TableView* table, const int64_t* positions) except -1:
+        cdef int64_t s, end = positions[table.sequences[table.count]]
+        cdef Type* types = 2 * NEAR + <Type*>self.memory.refill(sizeof(Type) * (end + 4 * NEAR))
+        for s in range(table.count + 1 if self.margin else 0):  # tokens overwrite the excess
+            memcpy(types + positions[table.sequences[s]] - 2 * self.margin, self.markers,
+                   sizeof(self.markers))
+        self.types, self.misses.size = types, 0
+        return 0
+
+    cdef int find(self, const TableView* view, const int64_t* positions, int64_t first,
+                  int64_t count) except -1:
+        """Look in the table for the cells of at most GROUP tokens."""
         cdef TableView table = view[0]  # copies, which the compiler knows that no store changes
-        cdef int64_t s, k, first, count, missed = 0, tokens = table.sequences[table.count]
-        cdef int64_t words = self.table.words, column = self.table.column, gap = 2 * self.margin
-        cdef Type* types = 2 * NEAR + <Type*>self.memory.refill(
-            sizeof(Type) * (positions[tokens] + 4 * NEAR))
-        cdef Miss* misses = <Miss*>self.misses.refill(sizeof(Miss) * (tokens + 1))
+        cdef int64_t k, missed = 0, words = self.table.words, column = self.table.column
+        cdef Miss* misses = <Miss*>self.misses.extend(sizeof(Miss) * count)
+        cdef Type* types = self.types
         cdef Type stored = self.table.types
         cdef const int32_t* span
         cdef uint64_t[GROUP] keys
         cdef int32_t[GROUP] numbers
-        for s in range(table.count + 1):  # what is copied beyond the gap is overwritten
-            memcpy(types + positions[table.sequences[s]] - gap, self.markers, sizeof(self.markers))
-        for first from 0 <= first < tokens by GROUP:
-            count = min(<int64_t>GROUP, tokens - first)
-            for k in range(count):
-                span = cell_at(&table, first + k, column)
-                keys[k] = quick_key(table.text, span[0], span[1])
-            find_numbers(&self.table.numbers.slots, keys, numbers, count)
-            for k in range(count):
-                types[positions[first + k]] = stored + numbers[k] * words
-                prefetch(stored + numbers[k] * words)
-                misses[missed].key, misses[missed].token = keys[k], <int32_t>(first + k)
-                missed += numbers[k] < 0
-        self.types = types
-        return read_new(self, view, positions, misses, missed) if missed else -1
+        for k in range(count):
+            span = cell_at(&table, first + k, column)
+            keys[k] = quick_key(table.text, span[0], span[1])
+        find_numbers(&self.table.numbers.slots, keys, numbers, count)
+        for k in range(count):
+            types[positions[first + k]] = stored + numbers[k] * words
+            prefetch(stored + numbers[k] * words)
+            misses[missed].key, misses[missed].token = keys[k], <int32_t>(first + k)
+            missed += numbers[k] < 0
+        self.misses.size -= sizeof(Miss) * (count - missed)
+        return 0
+
+    cdef int64_t finish(self, const TableView* table, const int64_t* positions) except -2:
+        """Work out the types that were missed. Return a token that did not decode, or -1."""
+        cdef int64_t missed = self.misses.size // sizeof(Miss)
+        return read_new(self, table, positions, <Miss*>self.misses.start, missed) if missed else -1
 
 
 cdef inline int64_t aligned(int64_t words) noexcept:
@@ -154,7 +162,7 @@ cdef int64_t read_new(TypeFinder finder, const TableView* table, const int64_t* 
         if misses[k].first == k:
             span = cell_at(table, misses[k].token, known.column)
             waiting[count] = misses + k
-            decoded[count] = derive(finder, finder.pieces + count * known.deriver.width, table.text,
+            decoded[count] = derive(finder, finder.pieces + count * known.derived, table.text,
                                     span[0], span[1])
             if undecoded < 0 and not decoded[count]:
                 undecoded = misses[k].token
@@ -177,7 +185,7 @@ cdef int64_t read_new(TypeFinder finder, const TableView* table, const int64_t* 
 cdef inline int derive(TypeFinder finder, Piece* out, const uint8_t* text, int64_t start,
                        int64_t stop) except -1:
     """Hash what each macro makes of a cell. Return whether the cell decoded."""
-    if not finder.table.reads_characters:
+    if finder.table.deriver is None:
         out[0] = piece_of(text, start, stop)
         return True
     cdef Deriver deriver = finder.table.deriver
@@ -243,12 +251,12 @@ cdef inline uint32_t* new_record(TypeFinder finder, uint64_t key, int64_t n) noe
     cdef int64_t k, number = table.numbers.size
     for k in range(table.evidence_count):
         is_known |= finder.found[table.lookup.reads[table.evidence[k]].place + n][PRESENT] != 0
-    if number == table.room or (not is_known and table.others == OTHER_TYPES):
+    if number == table.room or not (is_known or table.others):
         return NULL
     cdef uint32_t* slot = table.numbers.insert(key) + KEY_WORDS
     if slot[0]:
         return NULL  # another thread stored it while this one was deriving
-    slot[0], table.others = <uint32_t>number + 1, table.others + (not is_known)
+    slot[0], table.others = <uint32_t>number + 1, table.others - (not is_known)
     return table.types + number * table.words
 
 
@@ -259,7 +267,7 @@ cdef inline void write_record(TypeFinder finder, uint32_t* record, int64_t n) no
     cdef int64_t k, labels = table.labels, width = finder.scorer.lattice.width
     cdef Piece cell
     for k in range(table.kept_count):
-        cell = finder.pieces[n * table.deriver.width + table.kept[k]]
+        cell = finder.pieces[n * table.derived + table.kept[k]]
         (<Piece*>record)[k] = Piece(followed_by(cell.digest, table.literals[k]),
                                     multiply_add(cell.power, table.literals[k].power, 0))
     for k in range(table.row_count):

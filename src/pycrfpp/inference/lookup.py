@@ -8,10 +8,9 @@ A *type* is a distinct cell, such as a word. All that depends on one cell alone 
 for each type.
 """
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import filterfalse
+from itertools import filterfalse, groupby
 
 import numpy as np
 
@@ -19,22 +18,18 @@ from pycrfpp.features._derive import Deriver
 from pycrfpp.features.expansion import Derivation
 from pycrfpp.features.macros import Macro
 from pycrfpp.features.template import Line
-from pycrfpp.inference._contexts import ContextTable, index_contexts
 from pycrfpp.inference._lookup import MOST_SHIFT, Lookup
 from pycrfpp.inference._types import TypeTable
+from pycrfpp.inference.contexts import Contexts, Read, shift_of
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.text.strings import Strings
 
-_LONGEST_PREFIX = 32  # bytes; each name is tried against each length of prefix
-_PREFIXES_IN_A_TABLE = 13  # a record of rows then fills one cache line
-_FEWEST_SUMMED = 3  # lines at one offset; a sum of two long rows would not repay its memory
 _SHORT_ROW = 8  # labels, up to which records hold weights, and not the numbers of their rows
+_FEWEST_SUMMED = 3  # lines at one offset; a sum of two long rows would not repay its memory
 _WHOLE_CELL = ("x", "X", "lower")  # the macros whose features show that the model knows a type
-
-Pattern = tuple[tuple[bytes, ...], tuple[tuple[int, int, int], ...]]  # a line without its prefix
-Field = tuple[int, bytes]  # a derived column, and the literal that follows it in a context
-Read = tuple[int, int, int, bool]  # see `Lookup`
+# How many types that the model does not know are kept. Deriving one takes as long as tagging two
+# tokens, and copying one next to no time.
+_OTHER_DERIVED_TYPES, _OTHER_COPIED_TYPES = 8192, 64
 
 
 @dataclass(frozen=True)
@@ -54,186 +49,113 @@ def has_short_rows(parameters: Parameters) -> bool:
 
 
 def plan_lookups(derivation: Derivation, parameters: Parameters, weights: Weights) -> Lookups:
-    recipes = derivation.recipes
-    own: dict[int, list[Line]] = {column: [] for column, *_ in recipes}  # they read one cell
-    for line in derivation.node_lines:
-        cells = {(recipes[m.column][0], m.row, m.anchor) for m in line.macros}
-        column, row, anchor = min(cells, default=(min(own, default=0), 0, 0))
-        if len(cells) <= 1 and column in own and abs(row) <= MOST_SHIFT and not anchor:
-            own[column].append(line)
-    derivation, fields = _with_fields(derivation, {line for each in own.values() for line in each})
-    node_lines, edge_lines = derivation.node_lines, derivation.edge_lines
-    held = weights if has_short_rows(parameters) else None
-    first_row = parameters.first_state_row
-    states = _Contexts(derivation, node_lines, parameters.states, 1, first_row, held)
-
-    is_direct = states.holds_weights or (weights.offsets is None and not parameters.label_parts)
-    types, slots, reads = [], list[int](), dict[Line, Read | None]()
-    for number, (column, lines) in enumerate(own.items()):
-        kept = {new: field for field, new in fields.items() if recipes[field[0]][0] == column}
-        sums = _sums_of(lines, derivation, parameters)
-        table, places = _plan_types(states, column, lines, sums, [*kept.values()], parameters)
-        reads |= dict.fromkeys(lines)
-        reads |= {line: (-1 - number, _shift_of(line), *place) for line, place in places.items()}
+    """`weights` are the model's, in the form that the scorer has them."""
+    derivation, columns = _divide_lines(derivation)
+    states = Contexts(
+        derivation,
+        derivation.node_lines,
+        parameters.states,
+        base=parameters.first_state_row,
+        weights=weights if has_short_rows(parameters) else None,
+    )
+    only_copies = all(name == "x" for _, name, *_ in derivation.recipes)
+    types, from_types, summed = [], dict[Line, Read](), set[Line]()
+    for number, column in enumerate(columns):
+        sums = _sums_of(column.lines, parameters, only_copies)
+        table, reads = _plan_types(states, column, sums, -1 - number, len(parameters.labels))
         types.append(table)
-        slots += kept
-    remaining = [line for line in node_lines if reads.get(line, True)]
-    direct = [line for line in remaining if is_direct or ((read := reads.get(line)) and read[3])]
-    listed = list(filterfalse(set(direct).__contains__, remaining))
+        from_types |= reads
+        summed.update(*sums)
+
+    all_direct = states.has_weights or (weights.offsets is None and not parameters.label_parts)
+    direct, listed = list[Line](), list[Line]()
+    for line in derivation.node_lines:
+        if line in from_types or line not in summed:  # the first line of a sum stands for all
+            (direct if all_direct or line in summed else listed).append(line)
+    fields = [field for column in columns for field in column.fields.values()]
     edges = None
-    if edge_lines:
-        contexts = _Contexts(derivation, edge_lines, parameters.edges, len(parameters.labels), 0)
-        edges = contexts.lookup(edge_lines, slots)
+    if lines := derivation.edge_lines:
+        contexts = Contexts(derivation, lines, parameters.edges, factor=len(parameters.labels))
+        edges = contexts.lookup(lines, fields)
     macros = [macro for line in derivation.lines for macro in line.macros]
     reach = max((abs(macro.row) for macro in macros), default=0)
     return Lookups(
         types=types,
-        listed=states.lookup(listed, slots, reads),
-        direct=states.lookup(direct, slots, reads),
+        listed=states.lookup(listed, fields, from_types),
+        direct=states.lookup(direct, fields, from_types),
         edges=edges,
         margin=min(reach, MOST_SHIFT),
         joins=reach <= MOST_SHIFT and not any(macro.anchor for macro in macros),
     )
 
 
-def _with_fields(derivation: Derivation, own: set[Line]) -> tuple[Derivation, dict[Field, int]]:
-    """Rewrite the other lines to read new columns, each of a cell and the literal after it.
+class _Column:
+    """What the types of one column of the input must hold."""
 
-    Types keep the hashes of those. So `%x[0,0]/%x[1,0]` is composed from two pieces, not three.
-    """
-    fields: dict[Field, int] = {}
-
-    def rewritten(line: Line) -> Line:
-        macros = []
-        for macro, literal in zip(line.macros, line.literals[1:], strict=True):
-            new = fields.setdefault((macro.column, literal), len(derivation.recipes) + len(fields))
-            macros.append(Macro(macro.row, new, macro.anchor))
-        return Line((line.literals[0], *[b""] * len(macros)), tuple(macros), line.where)
-
-    lines = [line if line in own else rewritten(line) for line in derivation.lines]
-    paddings = {
-        new: tuple(marker + literal for marker in derivation.paddings[derived])
-        for (derived, literal), new in fields.items()
-    }
-    return replace(derivation, lines=lines, paddings=derivation.paddings | paddings), fields
+    def __init__(self) -> None:
+        self.derived: list[int] = []  # the columns that macros make of it
+        self.lines: list[Line] = []  # the node lines that read one cell of it, and no other
+        # For the other lines, a *field* is a derived column with the literal that follows it. So
+        # `%x[0,0]/%x[1,0]` is composed from two pieces, and not three. Each has a column's number.
+        self.fields: dict[tuple[int, bytes], int] = {}
 
 
-def _sums_of(lines: list[Line], derivation: Derivation, parameters: Parameters) -> list[list[Line]]:
+def _divide_lines(derivation: Derivation) -> tuple[Derivation, list[_Column]]:
+    """Give each column its own lines, and rewrite the other lines to read fields."""
+    sources = [source for source, *_ in derivation.recipes]
+    columns = defaultdict[int, _Column](_Column)
+    for derived, source in enumerate(sources):
+        columns[source].derived.append(derived)
+    paddings = dict(derivation.paddings)
+
+    def on_field(macro: Macro, literal: bytes) -> Macro:
+        fields = columns[sources[macro.column]].fields
+        field = fields.setdefault((macro.column, literal), len(paddings))
+        paddings[field] = tuple(marker + literal for marker in paddings[macro.column])
+        return Macro(macro.row, field, macro.anchor)
+
+    def placed(line: Line) -> Line:
+        cells = {(sources[m.column], m.row, m.anchor) for m in line.macros}
+        source, row, anchor = min(cells, default=(min(sources[:1], default=0), 0, 0))
+        is_near = abs(row) <= MOST_SHIFT and not anchor
+        if len(cells) <= 1 and is_near and source in columns and not line.on_edges:
+            columns[source].lines.append(line)
+            return line
+        macros = tuple(map(on_field, line.macros, line.literals[1:]))
+        return Line((line.literals[0], *[b""] * len(macros)), macros, line.where)
+
+    lines = list(map(placed, derivation.lines))
+    return replace(derivation, lines=lines, paddings=paddings), list(columns.values())
+
+
+def _sums_of(lines: list[Line], parameters: Parameters, only_copies: bool) -> list[list[Line]]:
     """Choose the groups of a column's own lines whose weights are summed ahead for each type."""
     if parameters.label_parts:
         return []  # sums go to the finished node scores, which have no columns for parts
-    is_short = has_short_rows(parameters)
-    if all(name == "x" for _, name, *_ in derivation.recipes):  # CRF++'s order of additions holds
-        return [[line] for line in lines] if is_short else []
-    shifts = sorted(set(map(_shift_of, lines)))
-    groups = [[line for line in lines if _shift_of(line) == shift] for shift in shifts]
-    return [group for group in groups if is_short or len(group) >= _FEWEST_SUMMED]
-
-
-class _Contexts:
-    """The tables of contexts for one kind of feature.
-
-    Feature n has the row base + factor * n. If `weights` are given, the tables hold those rows.
-    """
-
-    def __init__(
-        self,
-        derivation: Derivation,
-        lines: list[Line],
-        names: Strings,
-        factor: int,
-        base: int,
-        weights: Weights | None = None,
-    ) -> None:
-        self.derivation, self.holds_weights = derivation, weights is not None
-        self._prefixes = _prefixes_of([line.literals[0] for line in lines])
-        self._places: dict[bytes, tuple[int, int]] = {}  # a prefix's table, and its number there
-        widths, open_tables = Counter[int](), dict[Pattern, int]()
-        for line in lines:
-            prefix, pattern = self._split(line)
-            if prefix not in self._places:
-                table = open_tables.get(pattern)
-                if table is None or widths[table] == _PREFIXES_IN_A_TABLE:
-                    table = open_tables[pattern] = len(widths)
-                self._places[prefix] = table, widths[table]
-                widths[table] += 1
-        self._tables = index_contexts(
-            names, self._places, [*widths.values()], factor, base, weights
-        )
-
-    def _split(self, line: Line) -> tuple[bytes, Pattern]:
-        prefix, shift = self._prefixes[line.literals[0]], _shift_of(line)
-        literals = (line.literals[0][len(prefix) :], *line.literals[1:])
-        macros = tuple(
-            (m.row - (0 if m.anchor else shift), m.column, m.anchor) for m in line.macros
-        )
-        return prefix, (literals, macros)
-
-    def table_of(self, line: Line) -> ContextTable:
-        return self._tables[self._places[self._prefixes[line.literals[0]]][0]]
-
-    def lookup(
-        self,
-        lines: list[Line],
-        columns: list[int],
-        known: Mapping[Line, Read | None] | None = None,
-        shifted: bool = True,
-    ) -> Lookup:
-        """Plan to find these lines' rows, in this order, from the cells of some derived columns.
-
-        The `known` lines are read from types instead. Unless `shifted`, all lines are taken to
-        stand at offset 0.
-        """
-        probes: dict[tuple[Pattern, int, int], int] = {}
-        shifts: list[list[int]] = []
-        reads = []
-        for line in lines:
-            if known and (read := known.get(line)):
-                reads.append(read)
-                continue
-            prefix, pattern = self._split(line)
-            (table, number), shift = self._places[prefix], _shift_of(line) * shifted
-            zone = (shift + MOST_SHIFT) // (2 * MOST_SHIFT + 1)  # lines far apart share no probe
-            probe = probes.setdefault((pattern, table, zone), len(probes))
-            if probe == len(shifts):
-                shifts.append([])
-            shifts[probe].append(shift)
-            word = self._tables[table].first_word + number * self._tables[table].step
-            reads.append((probe, shift, word, self.holds_weights))
-        patterns = [
-            Line(literals, tuple(Macro(*macro) for macro in macros), "")
-            for (literals, macros), _, _ in probes
-        ]
-        return Lookup(
-            self.derivation.plan(patterns, {column: column for column in columns}),
-            [self._tables[table] for _, table, _ in probes],
-            [(min(each), max(each)) for each in shifts],
-            reads,
-        )
+    fewest = 1 if has_short_rows(parameters) else _FEWEST_SUMMED
+    if only_copies:  # CRF++ has such templates too, and its order of additions is kept
+        groups = [[line] for line in lines]
+    else:
+        groups = [list(group) for _, group in groupby(sorted(lines, key=shift_of), shift_of)]
+    return [group for group in groups if len(group) >= fewest]
 
 
 def _plan_types(
-    states: _Contexts,
-    column: int,
-    lines: list[Line],
-    sums: list[list[Line]],
-    fields: list[Field],
-    parameters: Parameters,
-) -> tuple[TypeTable, dict[Line, tuple[int, bool]]]:
-    """Plan a column's table of types, which answers for these lines and holds some fields.
-
-    Also return where a type has each line's row or, for the first line of a sum, that sum.
-    """
-    derivation, labels = states.derivation, len(parameters.labels)
-    derived = [number for number, recipe in enumerate(derivation.recipes) if recipe[0] == column]
+    states: Contexts, column: _Column, sums: list[list[Line]], source: int, labels: int
+) -> tuple[TypeTable, dict[Line, Read]]:
+    """Return a column's table of types, and the reads of its sums and of its other lines."""
+    derivation, derived = states.derivation, column.derived
+    recipes = [derivation.recipes[each] for each in derived]
     summed = [line for group in sums for line in group]
-    unsummed = list(filterfalse(set(summed).__contains__, lines))
+    unsummed = list(filterfalse(set(summed).__contains__, column.lines))
     lines = summed + unsummed
     whole = [
         number
         for number, line in enumerate(lines)
         if any(derivation.recipes[macro.column][1] in _WHOLE_CELL for macro in line.macros)
     ]
+    known = max((states.table_of(lines[number]).size for number in whole), default=0)
+    derives = any(name != "x" for _, name, *_ in recipes)
     reach = derivation.reach
     near = range(reach - MOST_SHIFT, reach + MOST_SHIFT)  # those beyond the reach are never read
     markers = [
@@ -242,37 +164,21 @@ def _plan_types(
         for each in derived
     ]
     table = TypeTable(
-        column=column,
-        deriver=Deriver([derivation.recipes[each] for each in derived], derivation.encoding),
+        column=recipes[0][0],
+        deriver=Deriver(recipes, derivation.encoding) if derives else None,
         lookup=states.lookup(lines, derived, shifted=False),
-        kept=np.array([derived.index(each) for each, _ in fields], np.int32),
-        literals=[literal for _, literal in fields],
+        kept=np.array([derived.index(each) for each, _ in column.fields], np.int32),
+        literals=[literal for _, literal in column.fields],
         sums=np.array(list(map(len, sums)), np.int32),
         evidence=np.array(whole, np.int32),
-        markers=Strings.of(markers),
-        # Twice the known types, since a word that is known in lower case has other spellings.
-        room=2 * max((states.table_of(lines[n]).size for n in whole), default=0),
+        markers=markers,
+        known=2 * known if derives else known,  # a word in lower case has other spellings
+        others=_OTHER_DERIVED_TYPES if derives or not whole else _OTHER_COPIED_TYPES,
         labels=labels,
     )
-    places = {line: (table.first_row + n, False) for n, line in enumerate(unsummed)}
-    places |= {group[0]: (table.first_sum + n * labels, True) for n, group in enumerate(sums)}
-    return table, places
-
-
-def _shift_of(line: Line) -> int:
-    """Return where a line stands: the offset of its first macro that moves with the token."""
-    return next((macro.row for macro in line.macros if not macro.anchor), 0)
-
-
-def _prefixes_of(starts: list[bytes]) -> dict[bytes, bytes]:
-    """Choose a prefix of each line's first literal, such that no prefix begins with another.
-
-    A name can then be split in only one way, whichever line spelled it. That keeps CRF++'s rule
-    that a feature is its expanded string: `U1%x[0,0]` and `U12%x[1,0]` both get the prefix `U1`.
-    """
-    prefixes, last = {}, b""
-    for start in sorted(starts):
-        if not (last and start.startswith(last)):
-            last = start[:_LONGEST_PREFIX]
-        prefixes[start] = last
-    return prefixes
+    reads = {}
+    for number, line in enumerate(unsummed):
+        reads[line] = Read(source, shift_of(line), table.first_row + number, False)
+    for number, (line, *_) in enumerate(sums):
+        reads[line] = Read(source, shift_of(line), table.first_sum + number * labels, True)
+    return table, reads

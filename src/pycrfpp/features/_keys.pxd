@@ -10,6 +10,10 @@ cdef struct Step:  # a macro
     int32_t slot  # which of the plan's columns it reads
     int32_t padding  # the literal that stands for the first row after the sequence
 
+cdef struct Output:  # names that are being spelled
+    uint8_t* text
+    int64_t size, room
+
 
 @cython.final
 cdef class Plan:
@@ -18,6 +22,7 @@ cdef class Plan:
     cdef const int32_t* first_steps  # [lines + 1]
     cdef const Step* steps
     cdef const uint8_t* text  # of the literals
+    cdef int64_t text_size
     cdef const int64_t* offsets
     cdef Piece* literals  # a line's first literal has its key in place of its digest
     cdef int64_t slots, reach, skip
@@ -26,4 +31,4 @@ cdef class Plan:
     cdef void compose(self, uint64_t* keys, int64_t line, const Piece* cells, int64_t length,
                       int64_t start, int64_t count) noexcept nogil
     cdef int64_t padding(self, const Step* step, int64_t at, int64_t length) noexcept nogil
-    cdef int64_t put_literal(self, uint8_t* out, int64_t size, int64_t i) noexcept nogil
+    cdef void put_literal(self, Output* out, int64_t i) noexcept nogil

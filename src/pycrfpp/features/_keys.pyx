@@ -13,6 +13,8 @@ import numpy as np
 cdef enum:
     WINDOW = 64  # tokens whose keys are composed side by side
     SHORT_LINE = 8  # macros; a longer line is composed the slow way
+    SHORT_PIECE = 16  # bytes; to copy exactly so many takes two instructions and no call
+    USUAL_NAME = 48  # bytes, which few templates' names exceed on average
 
 
 def hash_strings(strings):
@@ -69,10 +71,12 @@ cdef class Plan:
     def __cinit__(self, columns, first_steps, steps, literals, int64_t reach, bint on_edges):
         cdef Py_ssize_t i
         pieces = bytearray(len(literals) * sizeof(Piece))
-        self.owners = columns, first_steps, steps, literals, pieces
+        text = literals.text.tobytes() + bytes(SHORT_PIECE)
+        self.owners = columns, first_steps, steps, literals, pieces, text
+        self.text_size = len(text)
         self.columns, self.first_steps = int32s_of(columns), int32s_of(first_steps)
         self.steps, self.literals = <Step*>int32s_of(steps), <Piece*><char*>pieces
-        self.text, self.offsets = <uint8_t*>address(literals.text, 1), int64s_of(literals.offsets)
+        self.text, self.offsets = <uint8_t*>address(text, 1), int64s_of(literals.offsets)
         self.lines, self.slots = len(first_steps) - 1, len(columns)
         self.reach, self.skip = reach, on_edges
         for i in range(len(literals)):
@@ -143,40 +147,40 @@ cdef class Plan:
         cdef const int32_t* span
         offsets = np.zeros(chosen.shape[0] + 1, np.int64)
         cdef int64_t[::1] ends = offsets
-        cdef uint8_t[::1] view
-        cdef uint8_t* out = NULL
-        cdef int64_t i, s, t, m, at, line, length, size
+        cdef int64_t i, s, t, m, at, line, length, text_size = len(table.text)
         cdef const Step* step
-        while True:  # once to measure and once to write
+        cdef Output out = Output(NULL, 0, USUAL_NAME * chosen.shape[0])
+        while True:  # a second time if the names are longer than that
+            text = np.empty(out.room, np.uint8)
+            out.text = <uint8_t*>address(text, 1)
             with nogil:
-                s = size = 0
+                s = out.size = 0
                 for i in range(chosen.shape[0]):
                     t, line = chosen[i] // self.lines, chosen[i] % self.lines
                     while sequences[s + 1] <= t:
                         s += 1
                     length = sequences[s + 1] - sequences[s]
-                    size = self.put_literal(out, size, line)
+                    self.put_literal(&out, line)
                     for m in range(self.first_steps[line], self.first_steps[line + 1]):
                         step = self.steps + m
                         at = position(step, t - sequences[s], length)
                         if 0 <= at < length:
                             span = cell_at(&source, sequences[s] + at, self.columns[step.slot])
-                            size = put(out, size, source.text, span[0], span[1])
+                            put(&out, source.text, text_size, span[0], span[1])
                         else:
-                            size = self.put_literal(out, size, self.padding(step, at, length))
-                        size = self.put_literal(out, size, self.lines + m)
-                    ends[i + 1] = size
-            if out:
-                return np.asarray(view)[:size], offsets
-            view = np.empty(size + 1, np.uint8)
-            out = &view[0]
+                            self.put_literal(&out, self.padding(step, at, length))
+                        self.put_literal(&out, self.lines + m)
+                    ends[i + 1] = out.size
+            if out.size <= out.room:
+                return text[: out.size], offsets
+            out.room = out.size
 
     cdef inline int64_t padding(self, const Step* step, int64_t at, int64_t length) noexcept nogil:
         """Return the literal for a position outside the sequence."""
         return step.padding + (max(at, -self.reach) if at < 0 else min(at - length, self.reach - 1))
 
-    cdef inline int64_t put_literal(self, uint8_t* out, int64_t size, int64_t i) noexcept nogil:
-        return put(out, size, self.text, self.offsets[i], self.offsets[i + 1])
+    cdef inline void put_literal(self, Output* out, int64_t i) noexcept nogil:
+        put(out, self.text, self.text_size, self.offsets[i], self.offsets[i + 1])
 
 
 cdef inline uint64_t key_at(Plan plan, int64_t line, const Piece* cells, int64_t length,
@@ -209,8 +213,12 @@ cdef void compose_all(Plan plan, uint64_t* out, const Piece* cells, int64_t leng
         out[line] = SILENT
 
 
-cdef inline int64_t put(uint8_t* out, int64_t size, const uint8_t* text, int64_t start,
-                        int64_t stop) noexcept nogil:
-    if out and stop > start:
-        memcpy(out + size, text + start, stop - start)
-    return size + stop - start
+cdef inline void put(Output* out, const uint8_t* text, int64_t text_size, int64_t start,
+                     int64_t stop) noexcept nogil:
+    """Append text[start:stop], or only count it if there is no room."""
+    cdef int64_t size = out.size, length = stop - start
+    if length <= SHORT_PIECE <= min(text_size - start, out.room - size):
+        memcpy(out.text + size, text + start, SHORT_PIECE)
+    elif 0 < length <= out.room - size:
+        memcpy(out.text + size, text + start, length)
+    out.size = size + length

@@ -10,7 +10,7 @@ from pycrfpp.support.memory cimport address, int32s_of, int64s_of, prefetch, wri
 import numpy as np
 
 cdef enum:
-    AHEAD = 64  # probes in flight, which covers the time that memory takes to answer
+    AHEAD = 160  # probes in flight, which covers the time that memory takes to answer
 
 
 @cython.final
@@ -33,8 +33,8 @@ cdef class KeyTable:
         return 0
 
     cdef int grow(self, int64_t size) except -1:
-        """Move to a table that `size` keys would fill to a third."""
-        cdef KeyTable new = KeyTable(self.slots.width - KEY_WORDS, 3 * size // 2)
+        """Move to a table that `size` keys would fill to a quarter."""
+        cdef KeyTable new = KeyTable(self.slots.width - KEY_WORDS, 2 * size)
         cdef const uint32_t* slot
         cdef int64_t i, width = self.slots.width
         with nogil:
@@ -57,21 +57,27 @@ cdef class KeyTable:
 
     def number(self, const uint64_t[::1] keys, int32_t[::1] out):
         """Give new keys the next numbers, and write each key's. Return where the new ones were."""
-        cdef int64_t i, added = 0, count = keys.shape[0]
+        cdef int64_t i, k, first, size, absent, added = 0, count = keys.shape[0]
+        cdef int64_t[GROUP] missing
         news = np.empty(count, np.int64)
         cdef int64_t* new = int64s_of(news)
         cdef uint32_t* slot
         self.make_room(count)
         with nogil:
-            for i in range(count):
-                if i + AHEAD < count:
-                    home(&self.slots, keys[i + AHEAD])
-                slot = probe(&self.slots, keys[i])
-                if not stored_in(slot) and keys[i] != SILENT:
-                    self.insert(keys[i])
-                    slot[KEY_WORDS], new[added] = <uint32_t>self.size, i
-                    added += 1
-                out[i] = <int32_t>slot[KEY_WORDS] - 1
+            for first from 0 <= first < count by GROUP:
+                # Most keys are known, and are found without a branch. The others then go in turn.
+                size, absent = min(count - first, <int64_t>GROUP), 0
+                find_numbers(&self.slots, &keys[first], &out[first], size)
+                for i in range(first, first + size):
+                    missing[absent] = i
+                    absent += (out[i] < 0) & (keys[i] != SILENT)
+                for k in range(absent):
+                    i = missing[k]
+                    slot = self.insert(keys[i])
+                    if not slot[KEY_WORDS]:
+                        slot[KEY_WORDS], new[added] = <uint32_t>self.size, i
+                        added += 1
+                    out[i] = <int32_t>slot[KEY_WORDS] - 1
         return news[:added]
 
 
@@ -120,12 +126,14 @@ def renumber(offsets, numbers, values, const int32_t[::1] mapping, int64_t facto
     cdef int32_t* out = <int32_t*>writable(numbers, 4)
     cdef float* amounts = <float*>writable(values, 4)
     cdef int64_t t, k, number, start = 0, kept = 0, count = len(offsets)
+    cdef int64_t last = ends[count - 1] - 1
     cdef bint mapped = mapping is not None
     with nogil:
         for t in range(1, count):
             for k in range(start, ends[t]):
                 number = out[k]
                 if mapped and number >= 0:
+                    prefetch(&mapping[out[min(k + AHEAD, last)]])
                     number = mapping[number]
                 out[kept] = <int32_t>(base + factor * number)
                 if amounts:

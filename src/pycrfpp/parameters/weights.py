@@ -78,6 +78,12 @@ class Weights:
             self.labels, self.values[entries], offsets_of(lengths), self.columns[entries]
         )
 
+    def zeros_of(self, rows: NDArray[Any]) -> Self:
+        """Return weights of zero with the columns of some rows. No value is read."""
+        if self.offsets is None:
+            return type(self)(self.labels, np.zeros(len(rows) * self.labels, np.float32))
+        return self.with_values(np.broadcast_to(np.float32(0), len(self.values))).take(rows)
+
     def without_zeros(self) -> Self:
         """Return the sparse form of the entries that are not zero."""
         kept = np.flatnonzero(self.values != 0)

@@ -6,7 +6,6 @@ steps are longer, since no step is shortened for a weight that would not have mo
 time all rows are checked, and the set is chosen again (as in glmnet; Friedman et al., 2010).
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,11 +13,11 @@ import numpy as np
 
 from pycrfpp.features.corpus import Firings
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers._dual import add_stored
+from pycrfpp.solvers._screening import add_gradient, bound_gradient, copy_rows, largest_in_rows
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.problem import Problem
-from pycrfpp.support.arrays import Bools, Floats, Ints, Longs, arange, spans, split_evenly
+from pycrfpp.support.arrays import Bools, Floats, Ints, Longs, split_evenly
 from pycrfpp.support.storage import Storage
 
 _NEAR = 0.8  # a row is in the set if a gradient is over this share of l1, so it may soon pass it
@@ -32,7 +31,8 @@ class Check(NamedTuple):
     """What a check of all rows found."""
 
     wanted: Bools  # [rows]
-    gradient: Floats | None  # of the stored residuals, in the whole layout, if it was needed
+    candidates: Longs  # the rows outside the set whose gradient had to be computed
+    gradient: Weights  # of the stored residuals, for those rows
     gap: float  # what the rows outside the set add to the duality gap
 
 
@@ -46,10 +46,8 @@ class WorkingSet:
     def _take(self, wanted: Bools | None) -> None:
         self.problem = self.whole
         self.rows: Longs | slice = slice(None)
-        self.entries: Longs | slice = slice(None)  # where its values are in the whole layout
         if wanted is not None and _pays(self.whole, wanted):
             self.rows = np.flatnonzero(wanted)
-            self.entries = _entries_of(self.whole.layout, self.rows)
             self.problem = _restricted(self.whole, self.rows)
 
     @classmethod
@@ -61,32 +59,34 @@ class WorkingSet:
 
     def expand(self, values: Floats, out: Floats) -> None:
         """Write some values of `problem` in the whole layout."""
-        if self.problem is not self.whole:
+        if isinstance(self.rows, slice):
+            out[:] = values
+        else:
             out.fill(0)
-        out[self.entries] = values
+            weights = self.problem.layout.with_values(values)
+            copy_rows(weights, self.whole.layout.with_values(out), self.rows.astype(np.int32))
 
     def check(self, state: DualState) -> Check:
-        whole, least = self.whole, _NEAR * self.whole.l1
-        wanted, gradient, gap = np.zeros(whole.layout.rows, bool), None, 0.0
+        """Most rows fire at few tokens, whose residuals are small. So a cheap bound on their
+        gradient shows that they are not wanted, and only the others' gradient is computed."""
+        whole, least = self.whole, np.float32(_NEAR * self.whole.l1)
+        assert whole.corpus
+        states, wanted = whole.corpus.states, np.zeros(whole.layout.rows, bool)
         if self.problem is not whole:
-            gradient = np.zeros(len(whole.layout.values), np.float32)
-            outside = np.arange(whole.layout.rows, dtype=np.int32)
-            outside[self.rows] = -1
-            assert whole.corpus
-            for tokens, firings in _renumbered(whole.corpus.states, outside):
-                stored, target = state.residuals[tokens], whole.layout.with_values(gradient)
-                add_stored(state.weights, stored, firings, target)
-            entries = np.flatnonzero((gradient > least) | (gradient < -least))
-            rows = whole.layout.rows_of(entries)
-            excess = np.maximum(np.abs(gradient[entries], dtype=float) - whole.l1, 0)
-            wanted[rows], gap = True, np.sum(excess**2 / whole.penalty_curvatures()[rows]) / 2
+            wanted = bound_gradient(state.residuals, states, len(wanted)) > least
+            wanted[self.rows] = False
+        candidates = np.flatnonzero(wanted)
+        gradient = whole.layout.zeros_of(candidates)
+        if len(candidates):
+            add_gradient(state.residuals, states, _places(whole, candidates), gradient)
+        wanted[candidates] = largest_in_rows(gradient) > least
+        entries = np.flatnonzero(np.abs(gradient.values) > whole.l1)
+        excess = np.abs(gradient.values[entries], dtype=float) - whole.l1
+        curvatures = whole.penalty_curvatures()[candidates[gradient.rows_of(entries)]]
         # For a row in the set, unshrunk / step is minus the gradient, with its centre's pull.
-        unshrunk = state.unshrunk
-        near = np.abs(unshrunk.values) > unshrunk.per_entry(least * state.steps)
-        inside = np.zeros(unshrunk.rows, bool)
-        inside[unshrunk.rows_of(np.flatnonzero(near))] = True
-        wanted[self.rows] = inside
-        return Check(_with_shared_rows(whole, wanted), gradient, float(gap))
+        wanted[self.rows] = largest_in_rows(state.unshrunk) > least * state.steps
+        gap = float(np.sum(excess**2 / curvatures)) / 2
+        return Check(_with_shared_rows(whole, wanted), candidates, gradient, gap)
 
     def is_outdated(self, check: Check) -> bool:
         """Whether a row outside the set should have a weight, or the set could be halved."""
@@ -95,21 +95,30 @@ class WorkingSet:
 
     def change(self, state: DualState, check: Check) -> None:
         """Take the rows that the check wants, and move the solver's state to them."""
-        layout, old_entries = self.whole.layout, self.entries
-        unshrunk, centres = state.unshrunk.values, state.centres
+        old_rows, old_layout = self.rows, self.problem.layout
+        old_arrays = state.unshrunk.values, state.centres
         del state.corpus  # so that the old copy is freed before the new one is made
         self._take(check.wanted)
         state.use_rows(self.problem)
-        spare = check.gradient
-        if spare is None:
-            spare = np.empty(len(layout.values), np.float32)
-        else:  # a row that comes in has its centre at zero
-            state.unshrunk.values[:] = spare[self.entries] * -state.weights.per_entry(state.steps)
-        for old, new in ((unshrunk, state.unshrunk.values), (centres, state.centres)):
-            spare[self.entries] = new
-            spare[old_entries] = old
-            new[:] = spare[self.entries]
+        layout, places = self.problem.layout, _places(self.whole, self.rows)
+        unshrunk = layout.with_values(state.unshrunk.values)
+        # A row that comes in has its centre at zero.
+        if self.problem is self.whole:  # then rows come in that were not candidates
+            assert self.whole.corpus
+            add_gradient(state.residuals, self.whole.corpus.states, places, unshrunk)
+        else:
+            copy_rows(check.gradient, unshrunk, places[check.candidates])
+        state.unshrunk.values[:] *= state.unshrunk.per_entry(-state.steps)
+        for old, new in zip(old_arrays, (unshrunk.values, state.centres), strict=True):
+            copy_rows(old_layout.with_values(old), layout.with_values(new), places[old_rows])
         state.shrink()
+
+
+def _places(whole: Problem, rows: Longs | slice) -> Ints:
+    """Return each row's place among some rows, or -1."""
+    places = np.full(whole.layout.rows, -1, np.int32)
+    places[rows] = np.arange(len(places[rows]), dtype=np.int32)
+    return places
 
 
 def _pays(whole: Problem, wanted: Bools) -> bool:
@@ -134,28 +143,17 @@ def _with_shared_rows(whole: Problem, wanted: Bools) -> Bools:
     return wanted
 
 
-def _entries_of(layout: Weights, rows: Longs) -> Longs:
-    if layout.offsets is None:
-        return (rows[:, None] * layout.labels + arange(layout.labels)).reshape(-1)
-    return spans(layout.offsets[rows], layout.offsets[rows + 1] - layout.offsets[rows])
-
-
-def _renumbered(firings: Firings, places: Ints) -> Iterator[tuple[slice, Firings]]:
-    """Yield some tokens at a time, with a copy of their firings whose rows have a place."""
-    for first, last in split_evenly(firings.offsets, _PIECE):
-        offsets = firings.offsets[first : last + 1]
-        entries = slice(offsets[0], offsets[-1])
-        values = None if firings.values is None else firings.values[entries].copy()
-        piece = Firings(offsets - offsets[0], firings.rows[entries].copy(), values)
-        yield slice(first, last), piece.renumber(places, 1, 0)
-
-
 def _copied(firings: Firings, places: Ints, storage: Storage) -> Firings:
     """Return the firings whose rows have a place. Only those kept take up memory."""
     offsets = storage.zeros(firings.offsets.shape, np.int64)
     rows, values = storage.spool(np.int32), storage.spool(np.float32)
-    for tokens, piece in _renumbered(firings, places):
-        offsets[1:][tokens] = piece.offsets[1:] + rows.size
+    for first, last in split_evenly(firings.offsets, _PIECE):
+        starts = firings.offsets[first : last + 1]
+        entries = slice(starts[0], starts[-1])
+        amounts = None if firings.values is None else firings.values[entries].copy()
+        piece = Firings(starts - starts[0], firings.rows[entries].copy(), amounts)
+        piece.renumber(places, 1, 0)
+        offsets[first + 1 : last + 1] = piece.offsets[1:] + rows.size
         rows.append(piece.rows)
         values.append(() if piece.values is None else piece.values)
     return Firings(offsets, rows.finish(), values.finish() if values.size else None)
@@ -164,14 +162,13 @@ def _copied(firings: Firings, places: Ints, storage: Storage) -> Firings:
 def _restricted(whole: Problem, rows: Longs) -> Problem:
     corpus = whole.corpus
     assert corpus
-    places = np.full(whole.layout.rows + 1, -1, np.int32)  # the last is for a row of -1
-    places[rows] = arange(len(rows))
+    places = np.append(_places(whole, rows), np.int32(-1))  # the last is for a row of -1
     corpus = replace(
         corpus,
         states=_copied(corpus.states, places, whole.storage),
         vector_rows=None if corpus.vector_rows is None else places[corpus.vector_rows],
     )
-    taken = whole.layout.take(rows)
+    taken = whole.layout.zeros_of(rows)
     layout = replace(
         whole.layout, values=taken.values, offsets=taken.offsets, columns=taken.columns
     )

@@ -82,7 +82,7 @@ cdef class PackedPath:
     cdef void load_parts(self, const float* weights) noexcept nogil:
         """path = parts_of_label[L, Q] @ weights[Q, Q] @ members[Q, L]."""
         cdef int64_t width = self.lattice.width, count = self.part_count
-        cdef Matrix rows = Matrix(self.part_rows, NULL, NULL, width)
+        cdef Matrix rows = Matrix(self.part_rows, NULL, NULL, width, NULL)
         self.lattice.kernels.product(self.part_rows, weights, self.parts.members, NULL, count,
                                      count, width, count, 1, False)
         self.kernels.sum_features(<float*>self.lattice.shared_path, <float*>self.lattice.blank,
@@ -146,7 +146,7 @@ cdef class PackedPath:
 
     cdef void expect_dense(self, int64_t first, int64_t last, const float* weights) noexcept nogil:
         cdef int64_t k, width = self.lattice.width, count = self.part_count
-        cdef Matrix table = Matrix(self.table, NULL, NULL, width)
+        cdef Matrix table = Matrix(self.table, NULL, NULL, width, NULL)
         self.lattice.calcExpectation(self.table, first, last, weights)
         for k in range(self.count):
             self.flat[k] += self.table[self.previous[k] * width + self.following[k]]

@@ -5,7 +5,7 @@
 # Python has checked all the arrays here, and the caller keeps them alive.
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from pycrfpp._edge_tables cimport EdgeTables
 from pycrfpp._lattice cimport Chain, Lattice
@@ -58,6 +58,7 @@ cdef class Scorer:
     cdef void load_shared_path(self) noexcept nogil
     cdef void load_vector_weights(self) noexcept nogil
     cdef Chain* buildLattice(self, int64_t first, int64_t last) noexcept nogil
+    cdef void add_chains(self, int64_t first, int64_t last, int64_t sequence) noexcept nogil
     cdef void forbid_disagreeing(self, const Chain* chain, const int32_t* gold) noexcept nogil
     cdef void add_parts(self, float* residuals, int64_t count) noexcept nogil
     cdef void expect_pairs(self, float* out, int64_t first, int64_t last,
@@ -72,9 +73,10 @@ cdef class Scorer:
 cdef inline Matrix matrix_of(weights) except *:
     """Return the view of a `Weights`, or one whose values are NULL for None."""
     if weights is None:
-        return Matrix(NULL, NULL, NULL, 0)
+        return Matrix(NULL, NULL, NULL, 0, NULL)
     return Matrix(floats_of(weights.values), int64s_of(weights.offsets),
-                  <const uint16_t*>address(weights.columns, sizeof(uint16_t)), weights.labels)
+                  <const uint16_t*>address(weights.columns, sizeof(uint16_t)), weights.labels,
+                  <const uint8_t*>address(getattr(weights, "masks", None), 1))
 
 
 cdef inline Firings firings_of(firings) except *:

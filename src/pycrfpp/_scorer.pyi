@@ -2,8 +2,11 @@
 
 from typing import Any, Self, final
 
-from pycrfpp.support.arrays import Floats
+from pycrfpp.parameters.weights import Weights
+from pycrfpp.support.arrays import Bytes, Floats
 
 @final
 class Scorer:
     def __new__(cls, columns: int, members: Floats | None = None, pairs: Any = None) -> Self: ...
+
+def set_masks(weights: Weights, masks: Bytes) -> None: ...

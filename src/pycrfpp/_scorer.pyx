@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from pycrfpp._edge_tables cimport EdgeTables
 from pycrfpp._lattice cimport Chain, Lattice
@@ -13,6 +13,16 @@ from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64
 
 cdef enum:
     UPDATES = 1024  # listed at a time, which takes 16 KB of the stack
+
+
+def set_masks(weights, uint8_t[::1] masks):
+    """Set a bit for each entry of some sparse weights. Each row has a whole number of bytes."""
+    cdef Matrix matrix = matrix_of(weights)
+    cdef int64_t row, j, rows = weights.rows, size = (matrix.labels + 7) // 8
+    with nogil:
+        for row in range(rows):
+            for j in range(matrix.offsets[row], matrix.offsets[row + 1]):
+                masks[row * size + matrix.columns[j] // 8] |= 1 << matrix.columns[j] % 8
 
 
 @cython.final
@@ -122,6 +132,24 @@ cdef class Scorer:
                 edges.rows + edges.offsets[t], edges.offsets[t + 1] - edges.offsets[t], labels,
                 width)
         return chain
+
+    cdef void add_chains(self, int64_t first, int64_t last, int64_t sequence) noexcept nogil:
+        """As buildLattice, for tokens that start in this sequence and may run on into others.
+
+        Each sequence gets a chain. With a shared path, one call sums the features of them all,
+        which lets it load their rows far ahead.
+        """
+        cdef int64_t stop
+        if not self.corpus.edges.offsets:
+            self.lattice.size = self.buildLattice(first, last).start
+            self.lattice.count -= 1
+        while first < last:
+            stop = min(last, self.corpus.sequences[sequence + 1])
+            if self.corpus.edges.offsets:
+                self.buildLattice(first, stop)
+            else:
+                self.lattice.add_chain(stop - first)
+            first, sequence = stop, sequence + 1
 
     cdef void forbid_disagreeing(self, const Chain* chain, const int32_t* gold) noexcept nogil:
         """Leave in a chain only the labellings that agree with its partial labels."""

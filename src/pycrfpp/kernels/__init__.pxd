@@ -8,7 +8,7 @@
 # number of vectors. Kernels check nothing: the caller has checked all sizes and indices.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 
 # The entries of a table of scores that are not zero, for a product `row @ exp(scores)`. Its columns
@@ -73,6 +73,7 @@ cdef struct Matrix:  # a `Weights`: rows of L floats, without padding
     const int64_t* offsets  # [rows + 1] where each row starts, or NULL if the matrix is dense
     const uint16_t* columns  # the label of each value, if the matrix is sparse
     int64_t labels
+    const uint8_t* masks  # NULL, or the columns again as bits; see firings.h
 
 cdef struct Firings:  # the features that fire at some tokens, as rows of a Matrix
     const int64_t* offsets  # [tokens + 1] each token's first entry
@@ -89,7 +90,7 @@ cdef struct Update:  # matrix[row] += value * change
     float value
     const float* change  # [W]
 
-cdef struct Proximal:  # the stochastic solver's arrays; solvers/dual.py explains them
+cdef struct Proximal:  # the arrays of `ProximalWeights`
     Matrix weights
     float* unshrunk  # laid out as the weights, as are the centres
     float* centres
@@ -112,19 +113,6 @@ cdef struct WeightKernels:
                        int64_t width) noexcept nogil
     void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count, float factor,
                           const float* steps) noexcept nogil
-    void (*sum_updates)(float* sums, const Update* updates, int64_t count,
-                        int64_t width) noexcept nogil
-    double (*weigh_updates)(const Update* updates, int64_t count, const float* steps,
-                            int64_t width) noexcept nogil
-    void (*clear_rows)(float* sums, const Update* updates, int64_t count,
-                       int64_t width) noexcept nogil
-    float (*accumulate)(float* total, const float* row, float factor, int64_t width) noexcept nogil
-    void (*residual_changes)(float* out, float* gains, const float* marginal, const int32_t* gold,
-                             const float* stored, float weight, int64_t count, int64_t labels,
-                             int64_t width) noexcept nogil
-    void (*shrink_rows)(const Proximal* state, const Update* updates, int64_t count) noexcept nogil
-    double (*move_centres)(const Proximal* state, float rate, float growth, int64_t first,
-                           int64_t last) noexcept nogil
 
 
 cdef inline int64_t sparse_workspace(int64_t width, int64_t lanes) noexcept nogil:

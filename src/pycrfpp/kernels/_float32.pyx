@@ -5,3 +5,4 @@ ctypedef float real
 include "rows.pxi"
 include "table_loops.pxi"
 include "weights.pxi"
+include "moves.pxi"

@@ -47,6 +47,14 @@ INLINE void sum_panel(const int vectors, int size, real *out, const real *initia
     for (int v = 0; v < vectors; v++) v_store(out + AT(v), sum[v]);
 }
 
+/* out[:labels] = initial + sum over k of values[k] * matrix[rows[k]], added in that order.
+ * `out` and `initial` are padded to whole vectors and `matrix` is not. NULL values are ones. */
+INLINE void sum_rows(real *out, const real *initial, const real *matrix, int64_t labels,
+                     const int32_t *rows, const real *values, int64_t count) {
+    FOR_DENSE_PANELS(labels, sum_panel(vectors, size, out + column, initial + column,
+                                       matrix + column, labels, rows, values, count, 0, NULL))
+}
+
 /* sum_rows for some tokens, of which token t has the firings from offsets[t] on. While one is added,
  * the row that is `ahead` firings later starts to load, unless `ahead` is 0. */
 static void sum_dense_tokens(real *out, int64_t width, const real *initial, const real *matrix,
@@ -92,6 +100,109 @@ INLINE void step_rows(real *unshrunk, real *shrunk, int64_t labels, const real *
     FOR_DENSE_PANELS(labels, step_panel(vectors, size, unshrunk + column, shrunk + column, labels,
                                         steps, l1, change + column, rows, values, count))
 }
+
+/* Sparse rows of at most 64 labels may have *masks*, with a bit for each label that has a weight.
+ * Where vectors can be permuted, such a row takes no loop over its entries, and so no branch that
+ * would be mispredicted. Those CPUs define:
+ *
+ *     v_spread(p, bits)        the next reals from p in the lanes of the bits, and zeros elsewhere
+ *     v_squeeze(a, bits)       the lanes of the bits, moved to the front
+ *     v_load_some(p, n) and v_store_some(p, a, n), as v_load_first but for 0 <= n <= LANES
+ */
+#if LANES == 16
+#define READS_MASKS 1
+#define v_spread(p, bits) _mm512_maskz_expandloadu_ps((__mmask16)(bits), p)
+#define v_squeeze(a, bits) _mm512_maskz_compress_ps((__mmask16)(bits), a)
+#define v_load_some v_load_first
+#define v_store_some v_store_first
+static void prepare_masks(void) {}
+
+#elif LANES == 8
+#define READS_MASKS 1
+static int32_t SPREADS[256][8], SQUEEZES[256][8]; /* the lane that each lane is taken from */
+static const int32_t ONES_THEN_ZEROS[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+#define LOAD_INTS(p) _mm256_loadu_si256((const __m256i *)(p))
+#define v_load_some(p, n) _mm256_maskload_ps(p, LOAD_INTS(ONES_THEN_ZEROS + 8 - (n)))
+#define v_store_some(p, a, n) _mm256_maskstore_ps(p, LOAD_INTS(ONES_THEN_ZEROS + 8 - (n)), a)
+#define v_spread(p, bits) \
+    _mm256_permutevar8x32_ps(v_load_some(p, _mm_popcnt_u32(bits)), LOAD_INTS(SPREADS[bits]))
+#define v_squeeze(a, bits) _mm256_permutevar8x32_ps(a, LOAD_INTS(SQUEEZES[bits]))
+
+static void prepare_masks(void) {
+    for (int bits = 0; bits < 256; bits++)
+        for (int lane = 0, count = 0; lane < 8; lane++) {
+            SPREADS[bits][lane] = bits >> lane & 1 ? count : 7; /* lane 7 is then not loaded */
+            if (bits >> lane & 1) SQUEEZES[bits][count++] = lane;
+        }
+}
+
+#else
+#define READS_MASKS 0
+#define sum_masked_rows(...) ((void)0)
+#define step_masked_rows(...) ((void)0)
+static void prepare_masks(void) {}
+#endif
+
+#if READS_MASKS
+/* Return a row's bits from `column` on, and set `start` to the place of that column's weight.
+ * A row's mask takes whole bytes, and the last is followed by 8 more. */
+INLINE uint64_t find_panel(const int64_t *offsets, const uint8_t *masks, int64_t labels,
+                           int64_t row, int64_t column, int64_t *start) {
+    uint64_t bits;
+    memcpy(&bits, masks + row * ((labels + 7) >> 3), 8);
+    bits &= UINT64_MAX >> (64 - labels);
+    *start = offsets[row] + (LANES < 16 && column ? _mm_popcnt_u32((uint32_t)bits) : 0);
+    return LANES < 16 ? bits >> column : bits; /* with 16 lanes there is only one panel */
+}
+#define BITS(v) ((unsigned)(bits >> v * LANES) & ((1u << LANES) - 1))
+
+/* As sum_rows, with rows[k] + shift in place of rows[k]. */
+INLINE void sum_masked_rows(real *out, const real *initial, const real *weights,
+                            const int64_t *offsets, const uint8_t *masks, int64_t labels,
+                            const int32_t *rows, const real *values, int64_t count,
+                            int64_t shift) {
+    FOR_PANELS(labels, LANES, 4, {
+        vec sum[4];
+        for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + column + v * LANES);
+        for (int64_t k = 0, start; k < count; k++) {
+            const int64_t row = rows[k] + shift;
+            const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
+            for (int v = 0; v < vectors; start += _mm_popcnt_u32(BITS(v)), v++) {
+                const vec term = v_spread(weights + start, BITS(v));
+                sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
+            }
+        }
+        for (int v = 0; v < vectors; v++) v_store(out + column + v * LANES, sum[v]);
+    })
+}
+
+/* As step_rows, with the same shift. */
+INLINE void step_masked_rows(real *unshrunk, real *shrunk, const int64_t *offsets,
+                             const uint8_t *masks, int64_t labels, const real *steps, real l1,
+                             const real *change, const int32_t *rows, const real *values,
+                             int64_t count, int64_t shift) {
+    FOR_PANELS(labels, LANES, 4, {
+        vec downhill[4];
+        for (int v = 0; v < vectors; v++)
+            downhill[v] = v_sub(v_splat(0), v_load(change + column + v * LANES));
+        for (int64_t k = 0, start; k < count; k++) {
+            const int64_t row = rows[k] + shift;
+            const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
+            const vec step = v_splat(steps[row]);
+            const vec amount = values ? v_mul(step, v_splat(values[k])) : step;
+            for (int v = 0; v < vectors; start += _mm_popcnt_u32(BITS(v)), v++) {
+                const int size = _mm_popcnt_u32(BITS(v));
+                const vec moved = v_fma(amount, v_squeeze(downhill[v], BITS(v)),
+                                        v_load_some(unshrunk + start, size));
+                v_store_some(unshrunk + start, moved, size);
+                if (l1)
+                    v_store_some(shrunk + start, v_shrunk(moved, v_mul(step, v_splat(l1))), size);
+            }
+        }
+    })
+}
+#undef BITS
+#endif
 
 #undef AT
 #undef LOAD

@@ -1,6 +1,17 @@
 # The kernels of the stochastic solver, which dual.pxd declares. They follow weights.pxi.
 
+from pycrfpp.kernels cimport Proximal
 from pycrfpp.kernels.dual cimport DualKernels, Move
+
+cdef enum:
+    ROWS_IN_A_SUM = 64  # rows summed in float32 before the sum moves to a float64
+
+# A probability that is divided by is taken to be at least this.
+cdef float LEAST_PROBABILITY = 1e-12
+
+# LANES zeros, a one, and more zeros: loading from the right place gives any one-hot vector.
+cdef float[2 * LANES + 1] ONE_HOT
+ONE_HOT[LANES] = 1
 
 
 cdef void sum_cached_features(float* out, const float* initial, const Matrix* weights,
@@ -8,6 +19,34 @@ cdef void sum_cached_features(float* out, const float* initial, const Matrix* we
                               int64_t width) noexcept nogil:
     """As sum_features, where the caller has already asked for the rows."""
     sum_tokens(out, initial, weights, firings, first, last, width, False)
+
+
+cdef void residual_changes(float* out, float* gains, const float* marginal, const int32_t* gold,
+                           const float* stored, float weight, int64_t count, int64_t labels,
+                           int64_t width) noexcept nogil:
+    """Compare some rows of residuals with those stored, which have no padding.
+
+        out[n] = weight * (marginal[n] - one-hot(gold[n])) - stored[n]
+        gains[n] = sum over labels of out[n]^2 / p
+
+    p is halfway between the weighted marginal and the one that `stored` stands for, which with
+    partial labels may have to be raised to 0. A negative gold label has no one in its row.
+    """
+    cdef int64_t n, j, hot
+    cdef vec now, change, middle, total
+    for n in range(count):
+        total = v_splat(0)
+        for j from 0 <= j < labels by LANES:
+            now, hot = load(marginal, n * width + j), min(<size_t>(gold[n] - j), <size_t>LANES)
+            change = v_sub(
+                v_mul(v_sub(now, v_load(&ONE_HOT[LANES - hot])), v_splat(weight)),
+                v_load_first(stored + n * labels + j, <int>min(<int64_t>LANES, labels - j)))
+            middle = v_fma(change, v_splat(-0.5), v_mul(now, v_splat(weight)))
+            middle = v_max(middle, v_mul(change, v_splat(0.5)))
+            v_store(out + n * width + j, change)
+            total = v_add(total, v_div(v_mul(change, change),
+                                       v_max(middle, v_splat(LEAST_PROBABILITY))))
+        gains[n] = v_sum(total)
 
 
 cdef float weigh_moves(const Move* moves, int64_t count, float overlap,
@@ -47,7 +86,11 @@ cdef void move_weights(const Proximal* arrays, const Move* moves, int64_t count)
     for n in range(count):
         move = moves[n]
         weights, steps = state.weights.values + move.shift * labels, state.steps + move.shift
-        if state.weights.offsets:
+        if READS_MASKS and state.weights.masks:
+            step_masked_rows(state.unshrunk, state.weights.values, state.weights.offsets,
+                             state.weights.masks, labels, state.steps, state.l1, move.change,
+                             move.rows, move.values, move.count, move.shift)
+        elif state.weights.offsets:
             step_sparse_rows(&state, &move)
         elif state.l1 or move.values:
             step_rows(state.unshrunk + move.shift * labels, weights, labels, steps, state.l1,
@@ -101,9 +144,48 @@ cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count,
     return total
 
 
+cdef double move_centres(const Proximal* arrays, float rate, float growth, int64_t first,
+                         int64_t last) noexcept nogil:
+    """For some rows, move the proximal centres `rate` of the way to the weights, which follow.
+
+    With a row's proximal weight m, its pull is m (w - centre). First m is multiplied by `growth`,
+    and the centre placed so that the pull stays the same. Return the rows' part of the duality
+    gap, which is the sum of gap_factors[row] * pull^2 / 2.
+    """
+    cdef Proximal state = arrays[0]
+    cdef int64_t row, j, stop
+    cdef int size
+    cdef float step
+    cdef vec weight, moved, offset, pull, sums = v_splat(0)
+    cdef double total = 0
+    for row in range(first, last):
+        state.proximal_weights[row] *= growth
+        step = <float>1 / (state.l2[row] + state.proximal_weights[row])
+        stop = row_start(&state.weights, row + 1)
+        for j from row_start(&state.weights, row) <= j < stop by LANES:
+            size = <int>min(<int64_t>LANES, stop - j)
+            weight = v_load_first(state.weights.values + j, size)
+            offset = v_mul(v_sub(weight, v_load_first(state.centres + j, size)),
+                           v_splat(1 / growth))
+            v_store_first(state.centres + j, v_fma(offset, v_splat(rate - 1), weight), size)
+            pull = v_mul(offset, v_splat(state.proximal_weights[row]))
+            sums = v_fma(v_mul(pull, pull), v_splat(state.gap_factors[row]), sums)
+            moved = v_fma(pull, v_splat(rate * step), weight)
+            if state.l1:
+                moved = v_fma(v_sub(v_load_first(state.unshrunk + j, size), weight),
+                              v_splat(step / state.steps[row]), moved)
+                v_store_first(state.unshrunk + j, moved, size)
+                moved = v_shrunk(moved, v_splat(state.l1 * step))
+            v_store_first(state.weights.values + j, moved, size)
+        state.steps[row] = step
+        if row % ROWS_IN_A_SUM == 0:
+            total, sums = total + v_sum(sums), v_splat(0)
+    return (total + v_sum(sums)) / 2
+
+
 cdef DualKernels DUAL_KERNELS = DualKernels(
-    sum_cached_features=sum_cached_features,
-    residual_changes=residual_changes, weigh_moves=weigh_moves, move_residuals=move_residuals,
-    move_weights=move_weights, score_moves=score_moves, move_centres=move_centres,
+    sum_cached_features=sum_cached_features, residual_changes=residual_changes,
+    weigh_moves=weigh_moves, move_residuals=move_residuals, move_weights=move_weights,
+    score_moves=score_moves, move_centres=move_centres,
 )
 dual_kernels = PyCapsule_New(&DUAL_KERNELS, "DualKernels", NULL)

@@ -1,4 +1,4 @@
-/* The three products that need their sums in registers.
+/* The two products that need their sums in registers.
  *
  * Each works on a panel of a few vectors. The panel's size is a constant at each call, so the
  * compiler unrolls the loops over it; Cython cannot express that.
@@ -57,34 +57,6 @@ static void product(void *out, const void *left, const void *right, const int64_
         if (r < rows) TILE(1);
     })
 #undef TILE
-}
-
-INLINE void sum_rows_panel(const int vectors, real *out, const real *initial, const real *matrix,
-                           int64_t labels, int64_t rest, const int32_t *rows, const real *values,
-                           int64_t count) {
-    /* The last vector overlaps the one before it, where there is one: see v_load_first. */
-    const int64_t size = rest < vectors * LANES ? rest : vectors * LANES;
-#define AT(v) (v + 1 < vectors || !v ? v * LANES : size - LANES)
-    vec sum[4];
-    for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + AT(v));
-    for (int64_t k = 0; k < count; k++) {
-        const real *row = matrix + rows[k] * labels;
-        for (int v = 0; v < vectors; v++) {
-            const vec term = vectors > 1 || size == LANES ? v_load(row + AT(v))
-                                                          : v_load_first(row, (int)size);
-            sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
-        }
-    }
-    for (int v = 0; v < vectors; v++) v_store(out + AT(v), sum[v]);
-#undef AT
-}
-
-/* out[:labels] = initial + sum over k of values[k] * matrix[rows[k]], added in that order.
- * `out` and `initial` are padded to whole vectors and `matrix` is not. NULL values are ones. */
-INLINE void sum_rows(real *out, const real *initial, const real *matrix, int64_t labels,
-                     const int32_t *rows, const real *values, int64_t count) {
-    FOR_PANELS(labels, LANES, 4, sum_rows_panel(vectors, out + column, initial + column,
-                                                matrix + column, labels, rest, rows, values, count))
 }
 
 INLINE void max_plus_panel(const int vectors, double *out, int32_t *came_from, const double *before,

@@ -37,8 +37,6 @@ cdef extern from "products.h" nogil:
     int64_t leader(const double* best, int64_t labels) noexcept
     int64_t labels_above(int32_t* out, const double* best, const void* margins, double floor,
                          int64_t labels) noexcept
-    void sum_rows(real* out, const real* initial, const real* matrix, int64_t labels,
-                  const int32_t* rows, const real* values, int64_t count)
 
 cdef extern from "sparse.h" nogil:
     void transpose(void* out, const void* table, int64_t labels, int64_t width) noexcept

@@ -3,9 +3,9 @@
 # Rows of weights lie scattered over a large array, so these loops wait for memory more than they
 # compute. Each asks for its rows some way ahead of using them.
 
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
-from pycrfpp.kernels cimport Firings, Matrix, Proximal, Read, Update, WeightKernels
+from pycrfpp.kernels cimport Firings, Matrix, Read, Update, WeightKernels
 from pycrfpp.support.memory cimport prefetch, prefetch_span
 
 cdef extern from "reads.h" nogil:
@@ -14,24 +14,29 @@ cdef extern from "reads.h" nogil:
                    int64_t labels, int64_t width)
 
 cdef extern from "firings.h" nogil:
+    enum: READS_MASKS
+    void prepare_masks()
     vec v_shrunk(vec value, vec amount)
+    void sum_rows(float* out, const float* initial, const float* matrix, int64_t labels,
+                  const int32_t* rows, const float* values, int64_t count)
+    void sum_masked_rows(float* out, const float* initial, const float* weights,
+                         const int64_t* offsets, const uint8_t* masks, int64_t labels,
+                         const int32_t* rows, const float* values, int64_t count, int64_t shift)
+    void step_masked_rows(float* unshrunk, float* shrunk, const int64_t* offsets,
+                          const uint8_t* masks, int64_t labels, const float* steps, float l1,
+                          const float* change, const int32_t* rows, const float* values,
+                          int64_t count, int64_t shift)
     void sum_dense_tokens(float* out, int64_t width, const float* initial, const float* matrix,
                           int64_t labels, const int64_t* offsets, int64_t tokens,
                           const int32_t* rows, const float* values, int64_t ahead)
     void step_rows(float* unshrunk, float* shrunk, int64_t labels, const float* steps, float l1,
                    const float* change, const int32_t* rows, const float* values, int64_t count)
 
+prepare_masks()
+
 cdef enum:
     READ_AHEAD = 160  # rows; reading one takes about 1 ns, and memory may take 150 to answer
     WRITE_AHEAD = 24  # rows; updating one takes a few times as long
-    ROWS_IN_A_SUM = 64  # rows summed in float32 before the sum moves to a float64
-
-# A probability that is divided by is taken to be at least this.
-cdef float LEAST_PROBABILITY = 1e-12
-
-# LANES zeros, a one, and more zeros: loading from the right place gives any one-hot vector.
-cdef float[2 * LANES + 1] ONE_HOT
-ONE_HOT[LANES] = 1
 
 
 cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
@@ -42,7 +47,11 @@ cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
                                int64_t count) noexcept nogil:
     """A cache line holds 16 floats. Short rows are spelled out, as a loop would cost more."""
     cdef int64_t k, labels = matrix.labels
-    if matrix.offsets:
+    if matrix.masks:
+        for k in range(count):
+            prefetch(matrix.values + matrix.offsets[rows[k]])
+            prefetch(matrix.masks + rows[k] * ((labels + 7) >> 3))
+    elif matrix.offsets:
         for k in range(count):
             prefetch(matrix.values + matrix.offsets[rows[k]])
             prefetch(matrix.columns + matrix.offsets[rows[k]])
@@ -77,6 +86,14 @@ cdef void gather_sparse(float* out, const float* initial, const Matrix* matrix, 
     """out = initial + sum over k of values[k] * matrix[rows[k] + shift]."""
     cdef int64_t k, j, start, stop, labels = matrix.labels
     cdef float value
+    if READS_MASKS and matrix.masks and values:
+        sum_masked_rows(out, initial, matrix.values, matrix.offsets, matrix.masks, labels, rows,
+                        values, count, shift)
+        return
+    if READS_MASKS and matrix.masks:  # compiled apart, without the multiplications
+        sum_masked_rows(out, initial, matrix.values, matrix.offsets, matrix.masks, labels, rows,
+                        NULL, count, shift)
+        return
     scale(out, initial, 1, width)
     for k in range(count):
         start, stop = matrix.offsets[rows[k] + shift], matrix.offsets[rows[k] + shift + 1]
@@ -173,139 +190,8 @@ cdef void apply_updates(const Matrix* target, const Update* updates, int64_t cou
                 matrix.values[j] += amount * update.change[matrix.columns[j]]
 
 
-cdef void sum_updates(float* sums, const Update* updates, int64_t count,
-                      int64_t width) noexcept nogil:
-    """sums[row] += value * change, where `sums` is dense, padded and in the cache."""
-    cdef int64_t n, j
-    cdef Update update
-    cdef float* total
-    for n in range(count):
-        update = updates[n]
-        total = sums + update.row * width
-        for j from 0 <= j < width by LANES:
-            v_store(total + j,
-                    v_fma(v_splat(update.value), v_load(update.change + j), v_load(total + j)))
-
-
-cdef double weigh_updates(const Update* updates, int64_t count, const float* steps,
-                          int64_t width) noexcept nogil:
-    """Return the sum over the updates of steps[row] * |change|^2."""
-    cdef int64_t n
-    cdef double total = 0
-    for n in range(count):
-        total += steps[updates[n].row] * dot(updates[n].change, updates[n].change, width)
-    return total
-
-
-cdef void clear_rows(float* sums, const Update* updates, int64_t count,
-                     int64_t width) noexcept nogil:
-    """sums[row] = 0 for the row of each update."""
-    cdef int64_t n
-    for n in range(count):
-        fill(sums + updates[n].row * width, 0, width)
-
-
-cdef float accumulate(float* total, const float* row, float factor, int64_t width) noexcept nogil:
-    """total += factor * row. Return |row|^2."""
-    cdef int64_t j
-    for j from 0 <= j < width by LANES:
-        v_store(total + j, v_fma(v_splat(factor), v_load(row + j), v_load(total + j)))
-    return dot(row, row, width)
-
-
-cdef void residual_changes(float* out, float* gains, const float* marginal, const int32_t* gold,
-                           const float* stored, float weight, int64_t count, int64_t labels,
-                           int64_t width) noexcept nogil:
-    """Compare some rows of residuals with those stored, which have no padding.
-
-        out[n] = weight * (marginal[n] - one-hot(gold[n])) - stored[n]
-        gains[n] = sum over labels of out[n]^2 / p
-
-    p is halfway between the weighted marginal and the one that `stored` stands for, which with
-    partial labels may have to be raised to 0. A negative gold label has no one in its row.
-    """
-    cdef int64_t n, j, hot
-    cdef vec now, change, middle, total
-    for n in range(count):
-        total = v_splat(0)
-        for j from 0 <= j < labels by LANES:
-            now, hot = load(marginal, n * width + j), min(<size_t>(gold[n] - j), <size_t>LANES)
-            change = v_sub(
-                v_mul(v_sub(now, v_load(&ONE_HOT[LANES - hot])), v_splat(weight)),
-                v_load_first(stored + n * labels + j, <int>min(<int64_t>LANES, labels - j)))
-            middle = v_fma(change, v_splat(-0.5), v_mul(now, v_splat(weight)))
-            middle = v_max(middle, v_mul(change, v_splat(0.5)))
-            v_store(out + n * width + j, change)
-            total = v_add(total, v_div(v_mul(change, change),
-                                       v_max(middle, v_splat(LEAST_PROBABILITY))))
-        gains[n] = v_sum(total)
-
-
-cdef inline vec shrunk(vec value, float amount) noexcept nogil:
-    """Soft thresholding: move towards zero by `amount`, and stop there."""
-    return v_sub(value, v_max(v_min(value, v_splat(amount)), v_splat(-amount)))
-
-
-cdef void shrink_rows(const Proximal* arrays, const Update* updates, int64_t count) noexcept nogil:
-    """weights[row] = unshrunk[row], shrunk by l1 * steps[row], for the row of each update."""
-    cdef Proximal state = arrays[0]
-    cdef int64_t n, j, row, stop
-    cdef int size
-    cdef float amount
-    for n in range(count):
-        row = updates[n].row
-        stop, amount = row_start(&state.weights, row + 1), state.l1 * state.steps[row]
-        for j from row_start(&state.weights, row) <= j < stop by LANES:
-            size = <int>min(<int64_t>LANES, stop - j)
-            v_store_first(state.weights.values + j,
-                          shrunk(v_load_first(state.unshrunk + j, size), amount), size)
-
-
-cdef double move_centres(const Proximal* arrays, float rate, float growth, int64_t first,
-                         int64_t last) noexcept nogil:
-    """For some rows, move the proximal centres `rate` of the way to the weights, which follow.
-
-    With a row's proximal weight m, its pull is m (w - centre). First m is multiplied by `growth`,
-    and the centre placed so that the pull stays the same. Return the rows' part of the duality
-    gap, which is the sum of gap_factors[row] * pull^2 / 2.
-    """
-    cdef Proximal state = arrays[0]
-    cdef int64_t row, j, stop
-    cdef int size
-    cdef float step
-    cdef vec weight, moved, offset, pull, sums = v_splat(0)
-    cdef double total = 0
-    for row in range(first, last):
-        state.proximal_weights[row] *= growth
-        step = <float>1 / (state.l2[row] + state.proximal_weights[row])
-        stop = row_start(&state.weights, row + 1)
-        for j from row_start(&state.weights, row) <= j < stop by LANES:
-            size = <int>min(<int64_t>LANES, stop - j)
-            weight = v_load_first(state.weights.values + j, size)
-            offset = v_mul(v_sub(weight, v_load_first(state.centres + j, size)),
-                           v_splat(1 / growth))
-            v_store_first(state.centres + j, v_fma(offset, v_splat(rate - 1), weight), size)
-            pull = v_mul(offset, v_splat(state.proximal_weights[row]))
-            sums = v_fma(v_mul(pull, pull), v_splat(state.gap_factors[row]), sums)
-            moved = v_fma(pull, v_splat(rate * step), weight)
-            if state.l1:
-                moved = v_fma(v_sub(v_load_first(state.unshrunk + j, size), weight),
-                              v_splat(step / state.steps[row]), moved)
-                v_store_first(state.unshrunk + j, moved, size)
-                moved = shrunk(moved, state.l1 * step)
-            v_store_first(state.weights.values + j, moved, size)
-        state.steps[row] = step
-        if row % ROWS_IN_A_SUM == 0:
-            total, sums = total + v_sum(sums), v_splat(0)
-    return (total + v_sum(sums)) / 2
-
-
 cdef WeightKernels WEIGHT_KERNELS = WeightKernels(
     sum_features=sum_features, sum_tables=sum_tables, apply_updates=apply_updates,
-    sum_updates=sum_updates, weigh_updates=weigh_updates, clear_rows=clear_rows,
-    accumulate=accumulate, residual_changes=residual_changes, shrink_rows=shrink_rows,
-    move_centres=move_centres, sum_found=sum_found,
+    sum_found=sum_found,
 )
 weight_kernels = PyCapsule_New(&WEIGHT_KERNELS, "WeightKernels", NULL)
-
-include "moves.pxi"

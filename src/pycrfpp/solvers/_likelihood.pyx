@@ -82,7 +82,7 @@ cdef class Likelihood:
         """
         cdef Lattice lattice = self.lattice
         cdef const int64_t* sequences = self.corpus.sequences
-        cdef int64_t batch = batch_size(lattice.labels, self.corpus.edges.offsets != NULL)
+        cdef int64_t stop, batch = batch_size(lattice.labels, self.corpus.edges.offsets != NULL)
         self.scorer.weights = matrix_of(weights)
         self.with_gradient, self.curvature = with_gradient, curvature
         self.loss = self.token_errors = self.sequence_errors = self.count = 0
@@ -96,10 +96,12 @@ cdef class Likelihood:
             while first < last:
                 lattice.clear()
                 self.origin = sequences[first]
-                while first < last and lattice.size < batch:
-                    self.chain_weights[lattice.count] = weight_of(self.corpus, first)
-                    self.scorer.buildLattice(sequences[first], sequences[first + 1])
-                    first += 1
+                stop = first
+                while stop < last and sequences[stop] - self.origin < batch:
+                    self.chain_weights[stop - first] = weight_of(self.corpus, stop)
+                    stop += 1
+                self.scorer.add_chains(self.origin, sequences[stop], first)
+                first = stop
                 if count_errors:
                     self.count_errors()
                 self.add_batch()

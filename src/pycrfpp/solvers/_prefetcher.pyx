@@ -87,7 +87,10 @@ cdef inline void fetch_values(const Matrix* layout, const float* values, const i
     if layout.offsets:
         for k in range(count):
             prefetch(values + layout.offsets[rows[k]])
-            prefetch(layout.columns + layout.offsets[rows[k]])
+            if layout.masks:
+                prefetch(layout.masks + rows[k] * ((labels + 7) >> 3))
+            else:
+                prefetch(layout.columns + layout.offsets[rows[k]])
         return
     for j from 0 <= j < min(labels, MOST_LINES * line) by line:
         for k in range(count):

@@ -134,7 +134,8 @@ cdef class Part:
         self.own_values = allocate_floats(self.arrays, "values", firings)
 
     cdef double score(self) noexcept nogil:
-        return self.proposal.dual.score_moves(
+        cdef double edges = 0 if self.proposal.edges is None else self.proposal.edges.score()
+        return edges + self.proposal.dual.score_moves(
             &self.proximal.weights, self.proposal.moves, self.proposal.count, self.scratch,
             self.proposal.lattice.width)
 
@@ -156,6 +157,8 @@ cdef class Part:
             self.own_moves[n] = move
         other.dual.move_weights(&self.proximal, self.own_moves if threads > 1 else other.moves,
                                 other.count)
+        if other.edges is not None:
+            self.proposal.edges.follow(other.edges, thread, threads)
 
 
 cdef struct Member:  # one thread's view of a team

@@ -6,6 +6,7 @@ from pycrfpp._scorer cimport CorpusView, Residual, Scorer
 from pycrfpp.kernels cimport RowKernels
 from pycrfpp.kernels.dual cimport DualKernels, Move
 from pycrfpp.solvers._agreeing cimport AgreeingLabellings
+from pycrfpp.solvers._edge_moves cimport EdgeMoves
 from pycrfpp.solvers._prefetcher cimport Prefetcher
 
 
@@ -21,6 +22,7 @@ cdef class Proposal:
     cdef Scorer scorer
     cdef Lattice lattice
     cdef AgreeingLabellings agreeing  # None if all labels are known
+    cdef EdgeMoves edges  # None unless some edge features read the input
     cdef Prefetcher prefetcher
     cdef const CorpusView* corpus
     cdef const RowKernels* kernels
@@ -51,17 +53,14 @@ cdef class Proposal:
     # The workspace, for N positions
     cdef float* changes  # [N, W], and after those the rows of label pairs
     cdef float* free_row  # where the next row of label pairs goes
-    cdef float* gains  # [N] each token's part of the slope, or 0 if it makes no move
+    cdef float* gains  # [N] each token's part of the slope, times the length of its run of errors
     cdef float* runs  # [2 N]
     cdef double* right_pairs  # [N]
     cdef float* chain_weights
     cdef int64_t* chain_tokens  # each chain's first token
     cdef int64_t* block_chains  # each block's first chain
     cdef float* table  # [L, W]
-    cdef float* table_gains  # [L]
-    cdef int32_t* table_gold  # [L]
-    cdef float* block_pairs  # [L, W] one block's change for the edge features that fire everywhere
-    cdef float* pairs  # [L, W] the sum of those
+    cdef float* pairs  # [L, W] the sum of the blocks' changes for the shared edge features
     cdef float* vectors  # [D, W] the change for the dense features
     cdef float* moving_vectors  # [moving_count, D] the dense features of the tokens that move
     cdef float* moving_changes  # [moving_count, W]
@@ -80,7 +79,6 @@ cdef class Proposal:
                             float caution) noexcept nogil
     cdef float compare_nodes(self, int64_t block, int64_t first, int64_t last) noexcept nogil
     cdef float* compare_pairs(self, int64_t block, int64_t first, int64_t last) noexcept nogil
-    cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil
     cdef void measure_runs(self, const Chain* chain, const int32_t* gold) noexcept nogil
     cdef void add_moving_vector(self, const Move* move) noexcept nogil
     cdef void list_shared(self) noexcept nogil

@@ -12,6 +12,7 @@ So the best length is x = slope / curvature. The sum over rows is only estimated
 
 The first term is exact for rows that fire once in a batch, and the second stands for those that
 tokens share. _dual.pyx measures the true sum for whole batches, and sets the *caution* to match.
+With macros on B lines, _edge_moves.pyx adds the terms of the edge features.
 """
 
 cimport cython
@@ -24,6 +25,7 @@ from pycrfpp._scorer cimport Residual, Scorer, matrix_of, weight_of
 from pycrfpp.kernels cimport Firings
 from pycrfpp.kernels.dual cimport Move, dual_kernels
 from pycrfpp.solvers._agreeing cimport AgreeingLabellings
+from pycrfpp.solvers._edge_moves cimport EdgeMoves
 from pycrfpp.solvers._prefetcher cimport Prefetcher
 from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, int64s_of, prefetch_span
 
@@ -49,26 +51,25 @@ cdef class Proposal:
         self.scorer.kernels.sum_features = self.dual.sum_cached_features
         if self.corpus.label_sets:
             self.agreeing = AgreeingLabellings(state.corpus, state.weights)
+        if state.corpus.edges:
+            self.edges = EdgeMoves(self.scorer, state)
         self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
         self.block_sequences = int64s_of(state.blocks.sequences)
         self.messages, self.new_messages = floats_of(state.messages), floats_of(state.new_messages)
         self.residuals = floats_of(state.residuals)
         self.pair_residuals = floats_of(state.pair_residuals)
         self.gaps, self.steps = floats_of(state.gaps), floats_of(state.steps)
-        cdef int64_t i, labels = self.lattice.labels, width = self.lattice.width
+        cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef int64_t dimensions = self.corpus.dimensions
         self.table = allocate_floats(self.arrays, "table",
                                      max(labels, self.scorer.pair_rows) * width)
-        self.table_gains = allocate_floats(self.arrays, "table_gains", labels)
-        self.table_gold = <int32_t*>allocate(self.arrays, "table_gold", labels * sizeof(int32_t))
         self.pairs = allocate_floats(self.arrays, "pairs", labels * width)
-        self.block_pairs = allocate_floats(self.arrays, "block_pairs", labels * width)
         self.vectors = allocate_floats(self.arrays, "vectors", dimensions * width)
         self.shared = <Residual*>allocate(self.arrays, "shared",
                                           (labels + dimensions) * sizeof(Residual))
         self.shared_count = self.scorer.list_shared(self.shared, self.pairs, self.vectors)
-        for i in range(labels):
-            self.table_gold[i] = -1
+        if self.edges is not None and self.corpus.shared_edge_count:  # it moves their rows too
+            self.shared_count -= labels
 
     cdef int64_t prepare(self, state, int64_t size, int64_t blocks) except -1:
         """Make room for `size` positions in this many blocks, and read the state's figures.
@@ -76,10 +77,11 @@ cdef class Proposal:
         Return the most moves that there can be.
         """
         cdef dict arrays = self.arrays
-        cdef bint paths_vary = self.corpus.edges.offsets != NULL
         cdef int64_t width = self.lattice.width
-        cdef int64_t rows = size + self.scorer.pair_rows * (size if paths_vary else blocks)
-        self.lattice.reserve(size, paths_vary)
+        cdef int64_t rows = size + self.scorer.pair_rows * blocks
+        self.scorer.reserve(size, True)
+        if self.edges is not None:
+            self.edges.prepare(state, size, blocks)
         if self.agreeing is not None:
             self.agreeing.reserve(size)
         self.moves = <Move*>allocate(arrays, "moves", (rows + 1 + self.shared_count) * sizeof(Move))
@@ -110,8 +112,13 @@ cdef class Proposal:
             self.add_block(blocks[k])
         self.block_chains[count] = self.lattice.count
         self.prefetcher.fetch_tokens()
+        if self.edges is not None:
+            self.edges.prefetch_tokens(self.prefetcher.blocks, self.prefetcher.count)
         self.lattice.calcAlpha()
         self.prefetcher.fetch_firings()
+        if self.edges is not None:
+            self.edges.clear()
+            self.edges.prefetch_features(self.prefetcher.blocks, self.prefetcher.count)
         if count:
             self.prefetch_residuals(blocks[0])
         self.lattice.calcBeta()
@@ -144,6 +151,8 @@ cdef class Proposal:
         """Turn the moves into those that undo this share of them."""
         cdef int64_t n, labels = self.lattice.labels, width = self.lattice.width
         self.dual.move_residuals(self.moves, self.stored_count, -share, labels, width)
+        if self.edges is not None:
+            self.edges.take_back(share)
         for n in range(self.table_count):
             self.kernels.add_rows(self.table_moves[n].stored, labels, self.table_moves[n].change,
                                   width, -share * self.table_moves[n].length,
@@ -156,7 +165,9 @@ cdef class Proposal:
         cdef int64_t table = self.scorer.pair_rows * labels
         prefetch_span(self.residuals + first * labels,
                       (self.starts[block + 1] - first) * labels * sizeof(float))
-        if self.corpus.shared_edge_count and not self.corpus.edges.offsets:
+        if self.edges is not None:
+            self.edges.prefetch_pairs(block)
+        elif self.corpus.shared_edge_count:
             prefetch_span(self.pair_residuals + block * table, table * sizeof(float))
 
     # A block that begins inside a sequence also holds the token before the cut. That token's log
@@ -169,13 +180,13 @@ cdef class Proposal:
         cdef int64_t stop = self.starts[block + 1]
         cdef void* head = self.lattice.row(self.lattice.node, self.lattice.size)
         # One call sums the features of the whole block. Its chain then makes way for the true ones.
-        self.lattice.size = self.scorer.buildLattice(first, stop).start
-        self.lattice.count -= 1
+        cdef Chain whole = self.scorer.buildLattice(first, stop)[0]
+        self.lattice.size, self.lattice.count = whole.start, self.lattice.count - 1
         while first < stop:
             last = min(stop, self.corpus.sequences[sequence + 1])
             self.chain_weights[self.lattice.count] = weight_of(self.corpus, sequence)
             self.chain_tokens[self.lattice.count] = first
-            self.lattice.add_chain(last - first)
+            self.lattice.add_chain(last - first).potentials_given = whole.potentials_given
             first, sequence = last, sequence + 1
         if self.cuts[block] >= 0:
             memcpy(head, self.messages + 2 * self.cuts[block] * labels, labels * sizeof(float))
@@ -206,21 +217,26 @@ cdef class Proposal:
         cdef int64_t n, nodes, before = self.count, rows = self.scorer.pair_rows
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef float length, curvature, slope = self.compare_nodes(block, first, last)
-        cdef float* pairs = self.block_pairs
+        cdef float* pairs = NULL
+        cdef bint noisy = False
         if self.cuts[block] >= 0:
             self.send(block, 1, self.lattice.chains[first].start)
         if self.cuts[block + 1] >= 0:
             self.send(block + 1, 0, self.lattice.chains[last - 1].stop - 1)
-        if self.count == before:
+        if self.edges is not None:
+            self.gaps[block] += self.edges.noise(block)
+            noisy = self.edges.is_noisy(block)
+        if self.count == before and not noisy:
             return
         nodes = self.count
         curvature = self.dual.weigh_moves(self.moves + before, nodes - before, self.overlap, width)
-        if self.corpus.edges.offsets:
-            self.compare_edges(first, last)
-            curvature += self.dual.weigh_moves(self.moves + nodes, self.count - nodes, 0, width)
-        elif self.corpus.shared_edge_count:
+        if self.edges is not None:
+            self.edges.compare(block, first, last, self.chain_tokens, self.chain_weights)
+            slope, curvature = slope + self.edges.slope, curvature + self.edges.curvature
+            if not slope:
+                return
+        elif self.corpus.shared_edge_count:  # all rows of an edge feature have the same step
             pairs = self.compare_pairs(block, first, last)
-        if self.corpus.shared_edge_count:  # all rows of an edge feature have the same step
             curvature += self.steps[self.corpus.shared_edges[0]] * <float>self.kernels.multiply(
                 self.table, pairs, pairs, rows * width)
         length = slope / (slope + caution * curvature)
@@ -228,9 +244,10 @@ cdef class Proposal:
         self.entropy_curvature += length * length * slope
         self.weight_curvature += length * length * curvature
         self.dual.move_residuals(self.moves + before, self.count - before, length, labels, width)
-        if self.corpus.shared_edge_count:
+        if self.edges is not None:
+            self.edges.accept(length)
+        if pairs:
             self.kernels.add_rows(self.pairs, 0, pairs, 0, length, 1, rows * width)
-        if pairs != self.block_pairs:
             self.table_moves[self.table_count - 1].length = length
             self.kernels.add_rows(self.table_moves[self.table_count - 1].stored, labels, pairs,
                                   width, length, rows, labels)
@@ -264,7 +281,6 @@ cdef class Proposal:
                 gold = self.agreeing.no_labels
                 stored = self.agreeing.add_marginals(stored, start, chain.stop,
                                                      self.chain_weights[c])
-            self.gains[chain.start] = 1  # the token before a cut may be moving in its own block
             self.dual.residual_changes(
                 self.changes + start * width, self.gains + start,
                 <float*>self.lattice.marginal + start * width, gold + start, stored,
@@ -273,9 +289,9 @@ cdef class Proposal:
             for t in range(start, chain.stop):  # with no branch, which would often be mispredicted
                 gain = gains[t] / runs[t]
                 gap += gain
-                gains[t] = gain = gain * <float>(gain > threshold)
+                gain *= <float>(gain > threshold)
                 slope += gain
-                moves[count] = move_at(&states, token + t, 0, changes + t * width,
+                moves[count] = move_at(&states, token + t, changes + t * width,
                                        residuals + (token + t) * labels, curvatures[token + t])
                 count += gain > threshold
         self.gaps[block], self.count = gap / 2, count
@@ -302,44 +318,6 @@ cdef class Proposal:
         self.table_count += 1
         self.free_row += rows * width
         return out
-
-    cdef void compare_edges(self, int64_t first, int64_t last) noexcept nogil:
-        """With B macros each token has a table of label pairs. List the rows that matter.
-
-        A table between two tokens that make no move has barely changed, and is not worth fetching.
-        """
-        cdef Move* move
-        cdef int64_t c, t, i, k, token, labels = self.lattice.labels, width = self.lattice.width
-        cdef const int32_t* gold = self.corpus.labels
-        cdef const Chain* chain
-        cdef float* stored
-        self.kernels.fill(self.block_pairs, 0, labels * width)
-        for c in range(first, last):
-            chain = self.lattice.chains + c
-            for t in range(chain.start + 1, chain.stop):
-                if not (self.gains[t - 1] or self.gains[t]):
-                    continue
-                token = self.chain_tokens[c] + t - chain.start
-                stored = self.pair_residuals + token * labels * labels
-                prefetch_span(stored + labels * labels, labels * labels * sizeof(float))
-                self.lattice.pair_marginals(self.table, chain, t)
-                self.table_gold[gold[token - 1]] = gold[token]
-                self.dual.residual_changes(
-                    self.table, self.table_gains, self.table, self.table_gold, stored,
-                    self.chain_weights[c], labels, labels, width)
-                self.table_gold[gold[token - 1]] = -1
-                for i in range(labels):
-                    if self.table_gains[i] > self.threshold:
-                        self.kernels.scale(self.free_row, self.table + i * width, 1, width)
-                        self.kernels.add(self.block_pairs + i * width, self.block_pairs + i * width,
-                                         self.free_row, 0, width)
-                        move = self.moves + self.count
-                        move[0] = move_at(&self.corpus.edges, token, i, self.free_row,
-                                          stored + i * labels, 0)
-                        for k in range(move.count):
-                            move.curvature += self.steps[move.rows[k] + i]
-                        self.count += 1
-                        self.free_row += width
 
     cdef void measure_runs(self, const Chain* chain, const int32_t* gold) noexcept nogil:
         """runs[t] = the expected length of the run of wrong labels through t, if t is wrong.
@@ -378,9 +356,9 @@ cdef class Proposal:
         self.moving_count += 1
 
 
-cdef inline Move move_at(const Firings* firings, int64_t token, int64_t shift, float* change,
-                         float* stored, float curvature) noexcept nogil:
+cdef inline Move move_at(const Firings* firings, int64_t token, float* change, float* stored,
+                         float curvature) noexcept nogil:
     cdef int64_t start = firings.offsets[token]
     cdef const float* values = firings.values + start if firings.values else NULL
     return Move(change, stored, firings.rows + start, values,
-                <int32_t>(firings.offsets[token + 1] - start), <int32_t>shift, curvature)
+                <int32_t>(firings.offsets[token + 1] - start), 0, curvature)

@@ -35,16 +35,15 @@ class Cycles:
     def run(self, team: Team) -> float:
         """Make a cycle, and return an estimate of the duality gap."""
         state = team.state
-        frequent = range(state.frequent_rows)
         if self._done:
             growth = self._growth()
             state.proximal_scale *= growth
-            team.move_centres(frequent, 0, growth)
-            self._rare_pull = team.move_centres(range(frequent.stop, len(state.steps)), 1, growth)
+            team.move_frequent_centres(0, growth)
+            self._rare_pull = team.move_rare_centres(1, growth)
         self.visit(team, bool(self._done))  # the first cycle goes too far for centres to follow
         before = self._stale + self._pull
         self._stale = float(state.gaps.sum(dtype=float))
-        self._pull = team.move_centres(frequent, 0) + self._rare_pull
+        self._pull = team.move_frequent_centres(0) + self._rare_pull
         self._cautious |= self._done > 2 and self._stale + self._pull > _RISE * before
         return self._stale + self._pull
 

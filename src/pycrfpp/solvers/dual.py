@@ -24,7 +24,7 @@ from collections.abc import Generator
 import numpy as np
 
 from pycrfpp.features.corpus import Corpus
-from pycrfpp.solvers import lbfgs
+from pycrfpp.solvers import _edge_moves
 from pycrfpp.solvers._lbfgs import inner, steepest
 from pycrfpp.solvers.cycles import Cycles
 from pycrfpp.solvers.dual_state import DualState, ProximalWeights
@@ -35,7 +35,6 @@ from pycrfpp.solvers.working_set import WorkingSet
 from pycrfpp.support.arrays import Floats, arange
 
 VECTORS = 4  # arrays as large as the weights, which this solver allocates
-_EDGE_FLOATS = 1 << 28  # residuals that B macros may always take: 1 GiB
 _CHECK_FALL = 4  # under L1, all rows are checked each time that the gap has fallen by this factor
 _DOUBTS = 4  # further cycles for the true gap to close; L-BFGS would cost about as much
 _WEAKEST = 1e-5  # the least penalty, since the dual's steps shrink with it
@@ -45,19 +44,17 @@ _LARGEST_SQUARE = 1e4  # with values beyond about 100, rounding parts the weight
 def applies_to(problem: Problem, corpus: Corpus) -> bool:
     """Whether this solver can be used. The penalty must not be nearly zero.
 
-    With B macros, the labels must all be known, and the residuals must be small, or smaller than
-    L-BFGS's history.
+    With B macros, the labels must all be known, and not be too many.
     """
-    affordable = max(_EDGE_FLOATS, (lbfgs.VECTORS - VECTORS) * len(problem.layout.values))
-    too_many = stored_floats(corpus, problem.layout.labels) > affordable
+    too_many = problem.layout.labels > _edge_moves.MOST_LABELS
     if corpus.edges and (too_many or corpus.label_sets is not None):
         return False
     return bool(problem.l1 + problem.l2.max() > _WEAKEST)
 
 
 def stored_floats(corpus: Corpus, labels: int) -> int:
-    """At most how many residuals are stored. B macros need a table of label pairs a token."""
-    return corpus.tokens * labels * (1 + (labels if corpus.edges else 1))
+    """About how many residuals are stored: of labels, and of pairs of labels."""
+    return corpus.tokens * (labels + (_edge_moves.TOKEN_FLOATS if corpus.edges else labels))
 
 
 def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
@@ -80,6 +77,8 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     share = np.float32(np.clip(explained / (inner(active, active) + TINY), 0, 1))
     for array in (sums, state.residuals, state.pair_residuals):
         array *= share
+    if state.edge_residuals:
+        state.edge_residuals.scale(share)
     slopes += sums
     steepest(values, slopes, state.l1, state.centres, 0, len(values))
     if state.l1:

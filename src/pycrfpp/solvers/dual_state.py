@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pycrfpp.solvers._dual import sum_steps
+from pycrfpp.solvers._edge_moves import EdgeResiduals
 from pycrfpp.solvers.blocks import Blocks
 from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import TINY, Problem
@@ -39,12 +40,18 @@ class ProximalWeights:
         self._describe_rows(problem, problem.counts.copy())
 
     def _describe_rows(self, problem: Problem, counts: Floats) -> None:
-        """Edge rows come first, and then node rows by falling count."""
+        """Edge rows come first, and then node rows, each by falling count."""
         edges, tokens = problem.edge_rows, problem.tokens
         means, self._squares = problem.moments
         self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
+        self.rare_edges = range(np.count_nonzero(counts[:edges] > _FREQUENT), edges)
         common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
-        counts[:edges] = 1 + 0.5 * counts[:edges] / self.weights.labels  # each follows one label
+        # For each edge feature, the share of the tokens at which it fires.
+        self._edge_features = slice(0, edges, self.weights.label_count)
+        self._edge_shares = counts[self._edge_features] / np.float32(tokens)
+        # A row follows one label. But a feature that reads the input favours a few of its rows.
+        many = edges > self.weights.label_count
+        counts[:edges] = 1 + counts[:edges] * (0.25 if many else 0.5 / self.weights.labels)
         # For each common node feature, the square of its mean value over all tokens.
         self._mean_squared = np.square(counts[:common] / np.float32(tokens) * means[:common])
         self._mean_squared[:edges] = 0
@@ -73,17 +80,20 @@ class DualState(ProximalWeights):
         corpus, storage, layout = self.corpus, problem.storage, self.weights
         labels = layout.label_count
         known = None if corpus.label_sets is None else corpus.labels
-        self.blocks = blocks = Blocks.of(corpus.sequences, layout.block_tokens, known)
+        size = 0 if corpus.edges else layout.block_tokens
+        self.blocks = blocks = Blocks.of(corpus.sequences, size, known)
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
-        # A table of label pairs for each block or, with B macros, for each token.
-        tables = corpus.tokens if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
+        # A table of label pairs for each block or, with B macros, a sample of them for each token.
+        self.edge_residuals = corpus.edges and EdgeResiduals(blocks.starts, labels, storage)
+        tables = 0 if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
         self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
         self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)  # two for a cut
         self.new_messages = np.zeros_like(self.messages)
         self.gaps = np.zeros(len(blocks), np.float32)  # each block's, when it was last visited
         self.threshold = 0.0  # a token with a smaller part of the gap is left as it is
         self.curvatures = storage.zeros((corpus.tokens,), np.float32)  # see _proposal.pyx
-        self.overlap = 0.0
+        self.edge_curvatures = storage.zeros((corpus.tokens * bool(corpus.edges),), np.float32)
+        self.overlap = self.edge_overlap = self.edge_gap_factor = 0.0
         self.guard = np.array([1.0, 0.0])  # a `Guard` of _dual.pyx
 
     def use_rows(self, problem: Problem) -> None:
@@ -102,3 +112,8 @@ class DualState(ProximalWeights):
             rows = [row for row in rows if row >= 0]
             dense = float(np.sum(self.steps[rows] * self._squares[rows]))  # at a usual token
             sum_steps(self.corpus.states, self.steps, dense, self.curvatures)
+            if self.corpus.edges:
+                steps, shares = self.steps[self._edge_features], self._edge_shares
+                self.edge_overlap = float(np.sum(steps * shares**2))
+                self.edge_gap_factor = float(np.sum(self.gap_factors[self._edge_features] * shares))
+                sum_steps(self.corpus.edges, self.steps, 0, self.edge_curvatures)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pycrfpp.solvers import _dual
 from pycrfpp.solvers._barrier import Barrier
+from pycrfpp.solvers.blocks import SHORTEST
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import Problem, token_cost
 from pycrfpp.support.arrays import Longs, offsets_of
@@ -21,6 +22,7 @@ from pycrfpp.support.arrays import Longs, offsets_of
 _BATCH_FACTOR = 0.8
 _SMALLEST_PART, _LARGEST_PART = 128, 1024  # tokens: enough for the products, and within the cache
 _USUAL_PART = 512  # smaller parts repeat enough work on common rows to slow a single thread
+_TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a part's tokens have
 _SHARED_PASS = 2e7  # multiply-adds: a shorter pass is over too soon to share among threads
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
@@ -37,6 +39,8 @@ class Team:
             parts *= 2
         least = max(_SMALLEST_PART, state.weights.batch_tokens)
         self._part_tokens = max(least, min(int(batch / parts), _LARGEST_PART))
+        if corpus.edges:
+            self._part_tokens = min(self._part_tokens, max(SHORTEST, _TABLE_FLOATS // labels**2))
         parts = parts if cost * corpus.tokens >= _SHARED_PASS else 1
         self._parts = [_dual.Part(state) for _ in range(parts)]
         self._threads = min(parts, 1 << int(math.log2(self._workers.count)))
@@ -44,8 +48,6 @@ class Team:
         self._slice_tokens = _SLICE / cost
         self._lengths = np.diff(state.blocks.starts)
         self._firings = np.diff(corpus.states.offsets[state.blocks.starts])
-        if corpus.edges:
-            self._firings += labels * np.diff(corpus.edges.offsets[state.blocks.starts])
 
     def sweep(self, order: Longs, rate: float) -> None:
         """Visit these blocks, while the frequent rows' centres go `rate` of the way."""
@@ -55,9 +57,18 @@ class Team:
         slices = np.array_split(order, min(len(order), wanted))
         for blocks in slices:
             if rate:
-                self.move_centres(range(state.frequent_rows), rate / len(slices))
+                self.move_frequent_centres(rate / len(slices))
             self._visit(blocks)
             state.messages[:] = state.new_messages
+
+    def move_frequent_centres(self, rate: float, growth: float = 1) -> float:
+        rare, stop = self.state.rare_edges, self.state.frequent_rows
+        runs = (range(rare.start), range(rare.stop, stop)) if rare else (range(stop),)
+        return sum(self.move_centres(rows, rate, growth) for rows in runs)
+
+    def move_rare_centres(self, rate: float, growth: float) -> float:
+        runs = self.state.rare_edges, range(self.state.frequent_rows, len(self.state.steps))
+        return sum(self.move_centres(rows, rate, growth) for rows in runs if rows)
 
     def move_centres(self, rows: range, rate: float, growth: float = 1) -> float:
         """Move some rows' centres, scale their proximal weights, and return their gap."""

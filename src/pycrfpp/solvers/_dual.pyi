@@ -1,10 +1,8 @@
 from typing import Self, final
 
 from pycrfpp.features.corpus import Firings
-from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._barrier import Barrier
 from pycrfpp.solvers.dual_state import DualState, ProximalWeights
-from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.support.arrays import Floats, Longs
 
 LARGEST_TEAM: int
@@ -14,9 +12,6 @@ class Part:
     def __new__(cls, state: DualState) -> Self: ...
     def prepare(self, size: int, blocks: int, firings: int) -> None: ...
 
-def add_stored(
-    weights: PackedWeights, stored: Floats, firings: Firings, target: Weights
-) -> None: ...
 def move_centres(
     state: ProximalWeights, rate: float, growth: float, first: int, last: int
 ) -> float: ...

@@ -18,8 +18,8 @@ any number of threads, and that number may change between two batches.
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from pycrfpp._scorer cimport Residual, Scorer, firings_of, matrix_of, owner, residual_at
-from pycrfpp.kernels cimport Firings, Matrix, Proximal
+from pycrfpp._scorer cimport firings_of, matrix_of, owner
+from pycrfpp.kernels cimport Firings, Proximal
 from pycrfpp.kernels.dual cimport DualKernels, Move, dual_kernels
 from pycrfpp.solvers._barrier cimport Barrier
 from pycrfpp.solvers._proposal cimport Proposal
@@ -29,7 +29,6 @@ from pycrfpp.kernels import variant_for
 
 cdef enum:
     MOST_PARTS = 8  # each batch is further behind the weights, the more parts it has
-    STORED_ROWS = 256  # scattered at a time by `add_stored`
     AHEAD = 160  # firings, which covers the time that memory takes to answer
     WARY_BATCHES = 3  # so many are checked after one that was too long,
     CHECK_PERIOD = 8  # and then one in this many
@@ -80,28 +79,6 @@ def sum_steps(firings, const float[::1] steps, float least, float[::1] out):
                 value = at.values[k] if at.values else 1
                 total += steps[at.rows[k]] * value * value
             out[t] = total
-
-
-def add_stored(weights, const float[:, ::1] stored, firings, target):
-    """Add to `target` the gradient that some tokens' stored residuals give their node features."""
-    cdef Scorer scorer = Scorer(weights.labels, weights.members)
-    cdef Firings states = firings_of(firings)
-    cdef Matrix matrix = matrix_of(target)
-    cdef int64_t n, count, first = 0, tokens = stored.shape[0]
-    cdef int64_t labels = scorer.lattice.labels, width = scorer.lattice.width
-    cdef float* rows = allocate_floats(scorer.arrays, "stored", STORED_ROWS * width)
-    cdef Residual[STORED_ROWS] residuals
-    with nogil:
-        while first < tokens:
-            count = min(<int64_t>STORED_ROWS, tokens - first)
-            scorer.lattice.kernels.fill(rows, 0, count * width)
-            scorer.lattice.kernels.add_rows(rows, width, &stored[first, 0], labels, 1, count,
-                                            labels)
-            scorer.add_parts(rows, count)
-            for n in range(count):
-                residuals[n] = residual_at(&states, first + n, 0, rows + n * width)
-            scorer.scatter(&matrix, residuals, count, False, 0, 1)
-            first += count
 
 
 @cython.final

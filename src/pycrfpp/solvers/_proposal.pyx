@@ -175,19 +175,14 @@ cdef class Proposal:
     # left of the cut, and 2 * cut + 1 from the right.
 
     cdef void add_block(self, int64_t block) noexcept nogil:
-        cdef int64_t sequence = self.block_sequences[block], labels = self.lattice.labels
-        cdef int64_t first = self.starts[block] - (self.cuts[block] >= 0), last
-        cdef int64_t stop = self.starts[block + 1]
-        cdef void* head = self.lattice.row(self.lattice.node, self.lattice.size)
-        # One call sums the features of the whole block. Its chain then makes way for the true ones.
-        cdef Chain whole = self.scorer.buildLattice(first, stop)[0]
-        self.lattice.size, self.lattice.count = whole.start, self.lattice.count - 1
-        while first < stop:
-            last = min(stop, self.corpus.sequences[sequence + 1])
-            self.chain_weights[self.lattice.count] = weight_of(self.corpus, sequence)
-            self.chain_tokens[self.lattice.count] = first
-            self.lattice.add_chain(last - first).potentials_given = whole.potentials_given
-            first, sequence = last, sequence + 1
+        cdef int64_t c, sequence = self.block_sequences[block], labels = self.lattice.labels
+        cdef int64_t first = self.starts[block] - (self.cuts[block] >= 0)
+        cdef int64_t chains = self.lattice.count, position = self.lattice.size
+        cdef void* head = self.lattice.row(self.lattice.node, position)
+        self.scorer.add_chains(first, self.starts[block + 1], sequence)
+        for c in range(chains, self.lattice.count):
+            self.chain_weights[c] = weight_of(self.corpus, sequence + c - chains)
+            self.chain_tokens[c] = first + self.lattice.chains[c].start - position
         if self.cuts[block] >= 0:
             memcpy(head, self.messages + 2 * self.cuts[block] * labels, labels * sizeof(float))
         if self.cuts[block + 1] >= 0:

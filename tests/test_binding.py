@@ -102,7 +102,7 @@ def test_the_lattice_gives_the_marginals(path):
 
 def test_labels_alone_cost_no_marginals_and_no_list(path, monkeypatch):
     calls = []
-    monkeypatch.setattr(Predictor, "of_tokens", lambda self, tokens: calls.append(1))
+    monkeypatch.setattr(Predictor, "check_tokens", lambda self, tokens: calls.append(1))
     CRFPP.Model(f"-m {path}")._model.predictor.takes_text = False  # so that each decoding asks
     tagger = parsed(f"-m {path} -v 3 -n2", ["é c1", "w2 c2"])
     assert labels_of(tagger) and len(calls) == 1

@@ -1,6 +1,11 @@
+from typing import final
+
 from pycrfpp.features._alphabet import Alphabet
-from pycrfpp.support.arrays import Bytes, Ints, Longs
+from pycrfpp.support.arrays import Bytes, Longs
 from pycrfpp.text.strings import Strings
 
 def join(words: Strings, alphabet: Alphabet) -> tuple[Bytes, Longs]: ...
-def find(names: Strings, joined: Bytes, spans: Longs, sequences: Longs) -> Ints: ...
+
+@final
+class Matcher:
+    def __new__(cls, alphabet: Alphabet) -> Matcher: ...

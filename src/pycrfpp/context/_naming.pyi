@@ -1,23 +1,24 @@
 from typing import Any, final
 
-from pycrfpp.features._alphabet import Alphabet
-from pycrfpp.support.arrays import Bytes, Ints, Longs
-from pycrfpp.text.strings import Strings
+from pycrfpp.features._table import KeyTable
+from pycrfpp.support.arrays import Bytes, Ints, Keys, Longs
+from pycrfpp.text._tokens import Tokens
+from pycrfpp.text.table import Table
 
 @final
 class Namer:
-    def __new__(
-        cls,
-        lines: Ints,
-        steps: Ints,
-        literals: Strings,
-        padding: int,
-        alphabet: Alphabet,
-        columns: list[Any],
-    ) -> Namer: ...
-    def names(
-        self, sequences: Longs, is_capital: Bytes, links: Ints
-    ) -> tuple[Longs, Bytes, Longs]: ...
-
-def find_capitals(words: Strings, alphabet: Alphabet) -> Bytes: ...
-def link_occurrences(words: Ints, is_capital: Bytes, sequences: Longs, horizons: Longs) -> Ints: ...
+    def __new__(cls, plan: Any) -> Namer: ...
+    def find_keys(
+        self, table: Table, horizons: Longs | None, given: dict[int, Ints] | None
+    ) -> tuple[Longs, Keys]: ...
+    def find_rows(
+        self, tokens: Tokens, index: KeyTable, first_row: int, offsets: Any, rows: Any
+    ) -> None: ...
+    def spell(
+        self,
+        table: Table,
+        horizons: Longs | None,
+        given: dict[int, Ints] | None,
+        offsets: Longs,
+        wanted: Longs,
+    ) -> tuple[Bytes, Longs]: ...

@@ -28,8 +28,12 @@ def with_lists(
     lexicons: LexiconSources | None,
     clusters: ClusterSource | None,
     encoding: str | None,
+    old: Resources | None = None,
 ) -> Template | None:
-    """Give a template the lists that its macros read. `encoding` is that of the data's files."""
+    """Give a template the lists that its macros read. `encoding` is that of the data's files.
+
+    Where no list is given and the template has none, it gets that of the `old` model.
+    """
     macros = [(line, m) for line in template.lines for m in line.macros] if template else []
     used = {macro.function.name for _, macro in macros}
     for name, given in (("lexicon", lexicons), ("cluster", clusters)):
@@ -41,6 +45,10 @@ def with_lists(
     if not (template and template.reads_context):
         return template
     resources = template.resources or Resources()
+    if old and "lexicon" in used and not resources.lexicons:
+        resources = replace(resources, lexicons=old.lexicons)
+    if old and "cluster" in used and not resources.clusters:
+        resources = replace(resources, clusters=old.clusters)
     if lexicons:
         resources = replace(resources, lexicons=_read_lexicons(lexicons, encoding))
     if clusters:
@@ -90,12 +98,19 @@ def _encoded(texts: Iterable[str], encoding: str | None, source: str) -> Strings
         raise DataError(f"{source}: {error}") from None
 
 
+def lowered(words: Strings, encoding: str) -> Strings:
+    """Return what %lower makes of each word."""
+    table = Table.of([word] for word in words)
+    derived = Deriver([(0, "lower", None, None)], encoding).derive(table)
+    return Table(*derived[:3], table.sequences).column(0)
+
+
 def _read_lexicons(sources: LexiconSources, encoding: str | None) -> Lexicons:
     if not isinstance(sources, Mapping) or not all(isinstance(t, str) and t for t in sources):
         raise OptionError("lexicons must be a dict from a name to a path or a list of strings")
     limits.check(len(sources), limits.LEXICONS, "lexicons")
     cells = for_cells(encoding) or "utf-8"
-    lowering, alphabet = Deriver([(0, "lower", None, None)], cells), Alphabet(cells)
+    alphabet = Alphabet(cells)
     titles, entries = sorted(sources), set[tuple[bytes, int]]()
     for owner, title in enumerate(titles):
         source = sources[title]
@@ -108,9 +123,7 @@ def _read_lexicons(sources: LexiconSources, encoding: str | None) -> Lexicons:
         if not (names := [tokens for name in given if (tokens := name.split())]):
             raise DataError(f"the lexicon {title!r} has no names")
         words = _encoded((word for name in names for word in name), encoding, f"lexicon {title!r}")
-        table = Table.of([list(words)])
-        lower = Table(*lowering.derive(table)[:3], table.sequences).column(0)
-        joined, spans = _lexicons.join(lower, alphabet)
+        joined, spans = _lexicons.join(lowered(words, cells), alphabet)
         firsts = offsets_of(list(map(len, names)))
         spelled = Strings.from_spans(joined, spans[firsts[:-1], 0], spans[firsts[1:] - 1, 1])
         entries.update((name, owner) for name in spelled)

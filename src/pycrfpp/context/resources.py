@@ -1,4 +1,4 @@
-"""What a template's macros know besides the tokens: lexicons, Brown clusters and counts of words.
+"""What a template's macros know besides the tokens: lists, and facts about the training words.
 
 A template carries its resources, and a model stores them. Their text is in the model's encoding.
 """
@@ -6,18 +6,27 @@ A template carries its resources, and a model stores them. Their text is in the 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pycrfpp.context import _lexicons
-from pycrfpp.features._alphabet import Alphabet
+from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.index import Index, distinct
-from pycrfpp.support.arrays import Bytes, Ints, Longs
+from pycrfpp.support.arrays import Bytes, offsets_of
 from pycrfpp.text.strings import Strings
 
 MOST_COUNTED = 9  # %seen tells no counts above 8 apart, and training leaves one occurrence out
+# What %seen gives for each count: the power of two that is not above it.
+_SEEN = [b"%d" % (1 << count.bit_length() >> 1) for count in range(MOST_COUNTED + 1)]
+
+
+class Listing(NamedTuple):
+    """What a macro gives for each of some words."""
+
+    index: Index  # of the words
+    numbers: NDArray[Any]  # [words] each one's value
+    values: Sequence[bytes]  # the first is for all other words
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +39,7 @@ class Lexicons:
 
     def __post_init__(self) -> None:
         _require_numbers(self.owners, len(self.names), len(self.titles))
-
-    def matches(self, words: Strings, sequences: Longs, alphabet: Alphabet) -> Ints:
-        """Return [matches, 3] among tokens in lower case: a start, a stop and a list's number."""
-        found = _lexicons.find(self.names, *_lexicons.join(words, alphabet), sequences)
-        found[:, 2] = self.owners[found[:, 2]]
-        return found
+        object.__setattr__(self, "owners", self.owners.astype(np.uint16, copy=False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +64,28 @@ class Clusters(_ByWord):
         if not len(self.words):
             raise ValueError("there are no clusters")
 
-    def paths_of(self, words: Strings, lower: Strings) -> NDArray[Any]:
-        """Return the number of each word's path, or else of that of its lower case."""
-        found = self.index.find_names(words)
-        found = np.where(found < 0, self.index.find_names(lower), found)
-        return np.where(found < 0, 0, self.numbers[found])
+
+@dataclass(frozen=True, eq=False)
+class Known(_ByWord):
+    """What each training word, in lower case, was labelled. learning.py spells the values."""
+
+    values: Strings  # the distinct ones. The first is empty, and is for unknown words.
+    numbers: NDArray[Any]  # [words] each word's value
+
+    def __post_init__(self) -> None:
+        _require_numbers(self.numbers, len(self.words), len(self.values))
+        if not len(self.values):
+            raise ValueError("the known words have no values")
+
+    @classmethod
+    def merged(cls, tables: Sequence["Known"]) -> Self:
+        """Each word keeps its value in the first table that has it."""
+        values, renumbered = distinct(Strings.joined([each.values for each in tables]))
+        firsts = offsets_of([len(each.values) for each in tables])
+        numbers = np.concatenate([firsts[n] + each.numbers for n, each in enumerate(tables)])
+        words = Strings.joined([each.words for each in tables])
+        kept = Index().add(hash_strings(words))[1]
+        return cls(words.take(kept), values, renumbered[numbers[kept]].astype(np.uint32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,21 +98,15 @@ class Counts(_ByWord):
         _require_numbers(self.counts, len(self.words), MOST_COUNTED + 1)
 
     @classmethod
-    def of(cls, words: Strings, counts: NDArray[Any]) -> Self:
-        """Add up the counts of words that may be repeated."""
-        words, numbers = distinct(words)
-        totals = np.bincount(numbers, counts, len(words))
-        return cls(words, np.minimum(totals, MOST_COUNTED).astype(np.uint8))
-
-    @cached_property
-    def _padded(self) -> Bytes:
-        return np.append(self.counts, np.uint8(0))  # for the -1 of an unknown word
-
-    def find(self, keys: NDArray[Any]) -> Bytes:
-        return self._padded[self.index.find(keys)]
+    def merged(cls, tables: Sequence["Counts"]) -> Self:
+        """Take the highest count, not the sum, since the models may have seen the same data."""
+        words, numbers = distinct(Strings.joined([each.words for each in tables]))
+        highest = np.zeros(len(words), np.uint8)
+        np.maximum.at(highest, numbers, np.concatenate([each.counts for each in tables]))
+        return cls(words, highest)
 
 
-_CLASSES = {"lexicons": Lexicons, "clusters": Clusters, "counts": Counts}
+_CLASSES = {"lexicons": Lexicons, "clusters": Clusters, "counts": Counts, "known": Known}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +116,20 @@ class Resources:
     lexicons: Lexicons | None = None
     clusters: Clusters | None = None
     counts: Counts | None = None
+    known: Known | None = None
     # False if the training data marked no documents. The weights of %elsewhere then suit only
     # what one sequence holds, so it looks no further.
     documents: bool = True
+
+    def listing(self, macro: str) -> Listing:
+        """Return what %cluster, %known or %seen gives."""
+        if macro == "cluster" and self.clusters:
+            return Listing(self.clusters.index, self.clusters.numbers, list(self.clusters.paths))
+        if macro == "known" and self.known:
+            return Listing(self.known.index, self.known.numbers, list(self.known.values))
+        if macro == "seen" and self.counts:
+            return Listing(self.counts.index, self.counts.counts, _SEEN)
+        return Listing(Index(), np.empty(0, np.uint8), _SEEN if macro == "seen" else [b""])
 
     def contents(self) -> Mapping[str, Any]:
         parts = {name: part for name in _CLASSES if (part := getattr(self, name))}
@@ -123,7 +149,7 @@ class Resources:
                     raise ValueError(f"the {name} have no text")
                 parts[name] = kind(*values)
         resources = cls(**parts, documents=bool(contents["documents"]))
-        for part in filter(None, (resources.clusters, resources.counts)):
+        for part in filter(None, (resources.clusters, resources.counts, resources.known)):
             assert part.index is not None  # building it checks the words
         return resources
 
@@ -136,7 +162,7 @@ class Resources:
         """Whether both have the same lexicons and clusters."""
 
         def lists(resources: Resources) -> list[list[Any]]:
-            contents = replace(resources, counts=None).contents()
+            contents = replace(resources, counts=None, known=None).contents()
             return [list(value) for key, value in contents.items() if key != "documents"]
 
         return lists(self) == lists(other)
@@ -144,14 +170,14 @@ class Resources:
     def merged(self, others: Sequence["Resources"]) -> Self:
         """Return the resources of the average of some models that share their lists."""
         every: list[Resources] = [self, *others]
-        merged = replace(self, documents=any(each.documents for each in every))
-        if not (counts := [each.counts for each in every if each.counts]):
-            return merged
-        # The highest count, not the sum, since the models may have seen the same data.
-        words, numbers = distinct(Strings.joined([each.words for each in counts]))
-        highest = np.zeros(len(words), np.uint8)
-        np.maximum.at(highest, numbers, np.concatenate([each.counts for each in counts]))
-        return replace(merged, counts=Counts(words, highest))
+        counts = [each.counts for each in every if each.counts]
+        known = [each.known for each in every if each.known]
+        return replace(
+            self,
+            counts=Counts.merged(counts) if counts else None,
+            known=Known.merged(known) if known else None,
+            documents=any(each.documents for each in every),
+        )
 
 
 def _unpickled(plain: dict[str, Any]) -> Resources:

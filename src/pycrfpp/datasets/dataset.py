@@ -1,7 +1,7 @@
 """Training data that is ready for the solvers."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from pycrfpp.features.chunks import paths_in
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.items import Sizes
-from pycrfpp.features.labelled import labelled_batches
+from pycrfpp.features.labelled import labelled_batches, labelled_tables
 from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
@@ -40,6 +40,7 @@ class Dataset:
     cluster_solver: Solver | None = None
     dialect: Dialect = field(default_factory=Dialect)
     label_sample: tuple[Ints, Longs] | None = None  # some labelled sequences, if there is no corpus
+    joins: int = 0  # the data had so many more sequences, which training ran into those before them
 
     @property
     def model_weights(self) -> int:
@@ -82,7 +83,20 @@ def read_dataset(
     workers: Workers,
 ) -> Dataset:
     template = featurizer.template
-    batches = labelled_batches(featurizer, data, labels, dialect, workers)
+    joins = 0
+    if template and template.reads_context:
+        from pycrfpp.context.learning import TrainingText
+
+        tables = labelled_tables(featurizer, data, labels, dialect, workers)
+        refuse_empty(sum(table.tokens for table, _ in tables), data)
+        text = TrainingText(featurizer, tables, options)
+        # Raw text has its sentences as the tokenizer finds them, and a weight is for one sequence.
+        if template.for_entities and dialect.layout != "spans" and weights is None:
+            joins = text.join_sentences()
+        batches = text.batches(workers)
+        del tables, text
+    else:
+        batches = labelled_batches(featurizer, data, labels, dialect, workers)
     raw = collect(batches, shared_edges(template), Storage(options.scratch), weights)
     refuse_empty(raw.corpus.tokens, data)
     refuse_weightless(raw.corpus.sequence_weights)
@@ -98,6 +112,5 @@ def read_dataset(
     loss = LocalLoss(corpus, layout, workers)
     sizes = len(corpus.sequences) - 1, corpus.tokens
     moments = value_moments(corpus, layout.rows)
-    return Dataset(
-        vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes, dialect=dialect
-    )
+    dataset = Dataset(vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes)
+    return replace(dataset, dialect=dialect, joins=joins)

@@ -16,7 +16,7 @@ from pycrfpp.text.strings import Strings
 
 # What a wrong label costs at one token. docs/entities.md says how these were chosen.
 _MISSED = 7  # O, where the token is in an entity
-_CONFUSED = 3  # another of the entities' labels
+_CONFUSED = 5  # another of the entities' labels
 _SPURIOUS = 2  # an entity's label, where the right one is O
 MOST_RECALL = 100  # as a bonus, far beyond what changes anything
 

@@ -1,6 +1,5 @@
 """Name the features of tokens: by a template from their columns, or as their dicts give them."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING
@@ -16,12 +15,12 @@ from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import matrix_batch
 from pycrfpp.features.template import Template
-from pycrfpp.support.arrays import arange
+from pycrfpp.support.arrays import Longs, arange
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 if TYPE_CHECKING:
-    from pycrfpp.context.lines import Context
+    from pycrfpp.context.lines import Context, View
 
 
 class Featurizer:
@@ -33,23 +32,13 @@ class Featurizer:
         self.template, self.encoding = template, encoding
         self.vector_sizes = dict(vector_sizes or ())  # labelled data adds its own
         self.expander = template and Expander(template.without_context(), encoding)
-        self.context = self._new_context(training=False)
-        self.is_training = False  # `labelled_batches` then lets it learn from the data first
+        self.context: Context | None = None
+        if template and template.reads_context:
+            from pycrfpp.context import lines
 
-    def learn(self, tables: Iterable[Table]) -> None:
-        """Record what %seen and %elsewhere must know of the training data, in the template."""
-        assert self.template and self.context
-        self.template.resources = self.context.learned(tables)
-        self.context = self._new_context(training=True)
+            self.context = lines.Context(template, encoding)
 
-    def _new_context(self, training: bool) -> "Context | None":
-        if not (self.template and self.template.reads_context):
-            return None
-        from pycrfpp.context.lines import Context
-
-        return Context(self.template, self.encoding, training=training)
-
-    def of_table(self, table: Table, labelled: bool = False) -> Batch:
+    def of_table(self, table: Table, labelled: bool = False, view: "View | None" = None) -> Batch:
         """Name a table's features. If it is `labelled`, each row's last cell is its label."""
         if self.template and self.expander:
             self.check_table(table, labelled)
@@ -58,7 +47,7 @@ class Featurizer:
             if self.context:
                 from pycrfpp.context.lines import interleaved
 
-                batch.states = interleaved(batch.states, self.context.mentions(table))
+                batch.states = interleaved(batch.states, self.context.features(table, view))
         elif table.values is not None:
             batch = _attributes(table, labelled)
         else:
@@ -87,18 +76,18 @@ class Featurizer:
                 chunk.sequences, self.encoding, chunk.start, training, sizes
             )
         if chunk.labels is not None:
-            batch.labels = self._labels(chunk, batch)
+            batch.labels = self.labels_of(chunk, batch.sequences)
         return batch
 
-    def _labels(self, chunk: Chunk, batch: Batch) -> Strings:
+    def labels_of(self, chunk: Chunk, sequences: Longs) -> Strings:
         try:
             table = Table.of(chunk.labels or [], self.encoding, chunk.start)
             if table.tokens:
                 table.uniform_width(1)
         except DataError as error:
             raise DataError(f"in the labels, {error}") from None
-        if not np.array_equal(table.sequences, batch.sequences):
-            tokens, labels = np.diff(batch.sequences), np.diff(table.sequences)
+        if not np.array_equal(table.sequences, sequences):
+            tokens, labels = np.diff(sequences), np.diff(table.sequences)
             at = int(np.argmax(tokens != labels))
             raise DataError(f"{chunk.where(at)} has {tokens[at]} tokens but {labels[at]} labels")
         return table.column(0)

@@ -1,7 +1,7 @@
 """From labelled data, in files or in memory, to batches of named features."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
+from typing import Any
 
 from pycrfpp.errors import DataError, OptionError
 from pycrfpp.features.chunks import Chunk, chunks_of, paths_in
@@ -12,6 +12,7 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.text import diagnostics
 from pycrfpp.text.dialect import Dialect, Needs
 from pycrfpp.text.reader import Part, Reader
+from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 Piece = Part | Chunk | Table  # some sequences, whose rows end with their labels
@@ -24,37 +25,51 @@ def labelled_batches(
     if isinstance(data, Named):
         featurizer.vector_sizes.update(data.vector_sizes)
         return iter(data.batches)
-    if labels is None:
-        require_template(featurizer, dialect)
-    pieces: Iterable[Any]
-    if labels is None and (paths := paths_in(data)):
-        pieces = Reader(paths, dialect, needs_of(featurizer)).parts()
-    elif dialect.layout == "spans":
-        from pycrfpp.text.annotations import example_groups, labelled_table
-        from pycrfpp.text.tokenizer import Tokenizer
-
-        tokenizer = Tokenizer(dialect.tokens or "words")
-        groups = example_groups(data, labels, dialect.label)
-        pieces = (labelled_table(each, tokenizer, featurizer.encoding)[0] for each in groups)
-    else:
-        pieces = chunks_of(data, labels)
-    if featurizer.context and featurizer.is_training:
-        pieces = list(filter(None, pieces))
-        featurizer.learn(_tables(featurizer, pieces, labels is None, workers))
+    pieces = _pieces(featurizer, data, labels, dialect)
     if labels is not None:
-        return workers.stream(featurizer.of_chunk, cast(Iterable[Chunk], pieces))
+        return workers.stream(featurizer.of_chunk, pieces)
     return batches_of(featurizer, pieces, workers)
 
 
+def labelled_tables(
+    featurizer: Featurizer, data: Any, labels: Any, dialect: Dialect, workers: Workers
+) -> list[tuple[Table, Strings]]:
+    """Read all of a template's labelled data, as tables that are checked, and their labels."""
+
+    def with_labels(chunk: Chunk) -> tuple[Table, Strings]:
+        featurizer.check_table(table := featurizer.pack(chunk))
+        return table, featurizer.labels_of(chunk, table.sequences)
+
+    pieces = _pieces(featurizer, data, labels, dialect)
+    if labels is not None:
+        return list(workers.stream(with_labels, pieces))
+    tables = list(_tables(featurizer, pieces, workers))
+    for table in tables:
+        featurizer.check_table(table, True)
+    return [(table, table.column(-1)) for table in tables]
+
+
+def _pieces(featurizer: Featurizer, data: Any, labels: Any, dialect: Dialect) -> Iterable[Any]:
+    if labels is None:
+        require_template(featurizer, dialect)
+        if paths := paths_in(data):
+            return Reader(paths, dialect, needs_of(featurizer)).parts()
+    if dialect.layout != "spans":
+        return chunks_of(data, labels)
+    from pycrfpp.text.annotations import example_groups, labelled_table
+    from pycrfpp.text.tokenizer import Tokenizer
+
+    tokenizer = Tokenizer(dialect.tokens or "words")
+    groups = example_groups(data, labels, dialect.label)
+    return (labelled_table(each, tokenizer, featurizer.encoding)[0] for each in groups)
+
+
 def _tables(
-    featurizer: Featurizer, pieces: Iterable[Any], labelled: bool, workers: Workers, width: int = 0
+    featurizer: Featurizer, pieces: Iterable[Any], workers: Workers, width: int = 0
 ) -> Iterator[Table]:
-    """Yield the tables, checked. If they are `labelled`, all rows have one width."""
+    """Yield labelled tables, whose rows all have one width."""
     for piece, table in workers.stream(lambda p: (p, table_of(featurizer, p)), pieces):
-        if labelled:
-            width = checked_width(featurizer, piece, table, width)
-        else:
-            featurizer.check_table(table)
+        width = checked_width(featurizer, piece, table, width)
         yield table
 
 
@@ -87,7 +102,7 @@ def batches_of(
     featurizer: Featurizer, pieces: Iterable[Piece | None], workers: Workers, width: int = 0
 ) -> Iterator[Batch]:
     """All rows must have this `width`, or else the first's."""
-    tables = _tables(featurizer, pieces, True, workers, width)
+    tables = _tables(featurizer, pieces, workers, width)
     return workers.stream(lambda table: featurizer.of_table(table, True), tables)
 
 

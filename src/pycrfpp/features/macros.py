@@ -13,15 +13,16 @@ _ARGUMENTS = {
     **dict.fromkeys(("x", "X", "lower", "type"), ("",)),
     **dict.fromkeys(("prefix", "Prefix", "suffix", "Suffix"), (",LENGTH",)),
     **dict.fromkeys(("t", "T", "m", "M"), (',"REGEX"',)),
-    **dict.fromkeys(("shape", "cluster"), ("", ",LENGTH")),
-    **dict.fromkeys(("capital", "elsewhere", "seen"), ("",)),
+    **dict.fromkeys(("shape", "cluster", "elsewhere"), ("", ",LENGTH")),
+    **dict.fromkeys(("capital", "seen", "known"), ("",)),
     "ngram": (",LENGTH",),
     "lexicon": ("", ',"NAME"'),
 }
 # The package `context` expands the lines that have any of these macros.
 CONDITIONS = ("capital", "elsewhere")  # they write nothing, and say where the line is read
 SEVERAL_VALUES = ("ngram", "lexicon")  # the line gives a feature for each value
-CONTEXT_MACROS = (*CONDITIONS, *SEVERAL_VALUES, "cluster", "seen")
+LISTED = ("cluster", "seen", "known")  # they look the word up in the model's resources
+CONTEXT_MACROS = (*CONDITIONS, *SEVERAL_VALUES, *LISTED)
 WAPITI_MACROS = ("x", "X", "t", "T", "m", "M")
 WAPITI_REACH = 5  # Wapiti has one marker for all rows this far outside the sequence, or further
 _NAME = re.compile(rb"%([A-Za-z]*)")

@@ -243,10 +243,10 @@ class Template:
 
 
 def _checked_word_column(lines: list[Line]) -> int:
-    """Check the context lines, and return the column that %capital and %elsewhere read."""
+    """Check the context lines, and return the column that %capital, %elsewhere and %known read."""
     columns = set()
     for line in lines:
-        columns |= {macro.column for macro in line.macros if macro.function.name in CONDITIONS}
+        columns |= {m.column for m in line.macros if m.function.name in (*CONDITIONS, "known")}
         names = [macro.function.name for macro in line.macros]
         if line.on_edges:
             name = next(name for name in names if name in CONTEXT_MACROS)
@@ -256,7 +256,7 @@ def _checked_word_column(lines: list[Line]) -> int:
                 f"{line}: a line may have only {_MOST_SEVERAL} of %ngram and %lexicon"
             )
         if len(columns) > 1:
-            raise TemplateError(f"{line}: every %capital and %elsewhere must read the same column")
+            raise TemplateError(f"{line}: %capital, %elsewhere and %known must all read one column")
     return min(columns, default=0)
 
 

@@ -18,6 +18,7 @@ cdef class ModelDecoder(CorpusDecoder):
     cdef Tokens tokens
     cdef Walker walker
     cdef Growing rows, labels, scores, runs, gaps  # memory for the call at hand
+    cdef Growing context_offsets, context_rows  # the features of context lines
 
     cdef int use_table(self, const TableView* table, int64_t ranks) except -1
     cdef Request request_best(self, int64_t count, int64_t tokens) except *

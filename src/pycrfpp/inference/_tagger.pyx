@@ -12,7 +12,7 @@ from pycrfpp.features._table cimport find_numbers
 from pycrfpp.inference._corpus_decoder cimport CorpusDecoder
 from pycrfpp.inference._table_scorer cimport TableScorer
 from pycrfpp.kernels cimport Firings
-from pycrfpp.support.memory cimport int32s_of, int64s_of
+from pycrfpp.support.memory cimport int32s_of
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, Tokens, view_of
 from pycrfpp.text.naming cimport names_of
@@ -106,14 +106,16 @@ cdef class Tagger:
     cdef int decode_tokens(self, ModelDecoder decoder, Tokens tokens, const TableView* table,
                            const float* bonus, const Request* request) except -1:
         """Answer a request, with one rank or more, for a view of some tokens."""
-        corpus = None  # making it checks the tokens, and finds the features of context lines
         if (tokens.fewest_cells < self.columns or tokens.count > MOST_TOKENS
-                or (tokens.has_text and not self.takes_text) or self.reads_context):
-            corpus = self.of_tokens(tokens)
+                or (tokens.has_text and not self.takes_text)):
+            self.check_tokens(tokens)
         use_sequences(self, decoder, table.sequences)
         if self.reads_context:
-            decoder.scorer.corpus.states = Firings(int64s_of(corpus.states.offsets),
-                                                   int32s_of(corpus.states.rows), NULL)
+            if decoder.context_rows is None:
+                decoder.context_offsets, decoder.context_rows = Growing(), Growing()
+            self.find_context_rows(tokens, decoder.context_offsets, decoder.context_rows)
+            decoder.scorer.corpus.states = Firings(<int64_t*>decoder.context_offsets.start,
+                                                   <int32_t*>decoder.context_rows.start, NULL)
         decoder.scorer.corpus.bonus = bonus
         decoder.use_table(table, request.ranks)
         return finish(self, decoder, tokens, table.count, request)

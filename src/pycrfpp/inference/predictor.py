@@ -105,14 +105,20 @@ class Predictor(Tagger):
             self._require_text()
         states = _no_features(table.tokens)
         if context := self.featurizer.context:
-            states = _look_up(self.states, context.mentions(table), 1, self._first_state_row)
+            states = _look_up(self.states, context.features(table), 1, self._first_state_row)
         return TableCorpus(table.sequences, states, None, self._shared_edges, table=table)
 
     def of_rows(self, chunk: Chunk) -> Corpus:
         return self.of_table(self.featurizer.pack(chunk))
 
-    def of_tokens(self, tokens: Tokens) -> Corpus:
-        return self.of_table(Table(*tokens.packed()))
+    def check_tokens(self, tokens: Tokens) -> None:
+        self.of_table(Table(*tokens.packed()))
+
+    def find_context_rows(self, tokens: Tokens, offsets: object, rows: object) -> None:
+        assert self.featurizer.context
+        self.featurizer.context.find_rows(
+            tokens, self.states.table, self._first_state_row, offsets, rows
+        )
 
     def notice_undecoded(self, source: Table | Tokens, token: int) -> None:
         assert self.featurizer.expander

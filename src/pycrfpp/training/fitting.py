@@ -190,7 +190,7 @@ class Fit:
             weight_norm=self._norm(step.values),
             fraction=max(step.fraction, len(self.objectives) / self.options.iteration_limit),
             seconds=seconds,
-            sequences=dataset.sequences,
+            sequences=dataset.sequences + dataset.joins,
             tokens=dataset.tokens,
             weights=weights,
             active_weights=active,
@@ -222,7 +222,7 @@ class Fit:
         record: dict[str, object] = {
             "version": __version__,
             "options": options,
-            "sequences": self.dataset.sequences,
+            "sequences": self.dataset.sequences + self.dataset.joins,
             "tokens": self.dataset.tokens,
             "ending": ending,
             "iterations": iteration,

@@ -28,6 +28,7 @@ from pycrfpp.training.options import Options
 
 if TYPE_CHECKING:
     from pycrfpp.context.lists import ClusterSource, LexiconSources
+    from pycrfpp.context.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,18 @@ class Inputs:
     clusters: "ClusterSource | None" = None
 
     def read(
-        self, options: Options, workers: Workers, client: Any = None
+        self, options: Options, workers: Workers, client: Any = None, old: "Resources | None" = None
     ) -> tuple[Dataset, HeldOut | None]:
-        """Return the encoded training data, and the dev set if there is one."""
+        """Return the encoded training data, and the dev set if there is one.
+
+        `old` has the lexicons and clusters of a warm start.
+        """
         data, labels, weights, dialect = self.data, self.labels, self.weights, self.dialect
         template = template_for(self.template, dialect)
         if self.lexicons or self.clusters or (template and template.reads_context):
             from pycrfpp.context.lists import with_lists
 
-            template = with_lists(template, self.lexicons, self.clusters, dialect.encoding)
+            template = with_lists(template, self.lexicons, self.clusters, dialect.encoding, old)
         if template and labels is None and not dialect.layout and not paths_in(data):
             from pycrfpp.text.annotations import are_examples
 
@@ -63,7 +67,6 @@ class Inputs:
             dialect = replace(dialect, tokens=dialect.tokens or "characters")
         require_files(dialect, data, self.dev)
         featurizer = Featurizer(template, for_cells(dialect.encoding))
-        featurizer.is_training = True
         if client is None:
             dataset = read_dataset(featurizer, data, labels, weights, dialect, options, workers)
             if dialect.layout == "spans" and len(dataset.vocabulary.labels) == 1:
@@ -113,9 +116,9 @@ def train(
     `data` is one or more paths, or sequences in memory. Each row's last column is its label,
     unless `labels` has a list of labels for each sequence. `dev` and `dev_labels` are a dev set
     in the same form, and `weights` has a weight for each sequence. `warm_start` gives the first
-    weights, and `progress` is called after each iteration. `fit_for` names file formats:
-    a model that one of them could not hold is refused before training starts. With "wapiti", a
-    template's file is read by Wapiti's rules.
+    weights, and its lexicons and clusters unless others are given. `progress` is called after each
+    iteration. `fit_for` names file formats: a model that one of them could not hold is refused
+    before training starts. With "wapiti", a template's file is read by Wapiti's rules.
     `warn_at_limit=False` makes `max_iterations` a budget, which ends with no warning.
 
     `data` may also be raw texts with spans: a list of pairs (text, [(start, stop, type), ...]), or
@@ -170,7 +173,7 @@ def train_model(
         warm_start = load(warm_start, threads=options.threads)
     old = warm_start.parameters if warm_start else None
     with Workers(options.threads) as workers:
-        dataset, held_out = inputs.read(options, workers, client)
+        dataset, held_out = inputs.read(options, workers, client, old.resources if old else None)
         fit = Fit(dataset, options, held_out, warn_at_limit, old, count_errors=count_errors)
         for writer in writers.values():
             writer.refuse_unfit(dataset.vocabulary.outline(fit.permitted))

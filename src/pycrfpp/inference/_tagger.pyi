@@ -1,9 +1,9 @@
-from typing import Any, final
+from typing import Any, Literal, final, overload
 
 from typing_extensions import disjoint_base
 
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
-from pycrfpp.support.arrays import Ints
+from pycrfpp.support.arrays import Floats, Ints
 
 @final
 class ModelDecoder(CorpusDecoder):
@@ -26,4 +26,7 @@ class Tagger:
     ) -> None: ...
     def take_decoder(self, factor: float, for_tables: bool) -> ModelDecoder: ...
     def give_back(self, decoder: ModelDecoder) -> None: ...
-    def tag(self, sequence: Any) -> list[str] | None: ...
+    @overload
+    def tag(self, sequence: Any, marginals: Literal[False] = False) -> list[str] | None: ...
+    @overload
+    def tag(self, sequence: Any, marginals: Literal[True]) -> Floats | None: ...

@@ -12,14 +12,17 @@ from pycrfpp.features._table cimport find_numbers
 from pycrfpp.inference._corpus_decoder cimport CorpusDecoder
 from pycrfpp.inference._table_scorer cimport TableScorer
 from pycrfpp.kernels cimport Firings
-from pycrfpp.support.memory cimport int32s_of
+from pycrfpp.support.memory cimport floats_of, int32s_of
 from pycrfpp.text._growing cimport Growing
 from pycrfpp.text._tokens cimport TableView, Tokens, view_of
 from pycrfpp.text.naming cimport names_of
 
+import numpy as np
+
 from pycrfpp import limits
 from pycrfpp.errors import DataError
 
+cdef object FLOAT32 = np.dtype(np.float32)
 cdef int64_t MOST_TOKENS = limits.SEQUENCE_TOKENS
 cdef enum:
     WALKER_BYTES = 1 << 16  # a walker keeps the dict keys that it has hashed, up to this many bytes
@@ -89,10 +92,10 @@ cdef class Tagger:
         """Let later calls use a decoder. One whose call failed is simply dropped."""
         self.idle.append(decoder)
 
-    def tag(self, sequence):
-        """Return the best labelling, or None for an input that needs the general way."""
+    def tag(self, sequence, bint marginals=False):
+        """Return the best labelling, or the marginals; None if the input needs the general way."""
         if self.columns < 0:
-            return tag_items(self, sequence) if isinstance(sequence, list) else None
+            return tag_items(self, sequence, marginals) if isinstance(sequence, list) else None
         if isinstance(sequence, str) and not self.takes_str:
             return None
         cdef ModelDecoder decoder = self.take_decoder(1, True)
@@ -100,12 +103,13 @@ cdef class Tagger:
         decoder.tokens.add_numbered(sequence, 0)
         cdef TableView table = decoder.tokens.view()
         cdef Request request = decoder.request_best(1, decoder.tokens.count)
+        array = ask_for_marginals(self, &request) if marginals else None
         self.decode_tokens(decoder, decoder.tokens, &table, NULL, &request)
-        return named(self, decoder, &request)
+        return result(self, decoder, &request, array)
 
     cdef int decode_tokens(self, ModelDecoder decoder, Tokens tokens, const TableView* table,
                            const float* bonus, const Request* request) except -1:
-        """Answer a request, with one rank or more, for a view of some tokens."""
+        """Answer a request for a view of some tokens. With constraints, it needs a rank."""
         if (tokens.fewest_cells < self.columns or tokens.count > MOST_TOKENS
                 or (tokens.has_text and not self.takes_text)):
             self.check_tokens(tokens)
@@ -141,14 +145,21 @@ cdef inline int finish(Tagger tagger, ModelDecoder decoder, Tokens tokens, int64
     return 0
 
 
-cdef inline list named(Tagger tagger, ModelDecoder decoder, const Request* request):
-    """Return the names of the best labels, and give the decoder back."""
-    labels = names_of(tagger.names, request.best, request.tokens)
+cdef inline ask_for_marginals(Tagger tagger, Request* request):
+    """Change a request for the best labelling, and return the array that it will fill."""
+    array = np.empty((request.tokens, len(tagger.names)), FLOAT32)
+    request.marginals, request.ranks = floats_of(array), tagger.is_constrained
+    return array
+
+
+cdef inline result(Tagger tagger, ModelDecoder decoder, const Request* request, marginals):
+    """Return any marginals, or else the names of the best labels, and give the decoder back."""
+    found = names_of(tagger.names, request.best, request.tokens) if marginals is None else marginals
     tagger.idle.append(decoder)
-    return labels
+    return found
 
 
-cdef tag_items(Tagger tagger, sequence):
+cdef tag_items(Tagger tagger, sequence, bint marginals):
     """Tag a list of feature dicts, or of lists of names. Return None if it has vectors."""
     if tagger.feature_numbers is None:
         tagger.feature_numbers = tagger.states.table
@@ -180,5 +191,6 @@ cdef tag_items(Tagger tagger, sequence):
     decoder.reads_table, decoder.undecoded = False, -1
     decoder.prepare(1, False, 1)
     cdef Request request = decoder.request_best(1, length)
+    array = ask_for_marginals(tagger, &request) if marginals else None
     finish(tagger, decoder, None, 1, &request)
-    return named(tagger, decoder, &request)
+    return result(tagger, decoder, &request, array)

@@ -183,6 +183,8 @@ class Model:
 
     def marginals(self, sequence: Any, *, allowed: Any = None) -> Floats:
         """Return each label's probability at each token, as [tokens, len(labels)]."""
+        if allowed is None and (found := self.predictor.tag(sequence, True)) is not None:
+            return found
         return self._marginals(Chunk([sequence]), None if allowed is None else [allowed])[0]
 
     def marginals_many(

@@ -88,6 +88,16 @@ INLINE void max_plus_panel(const int vectors, double *out, int32_t *came_from, c
 static void max_plus(double *best, int32_t *came_from, const void *node, const void *path,
                      int64_t path_step, int64_t steps, const int32_t *sources, int64_t count,
                      int64_t labels, int64_t width) {
+    if (sources && count == 1 && steps == 1) { /* one label often leaves the others no chance */
+        const int64_t i = sources[0];
+        const wide before = w_splat(best[i - width]), winner = w_splat((double)i);
+        for (int64_t j = 0; j < labels; j += WIDE_LANES) {
+            const wide score = w_add(before, w_load_reals((const real *)path + i * width + j));
+            w_store(best + j, w_add(score, w_load_reals((const real *)node + j)));
+            w_store_ints(came_from + j, winner);
+        }
+        return;
+    }
     for (int64_t t = 0; t < steps; t++, best += width, came_from += width)
         FOR_PANELS(labels, WIDE_LANES, 4,
                    max_plus_panel(vectors, best + column, came_from + column, best - width,

@@ -79,6 +79,27 @@ INLINE void max_plus_panel(const int vectors, double *out, int32_t *came_from, c
     }
 }
 
+#if defined(__AVX2__) && WIDE_LANES == 4
+/* max_plus for up to four labels and a shared path, as in word segmentation. Each step waits for
+ * the last, so the row stays in a register, and the maxima are taken in pairs. */
+static void max_plus_4(double *best, int32_t *came_from, const real *node, const real *path,
+                       int64_t steps, int64_t labels, int64_t width) {
+    wide from[4], row = w_load(best - width);
+    for (int i = 0; i < 4; i++)
+        from[i] = i < labels ? w_load_reals(path + i * width) : w_splat(-INFINITY);
+    for (int64_t at = 0; at < steps * width; at += width) {
+#define SCORE(i) w_add(_mm256_permute4x64_pd(row, i * 0x55), from[i])
+        const wide a = SCORE(0), b = SCORE(1), c = SCORE(2), d = SCORE(3);
+#undef SCORE
+        const wide low = w_max(b, a), high = w_max(d, c);
+        row = w_add(w_max(high, low), w_load_reals(node + at));
+        w_store(best + at, row);
+        w_store_ints(came_from + at, w_if_above(high, low, w_if_above(d, c, w_splat(3), w_splat(2)),
+                                                w_if_above(b, a, w_splat(1), w_splat(0))));
+    }
+}
+#endif
+
 /* Viterbi's recurrence in float64, for t < steps and j < labels:
  *
  *     best[t, j] = node[t, j] + max over i of (best[t - 1, i] + path[t * path_step + i * width + j])
@@ -88,6 +109,12 @@ INLINE void max_plus_panel(const int vectors, double *out, int32_t *came_from, c
 static void max_plus(double *best, int32_t *came_from, const void *node, const void *path,
                      int64_t path_step, int64_t steps, const int32_t *sources, int64_t count,
                      int64_t labels, int64_t width) {
+#if defined(__AVX2__) && WIDE_LANES == 4
+    if (labels <= 4 && !sources && !path_step) {
+        max_plus_4(best, came_from, (const real *)node, (const real *)path, steps, labels, width);
+        return;
+    }
+#endif
     if (sources && count == 1 && steps == 1) { /* one label often leaves the others no chance */
         const int64_t i = sources[0];
         const wide before = w_splat(best[i - width]), winner = w_splat((double)i);

@@ -28,9 +28,10 @@ from pycrfpp.text.breaks import Class, class_of
 from pycrfpp.text.encodings import to_bytes, to_text
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
+from pycrfpp.text.tokenizer import Tokenizer
 
 _HIDDEN_EVERY = 4  # documents
-_JOINED_SHARE = 0.5  # of the sentence ends that raw text would not show
+_JOINED_SHARE = 0.75  # of the sentence ends that raw text would not show
 # A longer document counts as several, or one mark atop a file would hide or leave out all of it.
 _LONGEST_DOCUMENT = 200  # sequences
 # Neighbours in a file without marks often share names, so %known leaves out a run of them.
@@ -51,6 +52,7 @@ class TrainingText:
         self._sequences = offsets_of(lengths)
         self._begins = np.concatenate(list(map(begins_document, self._tables)))
         self._read_labels(markers)
+        self._columns: dict[int, tuple[Strings, Ints]] = {}
         self._joins = np.zeros(len(lengths), bool)  # whether each continues the sequence before it
 
     def _read_labels(self, markers: Markers) -> None:
@@ -61,6 +63,20 @@ class TrainingText:
         numbers = {name: number for number, name in enumerate(names)}
         self._gold = np.array([numbers[c[0]] if len(c) == 1 else -1 for c in choices])[places]
         self._names, self._tagset = names, detect(names, self._gold, self._sequences)
+
+    def _cells(self, column: int) -> tuple[Strings, Ints]:
+        """Return a column's distinct cells, and each token's place among them."""
+        if column not in self._columns:
+            self._columns[column] = distinct(
+                Strings.joined([table.column(column) for table in self._tables])
+            )
+        return self._columns[column]
+
+    def tokenizer(self) -> Tokenizer:
+        """Return the tokenizer that would give words like those of column 0."""
+        cells, places = self._cells(0)
+        words = (to_text(cell, self._encoding) for cell in cells)
+        return Tokenizer.learned(dict(zip(words, np.bincount(places).tolist(), strict=True)))
 
     def join_sentences(self) -> int:
         """Run together some sentences of a document, as the tokenizer would with no line ends.
@@ -75,10 +91,9 @@ class TrainingText:
         later = np.flatnonzero(~self._begins[1:] & is_filled[1:] & is_filled[:-1]) + 1
         # RandomState, unlike the newer generators, gives the same numbers in every NumPy.
         later = later[np.random.RandomState(0).random_sample(len(later)) < _JOINED_SHARE]
-        words = Strings.joined([table.column(column) for table in self._tables])
         starts = bounds[later]
-        first, last = self._classes(words, starts), self._classes(words, starts - 1)
-        inner = self._classes(words, np.maximum(starts - 2, bounds[later - 1]))
+        first, last = self._classes(column, starts), self._classes(column, starts - 1)
+        inner = self._classes(column, np.maximum(starts - 2, bounds[later - 1]))
         has_ended = np.where(last & Class.CLOSE, inner, last) & Class.TERMINAL != 0
         before, after = self._gold[starts - 1], self._gold[starts]
         # In a scheme such as IO, two spans would become one.
@@ -88,10 +103,11 @@ class TrainingText:
         self._joins[later[is_safe & (~has_ended | (first & Class.LOWER != 0))]] = True
         return int(self._joins.sum())
 
-    def _classes(self, words: Strings, tokens: Longs) -> Ints:
+    def _classes(self, column: int, tokens: Longs) -> Ints:
         """Return the class of the first character of each of some tokens."""
-        cells, places = distinct(words.take(tokens))
-        firsts = [to_text(cell, self._encoding)[:1] or " " for cell in cells]
+        cells, places = self._cells(column)
+        numbers, places = np.unique(places[tokens], return_inverse=True)
+        firsts = [to_text(cell, self._encoding)[:1] or " " for cell in cells.take(numbers)]
         classes = {first: class_of(first) for first in set(firsts)}
         return np.array([classes[first] for first in firsts], np.int32)[places]
 
@@ -147,7 +163,7 @@ class TrainingText:
 
     def _words(self, column: int) -> tuple[Strings, Ints, Bools]:
         """Return a column's distinct words in lower case, each token's, and which were so."""
-        cells, places = distinct(Strings.joined([table.column(column) for table in self._tables]))
+        cells, places = self._cells(column)
         lower = lowered(cells, self._encoding)
         words, numbers = distinct(lower)
         return words, numbers[places], (hash_strings(cells) == hash_strings(lower))[places]

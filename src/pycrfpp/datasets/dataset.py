@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 
+if TYPE_CHECKING:
+    from pycrfpp.text.tokenizer import Tokenizer
+
 
 @dataclass(eq=False)
 class Dataset:
@@ -41,6 +44,7 @@ class Dataset:
     dialect: Dialect = field(default_factory=Dialect)
     label_sample: tuple[Ints, Longs] | None = None  # some labelled sequences, if there is no corpus
     joins: int = 0  # the data had so many more sequences, which training ran into those before them
+    tokenizer: "Tokenizer | None" = None  # if one was learnt from the text
 
     @property
     def model_weights(self) -> int:
@@ -83,7 +87,7 @@ def read_dataset(
     workers: Workers,
 ) -> Dataset:
     template = featurizer.template
-    joins = 0
+    joins, tokenizer = 0, None
     if template and template.reads_context:
         from pycrfpp.context.learning import TrainingText
 
@@ -91,8 +95,9 @@ def read_dataset(
         refuse_empty(sum(table.tokens for table, _ in tables), data)
         text = TrainingText(featurizer, tables, options)
         # Raw text has its sentences as the tokenizer finds them, and a weight is for one sequence.
-        if template.for_entities and dialect.layout != "spans" and weights is None:
-            joins = text.join_sentences()
+        if template.for_entities and dialect.layout != "spans":
+            tokenizer = text.tokenizer()
+            joins = text.join_sentences() if weights is None else 0
         batches = text.batches(workers)
         del tables, text
     else:
@@ -113,4 +118,4 @@ def read_dataset(
     sizes = len(corpus.sequences) - 1, corpus.tokens
     moments = value_moments(corpus, layout.rows)
     dataset = Dataset(vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes)
-    return replace(dataset, dialect=dialect, joins=joins)
+    return replace(dataset, dialect=dialect, joins=joins, tokenizer=tokenizer)

@@ -60,7 +60,7 @@ cdef class Splitter:
     cdef int kind
     cdef const void* data
     cdef Py_ssize_t length
-    cdef bint by_characters, keeps_stops
+    cdef bint by_characters, keeps_stops, keeps_hyphens
     cdef Growing spans
 
     def __cinit__(self, str text, rules):
@@ -68,7 +68,7 @@ cdef class Splitter:
         self.kind, self.data = PyUnicode_KIND(text), PyUnicode_DATA(text)
         self.joiners, self.prefixes = rules.joiners, rules.prefixes
         self.by_characters, self.keeps_stops = rules.unit == "characters", rules.keeps_stops
-        self.spans = Growing()
+        self.keeps_hyphens, self.spans = rules.keeps_hyphens, Growing()
 
     cdef inline Py_UCS4 at(self, Py_ssize_t i) noexcept:
         return PyUnicode_READ(self.kind, self.data, i) if i < self.length else <Py_UCS4>ord(" ")
@@ -123,7 +123,8 @@ cdef class Splitter:
         """Add the word that begins here, as one token or with its clitics apart. Return its end."""
         cdef Py_ssize_t stop = self.after(start), following
         cdef int last = self.class_at(start), middle, coming
-        cdef bint has_stop = False, has_apostrophe = False
+        cdef Py_ssize_t inner_stop = -1  # the last full stop after a letter
+        cdef bint has_apostrophe = False
         cdef Py_UCS4 character
         while True:
             character = self.at(stop)
@@ -144,13 +145,17 @@ cdef class Splitter:
                     or (middle & MID_NUMBER and last & coming & DIGIT)  # WB11 and WB12
                     or character in self.joiners)):
                 break
-            has_stop |= character == "." and last & LETTER != 0
+            if character == "." and last & LETTER:
+                inner_stop = stop
             has_apostrophe |= character in "'\u2019"
             stop = following
         if self.keeps_stops and character == "." and self.at(stop + 1) != ".":
-            if (has_stop or (stop == start + 1 and last & UPPER)
+            # "U.S." and "J." keep it, and "example.com" does not.
+            if (0 <= inner_stop == stop - 2 or (stop == start + 1 and last & UPPER)
                     or self.text[start:stop + 1].lower() in self.rules.whole):
                 stop += 1
+        elif self.keeps_hyphens and character == "-" and last & LETTER:
+            stop += self.at(stop + 1) in " ,"
         if has_apostrophe and (following := self.rules.clitic_boundary(self.text[start:stop])):
             self.add(start, start + following)
             start += following

@@ -6,7 +6,8 @@ like those it was trained on. So a `Tokenizer` can take those conventions from a
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,11 +24,16 @@ BATCH_CHARACTERS = 1 << 16  # enough to hide the cost of a call, and few enough 
 # A corpus keeps a mark inside words if more than this share of its distinct words have it between
 # letters. Even a corpus that splits at hyphens has some, as in "e-mail", so they need the most.
 _JOINERS = {"-": 0.008, "/": 0.002, "&": 0.0001, "'": 0.0001}
+# A corpus that splits at hyphens keeps none in names such as "Rolls-Royce", so fewer of those tell.
+_NAME_HYPHEN_SHARE = 0.002
+_LAST_HYPHEN_SHARE = 0.0005  # of words that end in one, as the Dutch "Midden- en Oost-Europa" has
 _PREFIX_SHARE = 0.005  # the same for the marks that begin @names and #tags
 _CLITIC_SHARE = 0.003  # a clitic is split off unless this share of the words have it attached
 _CLITIC = re.compile(r"(?m)^(?:n?'[^\W\d]{1,2}|[^\W\d]{1,5}')$")  # such as 's, n't and l'
-_ABBREVIATION = re.compile(r"(?m)^[^\W\d]{1,10}\.$")
+_ABBREVIATION = re.compile(r"(?m)^(?:[^\W\d]{1,10}\.){1,4}$")
 _FEWEST_ABBREVIATIONS = 3  # fewer may be mistakes in a corpus that splits off full stops
+_STOP_WEIGHT = 2  # a word without its stop is seldom before one, so it must be this much commoner
+_SHORT_WORD = 3  # letters
 _CHARACTER_SHARE = 0.9  # of single characters, among the distinct tokens of a model of characters
 _PARAGRAPH = "\u2029"  # between two texts, it ends both a token and a sentence
 
@@ -42,10 +48,14 @@ class Tokenizer:
     clitics: tuple[str, ...] = ()  # the starts and ends of words that are tokens of their own
     whole: frozenset[str] = frozenset()  # abbreviations, and words that only seem to have a clitic
     keeps_stops: bool = False  # whether an abbreviation has its full stop
+    keeps_hyphens: bool = False  # whether a word has a hyphen that ends it
 
     @classmethod
     def learned(cls, words: Collection[str]) -> Self:
-        """Return the tokenizer that follows a corpus with these distinct tokens."""
+        """Return the tokenizer that follows a corpus with these distinct tokens.
+
+        They may be a mapping, to how often each occurs.
+        """
         if sum(len(word) == 1 for word in words) > _CHARACTER_SHARE * len(words):
             return cls("characters")
         marked = sorted({_plain(word) for word in words if not word.isalnum()})
@@ -54,8 +64,8 @@ class Tokenizer:
         def share(pattern: str) -> float:
             return len(re.findall(pattern, text)) / max(len(words), 1)
 
-        clitics, whole = [], _ABBREVIATION.findall(text)
-        keeps_stops = len(whole) >= _FEWEST_ABBREVIATIONS
+        clitics, whole = [], _abbreviations(_ABBREVIATION.findall(text), words)
+        keeps_stops = sum(word.count(".") == 1 for word in whole) >= _FEWEST_ABBREVIATIONS
         for clitic in _CLITIC.findall(text):
             hosts = [word for word in marked if _boundary(word, clitic)]
             if len(hosts) <= _CLITIC_SHARE * len(words):
@@ -65,11 +75,13 @@ class Tokenizer:
         inside = r"(?m)^[^\W\d]+{}[^\W\d]"
         joiners = {mark for mark, most in _JOINERS.items() if share(inside.format(mark)) > most}
         joiners |= {"'", "\u2019"} if clitics or "'" in joiners else set()
+        names = sum("-" in word and word.istitle() and word[-1].isalpha() for word in words)
+        joiners |= {"-"} if names > _NAME_HYPHEN_SHARE * len(words) else set()
+        keeps_hyphens = "-" in joiners and share(r"(?m)^[^\W\d]+-$") > _LAST_HYPHEN_SHARE
         prefixes = "".join(mark for mark in "#@" if share(rf"(?m)^{mark}\w") > _PREFIX_SHARE)
         clitics.sort(key=len, reverse=True)  # n't before 't
-        return cls(
-            "words", "".join(sorted(joiners)), prefixes, (*clitics,), frozenset(whole), keeps_stops
-        )
+        marks = "".join(sorted(joiners)), prefixes
+        return cls("words", *marks, (*clitics,), frozenset(whole), keeps_stops, keeps_hyphens)
 
     @property
     def record(self) -> dict[str, Any]:
@@ -82,6 +94,7 @@ class Tokenizer:
         usual = cls().record
         if not isinstance(record, dict) or record.get("unit") not in UNITS:
             return None
+        record = {"keeps_hyphens": False} | record
         if any(type(record.get(name)) is not type(value) for name, value in usual.items()):
             return None
         lists: dict[str, Any] = {
@@ -105,6 +118,20 @@ class Tokenizer:
 
 def _plain(word: str) -> str:
     return word.lower().replace("\u2019", "'")
+
+
+def _abbreviations(dotted: list[str], words: Collection[str]) -> list[str]:
+    """Leave out the ordinary words whose full stop the corpus now and then failed to split off.
+
+    Those are commoner without it. With no counts, take the longer words that also occur so.
+    """
+    counts, wanted = Counter[str](), {*dotted, *(word[:-1] for word in dotted)}
+    for word in words:
+        if (plain := word.lower()) in wanted:
+            counts[plain] += words[word] if isinstance(words, Mapping) else 1
+    if isinstance(words, Mapping):
+        return [word for word in dotted if _STOP_WEIGHT * counts[word] >= counts[word[:-1]]]
+    return [word for word in dotted if len(word) <= _SHORT_WORD + 1 or not counts[word[:-1]]]
 
 
 def _boundary(word: str, clitic: str) -> int:

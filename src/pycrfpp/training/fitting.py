@@ -253,5 +253,5 @@ class Fit:
         if template and template.for_entities:
             from pycrfpp.entities.finder import tokenizer_of
 
-            return tokenizer_of(parameters)
+            return self.dataset.tokenizer or tokenizer_of(parameters)
         return None

@@ -1,5 +1,6 @@
 """Small made-up corpora and models, and a way to run the commands."""
 
+import ctypes
 import os
 import random
 import subprocess
@@ -15,6 +16,7 @@ from pycrfpp.text.strings import Strings
 from tests import reference
 
 TEMPLATE = "U0:%x[0,0]\nU1:%x[-1,0]\nU2:%x[0,1]\nU3:%x[0,1]/%x[1,1]\nB\n"
+UNDER_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 PLACES = [[["New York", "B"], ["is", "O"]], [["is", "O"]]]
 
 

@@ -1,6 +1,7 @@
 """The stochastic solver on a cluster: its rounds, and the loss of a worker's state."""
 
 import gc
+import itertools
 import os
 import signal
 
@@ -8,8 +9,8 @@ import numpy as np
 import pytest
 
 from pycrfpp import Template
-from tests.cluster.test_training import assert_alike, first_steps, train
-from tests.helpers import TEMPLATE
+from tests.cluster.test_training import assert_alike, first_steps, kills, train
+from tests.helpers import TEMPLATE, make_corpus
 
 pytest.importorskip("distributed")
 
@@ -25,6 +26,24 @@ def test_few_rounds_reach_the_minimum_with_no_other_solver(client, path, monkeyp
     assert model.training["ending"] == "converged"
     least = train(path, None, Template(TEMPLATE), tolerance=1e-6).training["objective"]
     assert model.training["objective"] < least * (1 + 3e-4)
+
+
+def test_a_weak_penalty_does_not_make_the_gap_swing(client, monkeypatch):
+    """A few blocks then hold most of the gap, so an even sample of them is no guide."""
+    corpus, rounds, gaps = make_corpus(400, words=2000, noise=0.02), consensus._rounds, []
+
+    def recorded(*arguments):
+        for gap, pull in rounds(*arguments):
+            gaps.append(gap)
+            yield gap, pull
+
+    monkeypatch.setattr(consensus, "_rounds", recorded)
+    monkeypatch.delattr(lbfgs, "minimise")  # it may not come to the rescue
+    model = train(corpus, None, Template(TEMPLATE), client=client, c=100)
+    monkeypatch.undo()
+    assert model.training["ending"] == "converged"
+    assert max(new / old for old, new in itertools.pairwise(gaps[2:])) < 2
+    assert_alike(model, train(corpus, None, Template(TEMPLATE), c=100))
 
 
 def empty_slots():
@@ -43,6 +62,7 @@ def test_lbfgs_finishes_if_the_state_is_lost_too_often(client, path, monkeypatch
     assert_alike(train(path, client=client, progress=forget, **options), train(path, **options))
 
 
+@kills
 def test_a_worker_that_dies_in_the_middle_of_a_round(client, path, monkeypatch):
     """Its pinned task must not wait for it."""
     unharmed, submit = first_steps(path, client=client, solver="auto"), client.submit

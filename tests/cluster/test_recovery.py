@@ -1,6 +1,5 @@
 """Sequences stay with their labels, and training outlives the loss of every worker."""
 
-import os
 import random
 import threading
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from tests.cluster.test_training import first_steps, kill_worker
+from tests.cluster.test_training import first_steps, kill_worker, kills
 
 dask = pytest.importorskip("dask")
 bags = pytest.importorskip("dask.bag")
@@ -59,7 +58,7 @@ def test_sequences_and_labels_of_one_shuffled_source(client, split):
     assert (scales[b"v"], scales[b"w:3"]) == (19, 1)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="workers restart too slowly elsewhere")
+@kills
 def test_training_goes_on_after_all_workers_were_killed(path):
     from bench.cluster import local_client
 
@@ -68,7 +67,7 @@ def test_training_goes_on_after_all_workers_were_killed(path):
             kill_worker(client, 0)
 
     with local_client(1) as client:
-        unharmed = first_steps(path, client=client, solver="auto")
+        unharmed = first_steps(path, client=client, solver="auto", progress=lambda _: None)
         (timer := threading.Timer(120, client.close)).start()  # so that a hang is a failure
         try:
             model = first_steps(path, client=client, solver="auto", progress=kill)

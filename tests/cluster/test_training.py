@@ -1,9 +1,11 @@
 """Training on a cluster gives the model of local training."""
 
+import gc
 import gzip
 import json
 import os
 import signal
+import time
 from itertools import chain
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 import pycrfpp
 from pycrfpp import DataError, FileError, OptionError, Template, TemplateError
-from tests.helpers import TEMPLATE, as_text, make_corpus
+from tests.helpers import TEMPLATE, UNDER_WINE, as_text, make_corpus
 from tests.reference import Reference
 
 dask = pytest.importorskip("dask")
@@ -133,7 +135,12 @@ def test_weights_partial_labels_dev_set_and_scratch(client, corpus, tmp_path):
         found, expected = (getattr(some[-1], figure) for some in reports)
         assert found == pytest.approx(expected, abs=0.004)
     assert_alike(train(tmp_path / "data", client=client, **options), train(blurred, **options))
-    assert os.listdir(tmp_path) == ["data"]
+    # On Windows a scratch file has a name until it is closed, which is when Dask frees its shard.
+    deadline = time.monotonic() + 60 * (os.name == "nt")
+    while os.listdir(tmp_path) != ["data"]:
+        assert time.monotonic() < deadline
+        client.run(gc.collect)
+        gc.collect()
 
 
 def test_feature_dicts_in_memory(client):
@@ -235,12 +242,18 @@ def test_a_warm_start_resumes(client, path):
     assert resumed.training["objectives"][0] <= local.training["objective"] * (1 + 1e-6)
 
 
+kills = pytest.mark.skipif(
+    UNDER_WINE, reason="wine may keep a killed process's sockets open, and Dask then hangs"
+)
+
+
 def kill_worker(client, number):
     address, process = sorted(client.run(os.getpid).items())[number]
     os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
     return address
 
 
+@kills
 @pytest.mark.parametrize(("victim", "solver"), [(0, "lbfgs"), (2, "auto")])
 def test_a_killed_worker_costs_only_time(client, path, victim, solver):
     client.wait_for_workers(3, timeout=120)
@@ -250,7 +263,7 @@ def test_a_killed_worker_costs_only_time(client, path, victim, solver):
         if progress.iteration == 2:
             killed.append(kill_worker(client, victim))
 
-    unharmed = first_steps(path, client=client, solver=solver)
+    unharmed = first_steps(path, client=client, solver=solver, progress=lambda _: None)
     model = first_steps(path, client=client, solver=solver, progress=kill)
     assert killed[0] not in client.nthreads()
     assert model.training["objectives"] == unharmed.training["objectives"]
@@ -259,6 +272,7 @@ def test_a_killed_worker_costs_only_time(client, path, victim, solver):
     client.wait_for_workers(3, timeout=120)
 
 
+@kills
 def test_a_shard_is_not_rebuilt_from_a_changed_file(client, path, tmp_path):
     (tmp_path / "data").write_text(path.read_text())
 

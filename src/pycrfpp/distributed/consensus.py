@@ -1,16 +1,20 @@
 """The stochastic solver on a cluster. Read solvers/dual.py first.
 
-The weights follow from the stored residuals and the centres, as they do on one machine. In a
-*round*, each of the K workers makes a cycle over its shard, with a K-th of the penalty and of the
-proximal term. That moves its copy of the weights K times as far as its residuals call for, as if
-the other shards did the same. The mean of the copies is then exactly right for all the residuals
-together. This is CoCoA+ (Ma et al., 2015).
+The weights follow from the stored residuals and the centres, as they do on one machine. Each of the
+K workers visits the blocks of its shard with a K-th of the penalty and of the proximal term. That
+moves its copy of the weights K times as far as its residuals call for, as if the other shards did
+the same. The mean of the copies is then exactly right for all the residuals together. This is
+CoCoA+ (Ma et al., 2015).
 
-Between rounds the centres move past the new weights, which makes it a form of over-relaxed
-consensus ADMM (Boyd et al., 2011), with the proximal weights for that method's penalty parameter.
-If they are too small the shards disagree, and if too large all move slowly. So they are rescaled to
-keep the two parts of the duality gap level. The stale residuals' part is measured at the mean, for
-at its own copy each shard would hide the disagreement.
+After each mean the centres move to the new weights, which makes it a form of consensus ADMM (Boyd
+et al., 2011), with the proximal weights for that method's penalty parameter. If they are too small
+the shards disagree, and if too large all move slowly. So they are rescaled to keep the two parts of
+the duality gap level. The stale residuals' part is measured at the mean, for at its own copy each
+shard would hide the disagreement.
+
+The frequent rows are the slowest to settle, but they are few. So a *round*, which is one pass over
+every shard, is cut into *stretches*. The frequent rows are averaged after each stretch, and their
+centres move with momentum. The other rows are averaged once, at the end of the round.
 
 A worker's residuals are lost with it. Every step is repeatable, so they are rebuilt by making all
 the rounds again, and the model is the same as if nothing had happened.
@@ -25,7 +29,14 @@ import numpy as np
 
 from pycrfpp.distributed.cluster import Future, Slot
 from pycrfpp.distributed.shard import Gradient
-from pycrfpp.distributed.shard_solver import ShardSolver, StateLostError, Whole, begin, take_turn
+from pycrfpp.distributed.shard_solver import (
+    STRETCHES,
+    ShardSolver,
+    StateLostError,
+    Whole,
+    begin,
+    take_turn,
+)
 from pycrfpp.distributed.tree import Leaf, Tree
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers import dual
@@ -35,12 +46,15 @@ from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_do
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.support.arrays import Floats
 
-# These were chosen together on four corpora, and the rounds change little around them.
+# These were chosen together on five corpora, and the rounds change little around them.
+_FREQUENT = 30  # a row that fires more often is averaged after every stretch
 _FIRST_GROWTH = 3.0  # shards need larger proximal weights than one machine does
-_RATE = 1.5  # how far the centres move in a round; near 2 the weights swing to and fro
+_RARE_RATE = 1.5  # how far the other rows' centres move in a round; near 2 they swing to and fro
+_MOMENTUM = 0.6  # the share of a frequent row's last move that its centre makes again
+_FIRST_MOMENTUM = 5  # the stretch at which that starts; earlier moves are too large to repeat
+_RISE = 1.2  # a gap that grows by this factor shows that the centres overshot
 _BALANCE = 2.5  # the aim for the centres' part of the gap, over that of the stale residuals
-_LEAST_GROWTH, _MOST_GROWTH = 0.85, 2.0  # the first rounds' large pulls soon pass by themselves
-_SAMPLE = 8  # the gap is measured on one block in this many, until it seems small enough
+_LEAST_GROWTH, _MOST_GROWTH = 0.7, 2.0  # the first rounds' large pulls soon pass by themselves
 _ATTEMPTS = 6  # where workers are lost this often, L-BFGS is better: it never has to start again
 
 
@@ -124,7 +138,7 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
             best[:], lowest = state.weights.values, found
         if due:
             if rule.is_near(gap):  # a few blocks may hold most of the gap, so measure them all
-                gap = solvers.call(ShardSolver.stale_gap, 0, 1).value + pull
+                gap = solvers.call(ShardSolver.stale_gap).value + pull
             rule.compare(gap, found.value)
         near = rule.distance <= rule.tolerance
         certain = near and not solvers.have_partial_labels
@@ -134,27 +148,61 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
             return
 
 
+class _Centres:
+    """Moves the centres of the driver's copy of the weights."""
+
+    def __init__(self, problem: Problem, state: ProximalWeights) -> None:
+        self._state, self._workers, edges = state, problem.workers, problem.edge_rows
+        count = edges + int(np.count_nonzero(problem.counts[edges:] > _FREQUENT))
+        self.frequent, self.rare = range(count), range(count, len(state.steps))
+        self.frequent_values = slice(state.weights.start_of(count))
+        self._last_move = np.zeros_like(state.centres[self.frequent_values])
+
+    def move(self, rows: range, rate: float, growth: float = 1) -> float:
+        """Move some rows' centres, scale their proximal weights, and return their gap."""
+
+        def some(start: int, stop: int) -> float:
+            return move_centres(self._state, rate, growth, rows.start + start, rows.start + stop)
+
+        return sum(self._workers.over_slices(some, len(rows), self._state.weights.labels))
+
+    def move_frequent(self, momentum: float) -> None:
+        """Move their centres to the weights, and further if they went the same way last time.
+
+        Only `unshrunk` follows, which is what the workers are sent.
+        """
+        state, values, rows = self._state, self.frequent_values, slice(len(self.frequent))
+        move = state.weights.values[values] - state.centres[values]
+        move += np.where(move * self._last_move > 0, momentum * self._last_move, np.float32(0))
+        state.centres[values] += move
+        following = state.proximal_weights[rows] * state.steps[rows]
+        state.unshrunk.values[values] += state.weights.per_entry(following) * move
+        self._last_move = move
+
+
 def _rounds(
     solvers: _Solvers, problem: Problem, state: ProximalWeights
 ) -> Iterator[tuple[float, float]]:
     """After each round, yield an estimate of the duality gap, and the centres' part of that."""
-
-    def move(rate: float, growth: float) -> float:
-        def some(first: int, last: int) -> float:
-            return move_centres(state, rate, growth, first, last)
-
-        return sum(problem.workers.over_slices(some, len(state.steps), state.weights.labels))
-
-    change, rate, growth = np.empty_like(state.centres), 0.0, _FIRST_GROWTH
+    centres, values = _Centres(problem, state), state.unshrunk.values
+    change, frequent = np.empty_like(values), values[centres.frequent_values]
+    rate, growth, momentum, last_gap = 0.0, _FIRST_GROWTH, _MOMENTUM, math.inf
     for done in count():
-        solvers.call(ShardSolver.cycle, rate, growth, target=change)
-        move(rate, growth)  # as the workers did with their copies
-        np.add(state.unshrunk.values, change, out=state.unshrunk.values)
-        state.shrink()
-        stale = solvers.call(ShardSolver.receive, done, _SAMPLE, values=state.unshrunk.values).value
-        pull = move(0, 1)
+        centres.move(centres.frequent, 0, growth)
+        centres.move(centres.rare, rate, growth)  # as the workers will with their copies
+        for stretch in range(STRETCHES):
+            centres.move_frequent(momentum if done * STRETCHES + stretch >= _FIRST_MOMENTUM else 0)
+            summed = change if stretch == STRETCHES - 1 else change[: len(frequent)]
+            solvers.call(ShardSolver.visit, stretch, rate, growth, values=frequent, target=summed)
+            values[: len(summed)] += summed
+            state.shrink()
+        stale = solvers.call(ShardSolver.receive, values=values).value
+        pull = centres.move(range(len(state.steps)), 0)
         yield stale + pull, pull
+        if done > 2 and stale + pull > _RISE * last_gap:
+            momentum /= 2
         # The power and the bounds keep the change gentle, as the gap is only an estimate.
         wanted = min(max(_LEAST_GROWTH, (_BALANCE * stale / (pull + TINY)) ** 0.35), _MOST_GROWTH)
-        # The first round goes too far for the centres to follow.
-        rate, growth = (_RATE, wanted) if done else (0.0, 1.0)
+        # The first round goes too far for its gap to be a guide, or for the centres to go past it.
+        rate, growth = (_RARE_RATE, wanted) if done else (1.0, 1.0)
+        last_gap = stale + pull

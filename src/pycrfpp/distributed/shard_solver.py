@@ -11,16 +11,20 @@ from pycrfpp.distributed.cluster import Slot
 from pycrfpp.distributed.shard import Gradient, Shard
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers import dual
-from pycrfpp.solvers.cycles import Cycles
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.precise import LocalPreciseLoss
-from pycrfpp.solvers.problem import Evaluation, Problem
+from pycrfpp.solvers.problem import TINY, Evaluation, Problem
 from pycrfpp.solvers.team import Team
-from pycrfpp.support.arrays import Floats, Longs, arange, realigned
+from pycrfpp.support.arrays import Doubles, Floats, Longs, arange, realigned
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 
+STRETCHES = 2  # of a round; more would save few rounds, and each costs an exchange
+_REVISITS = 0.15  # the share of the blocks that are visited again after a stretch
+_FIRST_BLOCKS = 1 / 32  # the share of the very first stretch that is made with no threshold
+_IGNORED_TOKENS = 0.04  # a token with less than this share of the mean gap is not updated
+_SAMPLE_SHARE, _SAMPLE_BLOCKS = 1 / 8, 4000  # the gap is estimated on the smaller of these
 _NO_VALUE = Evaluation(0.0, 0, 0)
 
 
@@ -63,41 +67,83 @@ class ShardSolver:
 
     def __init__(self, problem: Problem, shards: int) -> None:
         self.turn = 0  # how many tasks have used it
-        self._problem, self._shards, self._cycles = problem, shards, Cycles()
+        self._problem, self._shards = problem, shards
         self._state = state = DualState(problem)
         # Each shard takes an equal share of the penalty and of the proximal term.
         state.l1, state.l2 = state.l1 / shards, state.l2 / np.float32(shards)
         state.proximal_weights /= shards
         state.steps *= shards
         self._width = state.weights.labels if state.weights.offsets is None else 1
+        self._agreed = np.zeros_like(state.centres)  # `unshrunk`, less this shard's unsent changes
+        self._random = np.random.default_rng(0)
+        self._stretches = np.array_split(self._random.permutation(len(state.blocks)), STRETCHES)
 
-    def cycle(self, workers: Workers, rate: float, growth: float) -> Gradient:
-        """Move the centres and make a cycle. Return this shard's term of the mean change."""
-        state = self._state
+    def visit(
+        self, workers: Workers, frequent: Floats, stretch: int, rate: float, growth: float
+    ) -> Gradient:
+        """Take the frequent rows' weights, and make a stretch of the pass.
+
+        Before the first stretch, move the centres as the driver did. Return this shard's term of
+        the mean change: of all rows after the last stretch, and else of the frequent rows.
+        """
+        state, values = self._state, self._state.unshrunk.values
         team = Team(self._on(workers), state)
-        team.move_centres(range(len(state.steps)), rate, growth)
-        change = state.unshrunk.values.copy()
-        self._cycles.visit(team, moving=False)
-        np.subtract(state.unshrunk.values, change, out=change)
+        if stretch == 0:
+            team.move_centres(range(len(state.steps)), rate, growth)
+            self._agreed[:] = values
+        values[: frequent.size] = self._agreed[: frequent.size] = frequent.reshape(-1)
+        state.shrink()
+        order = self._random.permutation(self._stretches[stretch])
+        # At first there is no gap from which to set the threshold, so a few blocks go ahead.
+        for blocks in np.split(order, [] if self.turn else [int(_FIRST_BLOCKS * len(order))]):
+            self._sweep(team, blocks)
+        if self.turn >= STRETCHES:  # after the first round, when every block has its gap
+            self._sweep(team, self._random.permutation(self._draw(_REVISITS, 0)[0]))
+        sent = slice(None if stretch == STRETCHES - 1 else frequent.size)
+        change = values[sent] - self._agreed[sent]
         change /= self._shards
         return _NO_VALUE, change.reshape(-1, self._width)
 
-    def receive(self, workers: Workers, unshrunk: Floats, first: int, stride: int) -> Gradient:
-        """Take the weights that all shards agree on, and measure the gap there."""
+    def _sweep(self, team: Team, blocks: Longs) -> None:
+        """Visit some blocks, and set the threshold from all the gaps that are known by then."""
+        state = self._state
+        if len(blocks):
+            team.sweep(blocks, 0)
+            tokens = int(np.diff(state.blocks.starts)[state.gaps > 0].sum())
+            state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / max(tokens, 1)
+
+    def _draw(self, share: float, evenness: float) -> tuple[Longs, Doubles]:
+        """Draw up to about this share of the blocks. Return them, and the chances that they had.
+
+        A block's chance is in proportion to its last gap, plus `evenness` times the mean gap.
+        """
+        gaps = self._state.gaps.astype(float) + TINY
+        chances = np.minimum(share * (gaps / gaps.mean() + evenness) / (1 + evenness), 1)
+        blocks = np.flatnonzero(self._random.random(len(gaps)) < chances)
+        return blocks, chances[blocks]
+
+    def receive(self, workers: Workers, unshrunk: Floats) -> Gradient:
+        """Take the weights that all shards agree on, and estimate the gap there."""
         self._state.unshrunk.values[:] = unshrunk.reshape(-1)
         self._state.shrink()
-        return self.stale_gap(workers, first, stride)
+        # Under a weak penalty a few blocks hold most of the gap, and an even sample misses them.
+        share = min(_SAMPLE_SHARE, _SAMPLE_BLOCKS / len(self._state.gaps))
+        blocks, chances = self._draw(share, 1)
+        return Evaluation(float(np.sum(self._gaps(workers, blocks) / chances)), 0, 0), None
 
-    def stale_gap(self, workers: Workers, first: int, stride: int) -> Gradient:
-        """Estimate the residuals' part of the gap from one block in each `stride`."""
+    def stale_gap(self, workers: Workers) -> Gradient:
+        """Measure the residuals' part of the gap on all blocks."""
+        gaps = self._gaps(workers, arange(len(self._state.gaps)))
+        return Evaluation(float(gaps.sum(dtype=float)), 0, 0), None
+
+    def _gaps(self, workers: Workers, blocks: Longs) -> Floats:
+        """Measure some blocks' parts of the gap, and leave their residuals as they are."""
         probe = copy.copy(self._state)
         probe.threshold = np.inf  # so no token moves
-        probe.gaps = np.zeros_like(probe.gaps)
         probe.messages, probe.new_messages = probe.messages.copy(), probe.new_messages.copy()
-        stride = min(stride, len(probe.gaps))
-        blocks = arange(len(probe.gaps))[first % stride :: stride].copy()
-        Team(self._on(workers), probe).sweep(blocks, 0)
-        return Evaluation(stride * float(probe.gaps.sum(dtype=float)), 0, 0), None
+        if len(blocks):
+            Team(self._on(workers), probe).sweep(blocks, 0)
+        return probe.gaps[blocks]
 
     def evaluate(self, workers: Workers, count_errors: bool) -> Gradient:
         weights = self._state.weights

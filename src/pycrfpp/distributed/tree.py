@@ -31,7 +31,6 @@ class Leaf:
 @dataclass(eq=False)
 class Fork:
     home: int
-    size: int
     branches: list[tuple["Leaf | Fork", Future]]  # each with the places of its units among ours
 
 
@@ -70,7 +69,7 @@ class Tree:
         union = np.flatnonzero(used)
         places = np.cumsum(used, dtype=np.int64) - 1
         branches = [(node, self.cluster.hold(home, places[units])) for node, units in halves]
-        return Fork(home, len(union), branches), union
+        return Fork(home, branches), union
 
     def units(self, values: Reals) -> Reals:
         """Return a view of some values in the weights' layout, with a row for each unit."""
@@ -79,7 +78,8 @@ class Tree:
     def exchange(self, task: LeafTask, values: Reals | None, target: Reals | None) -> Evaluation:
         """Send down the units `values`, run the leaves' tasks, and add up their results.
 
-        Their arrays are summed in `target`, which is in the weights' layout.
+        Their arrays are summed in `target`, which is in the weights' layout. To exchange only the
+        first units, cut `values` or `target` short. A leaf then gets or gives its units of those.
         """
         futures = [
             self._submit(node, None if values is None else _take(values, units), task)
@@ -97,16 +97,18 @@ class Tree:
         for branch, places in reversed(node.branches):  # the far one first, as it must travel
             own = None if values is None else submit(node.home, _take, values, places)
             parts.append(self._submit(branch, own, task))
-        return submit(node.home, _add, node.size, parts[::-1], [p for _, p in node.branches])
+        return submit(node.home, _add, parts[::-1], [p for _, p in node.branches])
 
 
 def _take(values: Floats, places: Longs) -> Floats:
-    return values.take(places, axis=0)
+    return values.take(places[: np.searchsorted(places, len(values))], axis=0)
 
 
-def _add(size: int, parts: list[Gradient], places: list[Longs]) -> Gradient:
-    first = parts[0][1]
-    out = None if first is None else np.empty((size, first.shape[1]), first.dtype)
+def _add(parts: list[Gradient], places: list[Longs]) -> Gradient:
+    arrays, out = [array for _, array in parts if array is not None], None
+    if arrays:
+        ends = [at[len(array) - 1] for array, at in zip(arrays, places, strict=True) if len(array)]
+        out = np.empty((max(ends, default=-1) + 1, arrays[0].shape[1]), arrays[0].dtype)
     return _sum_into(out, parts, places), out
 
 
@@ -115,5 +117,5 @@ def _sum_into(out: Floats | None, parts: list[Gradient], places: list[Longs]) ->
         out.fill(0)
         for (_, gradient), where in zip(parts, places, strict=True):
             assert gradient is not None
-            add_rows(out, *realigned((where, gradient)))
+            add_rows(out, *realigned((where[: len(gradient)], gradient)))
     return Evaluation(*map(sum, zip(*(found for found, _ in parts), strict=True)))

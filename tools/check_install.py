@@ -44,6 +44,11 @@ def main(folder):
     for kernel in kernels.AVAILABLE:
         os.environ["PYCRFPP_KERNEL"] = kernel
         assert pycrfpp.train(TEMPLATE, TRAIN).tag(TOKENS) == LABELS
+
+    # NumPy 1 turns float32 into float64 beside an int over 65,535, such as a count of tokens.
+    rows = [list(pair) for pair in zip(TOKENS, LABELS, strict=True)]
+    for l1_ratio in (0, 0.5):
+        assert pycrfpp.train(TEMPLATE, [rows] * 22_000, l1_ratio=l1_ratio).tag(TOKENS) == LABELS
     versions = f"Python {sys.version.split()[0]}, NumPy {np.__version__}"
     print(f"{versions}: trained and tagged with {', '.join(kernels.AVAILABLE)}")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pycrfpp
-from tests.helpers import TEMPLATE, command, run
+from tests.helpers import TEMPLATE, UNDER_WINE, run
 
 dask = pytest.importorskip("dask")
 psutil = pytest.importorskip("psutil")
@@ -31,13 +31,13 @@ def folder(path, tmp_path, monkeypatch):
     return tmp_path
 
 
-def listening_hosts():
-    """Return where this process and those that it started listen."""
+def assert_listening_on_loopback_only():
+    """Check this process and those that it started."""
     hosts = set()
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
         with contextlib.suppress(psutil.NoSuchProcess):
             hosts |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
-    return hosts
+    assert hosts == {"127.0.0.1"} or (UNDER_WINE and not hosts)  # wine names no socket's process
 
 
 def test_the_python_examples(client, corpus, folder):
@@ -49,14 +49,14 @@ def test_the_python_examples(client, corpus, folder):
     assert names["tagged"] == list(map(names["model"].tag_many, partitions))
     assert names["dict_model"].training["sequences"] == 2 * len(corpus)
     assert names["dict_model"].tag([{"word": "w1"}]) == ["L1"]
-    assert listening_hosts() == {"127.0.0.1"}
+    assert_listening_on_loopback_only()
 
 
 @contextlib.contextmanager
 def started(line, ready):
     """Run a Dask command for as long as the block, and give its first log line with `ready`."""
-    program, *words = line.split()
-    with subprocess.Popen([command(program), *words], stderr=subprocess.PIPE, text=True) as process:
+    words = [sys.executable, "-m", *line.split()]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield next(logged for logged in process.stderr if ready in logged)
         finally:
@@ -88,7 +88,7 @@ def test_the_commands(folder, monkeypatch, scheme):
         worker, train = (line.replace("8786", port) for line in (worker, train))
         assert b"the cluster has no workers" in run(*train.split(), check=False).stderr
         with started(worker, "Registered to"):
-            assert listening_hosts() == {"127.0.0.1"}
+            assert_listening_on_loopback_only()
             assert run(*train.split()).stderr == b""
     found, expected = pycrfpp.load("model.crf"), pycrfpp.train("template", "train.txt")
     assert list(found.parameters.states) == list(expected.parameters.states)

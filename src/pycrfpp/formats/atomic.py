@@ -51,6 +51,10 @@ def check_writable(path: Path) -> None:
     if not _is_stream(path):
         with replacing(path, commit=False):
             pass
+    if os.name == "nt" and not os.path.lexists(path):  # there, only making the file tests its name
+        with file_errors("write", os.fspath(path)):
+            open(path, "xb").close()
+            os.remove(path)
 
 
 def would_replace(path: Path) -> bool:

@@ -16,8 +16,11 @@ from pycrfpp.training.options import Options
 def memory_limit() -> float:
     """Return the bytes that this process may use: the machine's, a container's or a ulimit's."""
     if sys.platform == "win32":
-        # Windows does not overcommit, so a job that is too large gets a MemoryError.
-        return math.inf
+        import ctypes
+
+        # A MEMORYSTATUSEX starts with its own size, and its second word is the physical memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else math.inf
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

@@ -67,7 +67,9 @@ def test_a_column_of_sentence_numbers(folder, between):
     with pytest.raises(DataError, match=r"sheet\.csv:1: column 0 numbers the sequences"):
         pycrfpp.train("words", "sheet.csv", delimiter="comma")
     Path("sheet.csv").write_text(sheet("{word},{number},O", between))
-    assert pycrfpp.train("words", "sheet.csv", delimiter="comma").labels == ("O",)
+    options = {} if between else {"sequence_id": 1}
+    model = pycrfpp.train("words", "sheet.csv", delimiter="comma", **options)
+    assert (model.labels, model.training["sequences"]) == (("O",), 10)
 
 
 def test_a_label_column_that_was_never_filled(folder):
@@ -237,3 +239,50 @@ def test_labels_that_mark_no_spans_are_not_passed_over(folder, row, head, option
     with pytest.raises(DataError, match=f"--{next(iter(options))}"):
         pycrfpp.train("words", "data")
     assert pycrfpp.train("words", "data", **options).labels == tags
+
+
+def write_tags(row, between=""):
+    tags = ("DT", "JJ", "NN", "VB")
+    sequences = (
+        "".join(row.format(word=f"w{n}{tag}", tag=tag, number=n) + "\n" for tag in tags)
+        for n in range(10)
+    )
+    Path("data").write_text(between.join(sequences))
+    return tags
+
+
+def test_sentence_numbers_in_a_plain_file_without_empty_lines(folder):
+    write_tags("{word} {number} {tag}")
+    message = r"data:1: no empty row ends a sequence, and column 1 .*--sequence-id 1"
+    with pytest.raises(DataError, match=message):
+        pycrfpp.train("words", "data")
+    with pytest.raises(DataError, match=message):
+        pycrfpp.read("data")
+    assert pycrfpp.train("words", "data", sequence_id=1).training["sequences"] == 10
+    assert pycrfpp.train("words", "data", verbatim=True).training["sequences"] == 1
+    as_feature = pycrfpp.Template("U0:%x[0,0]\nU1:%x[0,1]")
+    assert pycrfpp.train(as_feature, "data").training["sequences"] == 1
+
+
+def test_sentence_numbers_last_in_a_file_to_tag(folder):
+    pycrfpp.train("words", NAMES).save("model")
+    write_tags("{word} {number}")
+    refused = run("pycrfpp", "tag", "-m", "model", "data", check=False)
+    assert "column 1 seems to number them" in refused.stderr.decode()
+    assert "--sequence-id 1" in refused.stderr.decode()
+    tagged = run("pycrfpp", "tag", "-m", "model", "--sequence-id", "1", "data").stdout
+    assert tagged.count(b"\n\n") == 10
+    pycrfpp.train("words", "data").save("model")  # to this model, the numbers are gold labels
+    assert run("pycrfpp", "tag", "-m", "model", "data").stdout.count(b"\n\n") == 1
+
+
+@pytest.mark.parametrize("between", ["", "\n"])
+def test_sentence_numbers_after_labels_that_mark_no_spans(folder, between):
+    tags = write_tags("{word} {tag} {number}", between)
+    message = "column 2 numbers the sequences. If column 1 has labels, use --label"
+    with pytest.raises(DataError, match=message):
+        pycrfpp.train("words", "data")
+    with pytest.raises(DataError, match=message):
+        pycrfpp.read("data")
+    assert pycrfpp.train("words", "data", label=1, sequence_id=2).labels == tags
+    assert len(pycrfpp.train("words", "data", label=2).labels) == 10

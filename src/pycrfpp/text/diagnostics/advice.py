@@ -75,7 +75,8 @@ def _roles(columns: list[list[bytes]], chunk: FileChunk, dialect: Dialect) -> li
     options = [f"--columns {at}" for at in words[:1] if at and not dialect.columns]
     options += [f"--label {label}"] * (label != last and not dialect.label)
     if not (dialect.sequence_id or re.search(rb"\n[ \t,;]*+\n[^\n]", chunk.text)):
-        options += [f"--sequence-id {at}" for at in others if counts_sequences(columns[at])][:1]
+        ids = [at for at in (*others, label) if at not in spans and counts_sequences(columns[at])]
+        options += [f"--sequence-id {at}" for at in ids[:1]]
     return options
 
 

@@ -238,15 +238,19 @@ def _starts_with_labels(sample: Sample, needs: Needs) -> bool:
 
 
 def no_sequences(layout: Columns, sample: Sample) -> str | None:
-    text = sample.chunk.text
+    """Find a column that numbers the sequences of a file without empty rows, and is not read."""
+    is_ended = sample.chunk.text.endswith((b"\n\n", b",\n", b";\n", b"\t\n"))
+    if layout.sequence_id is not None or len(sample.table.sequences) > 2 or is_ended:
+        return None
+    # A plain file may well be one long sequence, so it takes more runs to doubt that.
     is_table = layout.header or layout.dialect.columns or layout.dialect.label
-    if layout.sequence_id is not None or not is_table:
-        return None
-    if len(sample.table.sequences) > 2 or text.endswith((b"\n\n", b",\n", b";\n", b"\t\n")):
-        return None
+    are_ids = counts_sequences if is_table else _numbers_runs
     used = used_columns(layout, sample.width) if layout.needs.columns or layout.chosen else set()
-    for column in set(range(min(sample.width, _COLUMNS))) - used - {layout.label % sample.width}:
-        if counts_sequences(sample.column(column)):
+    if layout.needs.labelled or layout.dialect.label:
+        used.add(layout.label % sample.width)
+    for column in set(range(min(sample.width, _COLUMNS))) - used:
+        cells = sample.column(column)
+        if are_ids(cells) and not set(cells) <= layout.needs.known_labels:
             return f"no empty row ends a sequence, and column {column} seems to number them"
     return None
 
@@ -287,6 +291,8 @@ def wrong_label(layout: Columns, sample: Sample, is_first: bool) -> str | None:
         return f"column {label} has too many values for labels, and column {rivals[0]} has labels"
     if rivals and not known and (most(map(_FRACTION.fullmatch, cells)) or _numbers_runs(cells)):
         return f"column {label} has scores or ids, and column {rivals[0]} has labels"
+    if not known and _numbers_runs(cells) and (tags := _unread_tags(sample, used or {0})):
+        return f"column {label} numbers the sequences. If column {tags} has labels, use --label"
     is_suspect = is_first and (rivals or (is_blank and width > 2 and not known))
     if not known and len(cells) == ROWS and (tags := _unread_tags(sample, used)):
         values = set(cells)

@@ -1,6 +1,7 @@
 """Tagging finds features by context and by type. That must give what their whole names give."""
 
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ from tests.lattices import encode
 # Few and short, so that different lines often spell the same name.
 CELLS = st.sampled_from(["a", "A", "1", "2a", "a/", "/a", "", "_B-1", "中", "Longer-than-a-word"])
 SEQUENCES = st.lists(st.lists(st.tuples(CELLS, CELLS), max_size=7), min_size=1, max_size=4)
-ROWS = st.sampled_from(["0", "0", "0", "-1", "1", "2", "-4", "5", "-9", "@1", "@-2"])
+ROWS = st.sampled_from(["0", "0", "0", "-1", "1", "2", "-4", "5", "-9", "20", "@1", "@-2"])
 FORMS = ["%x[{},{}]", "%lower[{},{}]", "%Suffix[{},{},1]", "%shape[{},{}]", "%type[{},{}]"]
 
 
@@ -134,6 +135,20 @@ def test_types_beyond_the_room_of_the_table_are_still_right():
     model = model_of("U0:%suffix[0,0,1]\nU1:%prefix[0,0,2]\nU2:%shape[0,0]", [words(50, 50, 0)], 3)
     assert_same_scores(model, [words(30_000, 20_000, 1), words(100, 20_000, 2)])
     assert len(model.predictor.lookups.types[0]) == 8192
+
+
+@pytest.mark.parametrize("line", ["U{0}:%x[0,{0}]/%x[1,{0}]", "U{0}:%x[-1000,0]/{0}/%x[1,0]"])
+def test_hundreds_of_columns_or_of_far_lines_take_little_memory(line):
+    rows = [[word] * 300 for word in words(3, 9, 0)]
+    model = model_of("\n".join(map(line.format, range(300))), [rows], 2)
+    tracemalloc.start()
+    try:
+        model.tag(rows)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6
+    assert_same_scores(model, [rows])
 
 
 def test_threads_fill_one_table_of_types():

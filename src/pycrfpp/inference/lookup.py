@@ -30,6 +30,8 @@ _WHOLE_CELL = ("x", "X", "lower")  # the macros whose features show that the mod
 # How many types that the model does not know are kept. Deriving one takes as long as tagging two
 # tokens, and copying one next to no time.
 _OTHER_DERIVED_TYPES, _OTHER_COPIED_TYPES = 8192, 64
+_FULL_COLUMNS = 32  # a template with more columns divides the room of this many among them
+_SHORT_REACH = 16  # rows; templates seldom read further
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,11 @@ def plan_lookups(derivation: Derivation, parameters: Parameters, weights: Weight
     )
     only_copies = all(name == "x" for _, name, *_ in derivation.recipes)
     types, from_types, summed = [], dict[Line, Read](), set[Line]()
+    labels = len(parameters.labels)
+    room = _OTHER_DERIVED_TYPES * _FULL_COLUMNS // max(len(columns), _FULL_COLUMNS)
     for number, column in enumerate(columns):
         sums = _sums_of(column.lines, parameters, only_copies)
-        table, reads = _plan_types(states, column, sums, -1 - number, len(parameters.labels))
+        table, reads = _plan_types(states, column, sums, -1 - number, labels, room)
         types.append(table)
         from_types |= reads
         summed.update(*sums)
@@ -75,7 +79,7 @@ def plan_lookups(derivation: Derivation, parameters: Parameters, weights: Weight
     fields = [field for column in columns for field in column.fields.values()]
     edges = None
     if lines := derivation.edge_lines:
-        contexts = Contexts(derivation, lines, parameters.edges, factor=len(parameters.labels))
+        contexts = Contexts(derivation, lines, parameters.edges, factor=labels)
         edges = contexts.lookup(lines, fields)
     macros = [macro for line in derivation.lines for macro in line.macros]
     reach = max((abs(macro.row) for macro in macros), default=0)
@@ -111,7 +115,9 @@ def _divide_lines(derivation: Derivation) -> tuple[Derivation, list[_Column]]:
     def on_field(macro: Macro, literal: bytes) -> Macro:
         fields = columns[sources[macro.column]].fields
         field = fields.setdefault((macro.column, literal), len(paddings))
-        paddings[field] = tuple(marker + literal for marker in paddings[macro.column])
+        if field not in paddings:
+            markers = paddings[macro.column]
+            paddings[field] = tuple(each + literal for each in markers) if literal else markers
         return Macro(macro.row, field, macro.anchor)
 
     def placed(line: Line) -> Line:
@@ -121,6 +127,8 @@ def _divide_lines(derivation: Derivation) -> tuple[Derivation, list[_Column]]:
         if len(cells) <= 1 and is_near and source in columns and not line.on_edges:
             columns[source].lines.append(line)
             return line
+        if derivation.reach > _SHORT_REACH:  # each literal would need its copy of all the markers
+            return replace(line, macros=tuple(on_field(macro, b"") for macro in line.macros))
         macros = tuple(map(on_field, line.macros, line.literals[1:]))
         return Line((line.literals[0], *[b""] * len(macros)), macros, line.where)
 
@@ -141,9 +149,12 @@ def _sums_of(lines: list[Line], parameters: Parameters, only_copies: bool) -> li
 
 
 def _plan_types(
-    states: Contexts, column: _Column, sums: list[list[Line]], source: int, labels: int
+    states: Contexts, column: _Column, sums: list[list[Line]], source: int, labels: int, room: int
 ) -> tuple[TypeTable, dict[Line, Read]]:
-    """Return a column's table of types, and the reads of its sums and of its other lines."""
+    """Return a column's table of types, and the reads of its sums and of its other lines.
+
+    The table keeps at most `room` types that the model does not know.
+    """
     derivation, derived = states.derivation, column.derived
     recipes = [derivation.recipes[each] for each in derived]
     summed = [line for group in sums for line in group]
@@ -173,7 +184,7 @@ def _plan_types(
         evidence=np.array(whole, np.int32),
         markers=markers,
         known=2 * known if derives else known,  # a word in lower case has other spellings
-        others=_OTHER_DERIVED_TYPES if derives or not whole else _OTHER_COPIED_TYPES,
+        others=room if derives or not whole else min(room, _OTHER_COPIED_TYPES),
         labels=labels,
     )
     reads = {}

@@ -14,6 +14,7 @@ from tests.helpers import run
 
 VOCABULARY = ["我", "的", "喜欢", "北京", "大学", "图书馆", "自然", "语言", "计算机"]
 SPELLINGS = {"BMES": "SBME", "BI": "BBII", "IE": "EIIE", "bmes": "sbme"}
+SPELLINGS["full-width"] = "\uff33\uff22\uff29\uff29"
 
 
 def trained(scheme="BMES", vocabulary=VOCABULARY, **options):
@@ -92,6 +93,13 @@ def test_a_word_is_forced_even_if_the_labels_cannot_spell_it(eager):
 
 def test_a_model_in_another_encoding():
     assert trained(encoding="gbk").segment("喜欢北京") == ["喜欢", "北京"]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+@pytest.mark.parametrize("odd", ["😀", "한", "\ud83d", "\udcff"], ids=ascii)
+def test_a_character_that_the_encoding_lacks_is_kept(encoding, odd):
+    found = trained(encoding=encoding).segment(f"喜欢北京{odd}自然语言", words=[odd])
+    assert found == ["喜欢", "北京", odd, "自然", "语言"]
 
 
 def test_wrong_arguments(model):

@@ -21,7 +21,7 @@ from unicodedata import category
 
 from pycrfpp.errors import DataError
 
-cdef enum:  # what lies before a character
+cdef enum:  # the kinds of gap, which is the place before a character
     FREE  # the model decides
     JOIN  # no word may end
     CUT  # a word must end
@@ -40,7 +40,7 @@ cdef enum:  # what a string is to a list of words
     IS_A_WORD = 2
 
 cdef enum:
-    SHARED_BITS = 13  # a segmenter keeps up to 2 ** 13 short words
+    SHARED_BITS = 13  # a segmenter keeps the strings of 2 ** 13 short words, to return them again
 
 cdef uint8_t[0x110000] ROLES  # of each character, filled in on first need
 
@@ -141,8 +141,10 @@ cdef struct Run:  # of characters with no white space, which the model labels as
 
 @cython.final
 cdef class Segmenter:
-    """`breaks[i, j]` says whether a word ends between labels i and j. `scores[side, gap, L]` is
-    added to the labels of the token before (side 0) or after (1) each kind of gap.
+    """Labels the characters of texts, and cuts where the labels say.
+
+    `breaks[i, j]` says whether a word ends between labels i and j. `scores[side, gap, L]` is added
+    to the labels of the character before (side 0) or after (side 1) each kind of gap.
     """
 
     cdef object owners
@@ -172,10 +174,7 @@ cdef class Segmenter:
             if not isinstance(text, str):
                 raise DataError(f"text {first_number + number} is of type {type(text).__name__}, "
                                 "not a str")
-            try:
-                forced |= read(tokens, runs, gaps, <str>text, number, words)
-            except UnicodeError as error:
-                raise DataError(f"text {first_number + number}: {error}") from None
+            forced |= read(tokens, runs, gaps, <str>text, number, words)
         cdef TableView table = tokens.view()
         cdef Request request = decoder.request_best(table.count, tokens.count)
         cdef const uint8_t* gap = <uint8_t*>gaps.start
@@ -260,7 +259,7 @@ cdef class Segmenter:
 
 cdef int read(Tokens tokens, Growing runs, Growing all_gaps, str text, Py_ssize_t number,
               WordList words) except -1:
-    """Add a text's runs, and the gap before each of their characters. Return if any is not FREE."""
+    """Add a text's runs, and the gap before each character. Return whether any gap is forced."""
     cdef const void* data = PyUnicode_DATA(text)
     cdef Py_ssize_t start = 0, stop, size = len(text)
     cdef int kind = PyUnicode_KIND(text)
@@ -289,7 +288,7 @@ cdef int read(Tokens tokens, Growing runs, Growing all_gaps, str text, Py_ssize_
         all_gaps.size -= size - stop
         if words is not None:
             forced |= words.force(gaps, text, start, stop)
-        tokens.add_characters(text, start, stop)
+        tokens.add_characters(text, start, stop, True)  # words are cut from the text itself
         tokens.sequences.add_int64(tokens.count)
         (<Run*>runs.extend(sizeof(Run)))[0] = Run(number, start, stop)
         start = stop

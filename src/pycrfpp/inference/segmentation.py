@@ -1,5 +1,7 @@
 """Read a model's labels as the boundaries of words."""
 
+from unicodedata import normalize
+
 import numpy as np
 
 from pycrfpp.errors import OptionError
@@ -22,7 +24,7 @@ def segmenter_for(parameters: Parameters, takes_characters: bool) -> Segmenter:
             "segmentation needs a model whose template reads one column of characters, "
             "such as the template 'characters'"
         )
-    capitals = tuple(name.upper() for name in names)
+    capitals = tuple(normalize("NFKC", name).upper() for name in names)  # some are full-width
     tagset = training_tagset(parameters) or next(iter(candidates(capitals)), None)
     if tagset is None or tagset.scheme.name == "IO":
         raise OptionError(

@@ -25,7 +25,8 @@ cdef class Tokens:
     cdef int add_numbered(self, sequence, int64_t number) except -1
     cdef int add_sequence(self, sequence) except -1
     cdef int add_cell(self, cell) except -1
-    cdef int add_characters(self, str text, Py_ssize_t start, Py_ssize_t stop) except -1
+    cdef int add_characters(self, str text, Py_ssize_t start, Py_ssize_t stop,
+                            bint substitutes) except -1
     cdef int add_line(self, line, int64_t columns) except -1
     cdef int split_line(self, Py_ssize_t start, Py_ssize_t stop, int64_t columns) except -1
     cdef int split_text(self) except -1

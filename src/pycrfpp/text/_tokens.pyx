@@ -43,7 +43,7 @@ cdef class Tokens:
         """A token is a row of cells or a single cell. A str is a sequence of characters."""
         cdef Py_ssize_t k
         if isinstance(sequence, str):
-            self.add_characters(<str>sequence, 0, len(<str>sequence))
+            self.add_characters(<str>sequence, 0, len(<str>sequence), False)
             return self.sequences.add_int64(self.count)
         if isinstance(sequence, (bytes, dict)):
             raise TypeError("a sequence is a list of tokens, or a str of characters")
@@ -78,13 +78,21 @@ cdef class Tokens:
         self.count += 1
         return self.rows.add_int32(stop)
 
-    cdef int add_characters(self, str text, Py_ssize_t start, Py_ssize_t stop) except -1:
-        """Add a token for each character of text[start:stop], with no str made for it."""
+    cdef int add_characters(self, str text, Py_ssize_t start, Py_ssize_t stop,
+                            bint substitutes) except -1:
+        """Add a token for each character of text[start:stop], with no str made for it.
+
+        One that the encoding lacks is an error or, if `substitutes`, becomes ASCII's SUB.
+        """
         check_size(max(self.text.size, self.cells.size // 2) + 4 * (stop - start))
         while start < stop:
             start = add_utf8_characters(self, text, start, stop)
             if start < stop:
-                self.add_cell(text[start])
+                character = text[start]
+                if substitutes:
+                    character = character.encode(self.encoding or "utf-8", "ignore") or b"\x1a"
+                    self.has_text = True
+                self.add_cell(character)
                 self.end_row()
                 start += 1
         return 0

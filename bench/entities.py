@@ -90,7 +90,7 @@ def ablations(data):
     sets, lists = corpora(data, "dev")
     text = str(Template.read("entities"))
     trials = {"`words`": ("words", {}), "`entities`": ("entities", {})}
-    trials["without the margin"] = "entities", {"margin": 0}
+    trials["without the margin"] = "entities", {"softmax_margin": 0}
     for name, lines in GROUPS.items():
         trials[f"without {name}"] = Template(re.sub(rf"(?m)^({lines}):.*\n", "", text)), {}
     row("Dev F1", *sets)

@@ -114,8 +114,8 @@ def timings(files, template, repeats, folder):
         lambda path, options: sum(map(len, tagger.files([path], Dialect(**options), 1))),
         lambda path, options: pycrfpp.read(path, **options),
         lambda path, options: sum(
-            part.table.tokens
-            for part in Reader([path], Dialect(**options), Needs("gold", (0,))).parts()
+            piece.table.tokens
+            for piece in Reader([path], Dialect(**options), Needs("gold", (0,))).pieces()
         ),
     )
     best = {name: [float("inf")] * len(ways) for name in files}

@@ -100,8 +100,10 @@ def use_columns(data, folder):
     options = DIALECTS[choice % len(DIALECTS)]
     dialect = Dialect(**options)
     with contextlib.suppress(pycrfpp.Error):
-        for part in Reader([path], dialect, chunk_bytes=7).parts():  # so that lines straddle reads
-            assert part.table.tokens == part.table.sequences[-1]
+        for piece in Reader(
+            [path], dialect, chunk_bytes=7
+        ).pieces():  # so that lines straddle reads
+            assert piece.table.tokens == piece.table.sequences[-1]
     report = Report() if dialect.conllu else Report(nbest=len(data) % 3, verbose=len(data) % 4)
     with contextlib.suppress(pycrfpp.Error):
         list(TableTagger(rich_model(), report).files([path], dialect, 1))

@@ -1,4 +1,4 @@
-"""What version 2 of our format adds: the checksum of pages, compression, and parts."""
+"""What version 2 of our format adds: the checksum of pages, compression, and extensions."""
 
 import json
 import tracemalloc
@@ -137,7 +137,7 @@ def test_a_part_is_kept_by_a_reader_that_knows_it_and_refused_by_others(compress
     stored = {"words": Strings.of([b"ab", b"ac"]), "numbers": np.array([-1, 7]), "case": "lower"}
     old = {each.name: getattr(SPARSE, each.name) for each in fields(SPARSE)}
     with monkeypatch.context() as patch:
-        patch.setitem(native.PARTS, "glossary", f"{__name__}:Glossary")
+        patch.setitem(native.EXTENSIONS, "glossary", f"{__name__}:Glossary")
         patch.setattr(native, "Parameters", later)
         data = native.to_bytes(
             replace(later(**old), glossary=Glossary(stored), compressed=compress)
@@ -145,7 +145,9 @@ def test_a_part_is_kept_by_a_reader_that_knows_it_and_refused_by_others(compress
         found = read(data).glossary.stored
     assert (list(found["words"]), list(found["numbers"])) == ([b"ab", b"ac"], [-1, 7])
     assert found["case"] == "lower"
-    with pytest.raises(ModelError, match="a part, 'glossary', that only a later release can read"):
+    with pytest.raises(
+        ModelError, match="an extension, 'glossary', that only a later release can read"
+    ):
         read(data)
 
 

@@ -91,7 +91,7 @@ def test_seen_leaves_out_the_token_itself_in_training():
         ("U:%lexicon[0,0]", {"lexicons": ["a"]}, "must be a dict"),
         ("U:%x[0,0]", {"clusters": {"a": "0"}}, "no %cluster macro"),
         ("U:%cluster[0,0]", {"clusters": "train.txt"}, "train.txt:1: .* bit string"),
-        ("U:%x[0,0]", {"margin": 1}, "labels that mark spans"),
+        ("U:%x[0,0]", {"softmax_margin": 1}, "labels that mark spans"),
     ],
 )
 def test_refusals(folder, template, options, message):
@@ -139,13 +139,13 @@ def test_chunks_hold_whole_documents(model, folder, mark, size):
     text = as_columns(TEST[:1], "") + as_columns(TEST[1:], mark)
     (folder / "test.txt").write_text(text, "utf-8")
     reader = reader_for(model, ["test.txt"], Dialect(), "gold")
-    reader.chunk_bytes, lengths, parts = size, [], list(reader.parts())
-    for table in (part.table for part in parts if part.table.document_ends is not None):
+    reader.chunk_bytes, lengths, pieces = size, [], list(reader.pieces())
+    for table in (piece.table for piece in pieces if piece.table.document_ends is not None):
         lengths += np.diff(table.document_ends, append=len(table.sequences) - 1).tolist()
     assert [length for length in lengths if length] == [len(each) for each in TEST[1:]]
-    assert b"".join(part.chunk.text for part in parts).decode() == text
+    assert b"".join(piece.chunk.text for piece in pieces).decode() == text
     assert (
-        parts[-1].table.where(parts[-1].table.tokens - 1) == f"test.txt:{text.count(chr(10)) - 1}"
+        pieces[-1].table.where(pieces[-1].table.tokens - 1) == f"test.txt:{text.count(chr(10)) - 1}"
     )
 
 
@@ -206,7 +206,7 @@ def test_output_is_well_formed(model):
 def test_the_margin_is_the_softmax_margin_loss():
     rows = [[["a", "B-X"]]] * 3 + [[["a", "O"]]] * 7
     for solver in ("auto", "lbfgs"):
-        options = {"margin": 1, "c": 1e4, "tolerance": 1e-7, "solver": solver}
+        options = {"softmax_margin": 1, "c": 1e4, "tolerance": 1e-7, "solver": solver}
         model = pycrfpp.train(Template("U%x[0,0]"), rows, **options)
         entity, outside = np.log(model.marginals(["a"])[0]) * 2  # the weights were halved
         lead = entity - outside

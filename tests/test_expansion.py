@@ -36,17 +36,17 @@ def check(text, corpus):
     batch = Expander(template, None).expand(Table.of(corpus))
     reading = b"\n".join(bytes(line) for line in template.lines if line.macros or not line.on_edges)
     expected = [names for rows in corpus for names in reference.expand(reading, rows)]
-    for kind, mentions in ((b"U", batch.states), (b"B", batch.edges)):
+    for kind, features in ((b"U", batch.states), (b"B", batch.edges)):
         names = [[name for name in token if name.startswith(kind)] for token in expected]
         flat = [name for token in names for name in token]
-        if mentions is None:
+        if features is None:
             assert not flat
             continue
-        fired = np.flatnonzero(mentions.keys != SILENT)
-        assert np.diff(np.searchsorted(fired, mentions.offsets)).tolist() == list(map(len, names))
-        assert list(mentions.spell(fired)) == flat
-        assert list(mentions.spell(fired[1::3].copy())) == flat[1::3]
-        keys = mentions.keys[fired].tolist()
+        fired = np.flatnonzero(features.keys != SILENT)
+        assert np.diff(np.searchsorted(fired, features.offsets)).tolist() == list(map(len, names))
+        assert list(features.spell(fired)) == flat
+        assert list(features.spell(fired[1::3].copy())) == flat[1::3]
+        keys = features.keys[fired].tolist()
         assert keys == hash_strings(Strings.of(flat)).tolist()
         assert len(set(keys)) == len(set(flat))
     return batch.states.keys.tolist()

@@ -168,7 +168,7 @@ def test_joined_files_in_many_chunks(saved, name):
     text = (FOLDER / name).read_text()
     text += "\n" * (not name.endswith(".csv"))
     reader = Reader([saved(text * 9)], Dialect(**OPTIONS[name]), chunk_bytes=300)
-    tables = [part.table for part in reader.parts()]
+    tables = [piece.table for piece in reader.pieces()]
     labels = [some for table in tables for some in table.split(list(table.column(-1)))]
     assert len(tables) > 2
     assert labels == [[label.encode() for label in some] for some in LABELS] * 9
@@ -307,8 +307,8 @@ def test_in_one_column_all_but_docstart_are_tokens(saved):
 )
 def test_the_table_keeps_the_ends_of_documents(saved, text, options, ends):
     found, before = [], 0
-    for part in Reader([saved(text)], Dialect(**options)).parts():
-        table = part.table
+    for piece in Reader([saved(text)], Dialect(**options)).pieces():
+        table = piece.table
         found += [] if table.document_ends is None else (before + table.document_ends).tolist()
         before += len(table.sequences) - 1
     assert found == (ends or [])

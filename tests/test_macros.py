@@ -19,8 +19,8 @@ from tests.helpers import run
 
 
 def spelled(expander, table):
-    mentions = expander.expand(table).states
-    return [name[1:] for name in mentions.spell(arange(len(mentions.keys)))]
+    features = expander.expand(table).states
+    return [name[1:] for name in features.spell(arange(len(features.keys)))]
 
 
 def results(macros, *sequences, encoding="utf-8"):

@@ -97,8 +97,8 @@ def sequences_in(tables):
 
 def read(path, size=1 << 18, columns=0, **options):
     needs = Needs("none", (0,)) if columns else Needs()
-    parts = Reader([path], Dialect(**options), needs, size).parts()
-    return sequences_in(part.table for part in parts if part)
+    pieces = Reader([path], Dialect(**options), needs, size).pieces()
+    return sequences_in(piece.table for piece in pieces if piece)
 
 
 def tagged(path, model=MODEL, **options):

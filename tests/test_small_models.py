@@ -126,7 +126,7 @@ def test_word_lists_count_and_a_small_bonus_for_recall_stays():
     marks = {"L0": "B-X", "L1": "B-Y"}
     data = [[[*row[:2], marks.get(row[2], "O")] for row in rows] for rows in CORPUS[:600]]
     words = [f"{random.Random(number).getrandbits(64):x}" for number in range(500)]
-    options = {"lexicons": {"noise": words}, "margin": 1, "recall": 0.01}
+    options = {"lexicons": {"noise": words}, "softmax_margin": 1, "recall": 0.01}
     template, steps = TEMPLATE + "U4:%lexicon[0,0]\n", []
     with pytest.raises(OptionError, match="word lists"):
         train(data, template, megabytes=0.005, progress=steps.append, **options)

@@ -17,7 +17,7 @@ SELDOM_USED = {
     "pycrfpp.formats.crfsuite",
     "pycrfpp.formats.wapiti",
     "pycrfpp.solvers.hessian",
-    "pycrfpp.solvers.margin",
+    "pycrfpp.solvers.mistake_driven",
     "pycrfpp.solvers.newton",
     "pycrfpp.text.layouts.conllu",
     "pycrfpp.text.tokenizer",

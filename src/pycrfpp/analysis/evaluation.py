@@ -105,7 +105,7 @@ def score_model(
     reader = reader_for(model, paths or (), dialect, "gold")
     with Workers(threads) as workers:
         if paths:
-            batches = batches_of(featurizer, reader.parts(), workers)
+            batches = batches_of(featurizer, reader.pieces(), workers)
         else:
             batches = labelled_batches(featurizer, data, labels, dialect, workers)
         scores = _score(workers.stream(tag, batches), model.parameters.encoding, scoring, kept)
@@ -144,7 +144,7 @@ def score_tagged(
     files = paths_in(paths)
     if not files:
         raise DataError(f"expected a path or a list of paths, not {type(paths).__name__}")
-    tables = (part.table for part in Reader(files, dialect, Needs("tagged")).parts() if part)
+    tables = (piece.table for piece in Reader(files, dialect, Needs("tagged")).pieces() if piece)
     parts = (Comparison(t.column(-2), t.column(-1), t.sequences, t) for t in tables if t.tokens)
     scores = _score(parts, for_cells(dialect.encoding), scoring, kept)
     if not any(counts.gold and counts.predicted for counts in scores.labels.values()):

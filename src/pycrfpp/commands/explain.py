@@ -38,8 +38,8 @@ def act(arguments: Arguments) -> None:
     dialect = Dialect.of(vars(arguments))
     model = load(arguments.model, encoding=dialect.encoding)
     reader = reader_for(model, arguments.files, dialect, "pins" if arguments.mistakes else "none")
-    for part in filter(None, reader.parts()):
-        show(_explanations(model, part.table, arguments))
+    for piece in filter(None, reader.pieces()):
+        show(_explanations(model, piece.table, arguments))
 
 
 def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[str]:

@@ -149,8 +149,8 @@ class TrainingText:
             joined = replace(table, sequences=table.sequences[np.append(kept, True)])
             yield joined, labels, View(horizons[a:b][kept] - start, given)
 
-    def _batch(self, parts: tuple[Table, Strings, View]) -> Batch:
-        table, labels, view = parts
+    def _batch(self, piece: tuple[Table, Strings, View]) -> Batch:
+        table, labels, view = piece
         batch = self._featurizer.of_table(table, view=view)
         batch.labels = labels
         return batch

@@ -8,7 +8,7 @@ from pycrfpp.context._naming import Namer
 from pycrfpp.context.plan import Plan
 from pycrfpp.context.resources import Resources
 from pycrfpp.features._table import KeyTable
-from pycrfpp.features.corpus import Mentions
+from pycrfpp.features.corpus import FeatureKeys
 from pycrfpp.features.template import Template
 from pycrfpp.support.arrays import Bools, Ints, Longs, arange
 from pycrfpp.text._tokens import Tokens
@@ -39,7 +39,7 @@ class Context:
         except IndexError:
             return Namer(self.plan)
 
-    def features(self, table: Table, view: View | None = None) -> Mentions:
+    def features(self, table: Table, view: View | None = None) -> FeatureKeys:
         """Return the features of a table that holds whole documents."""
         seen, namer = view or View(self._horizons(table)), self._take()
         offsets, keys = namer.find_keys(table, *seen)
@@ -51,7 +51,7 @@ class Context:
             self._idle.append(namer)
             return names
 
-        return Mentions(offsets, keys, None, spell)
+        return FeatureKeys(offsets, keys, None, spell)
 
     def find_rows(self, tokens: Tokens, index: KeyTable, first_row: int, *buffers: Any) -> None:
         """The quick way to tag a few tokens. See `Namer.find_rows`."""
@@ -77,7 +77,7 @@ def begins_document(table: Table) -> Bools:
     return begins[:count]
 
 
-def interleaved(first: Mentions, second: Mentions) -> Mentions:
+def interleaved(first: FeatureKeys, second: FeatureKeys) -> FeatureKeys:
     """Give each token its features from `first` and then from `second`. Neither has values."""
     places = arange(len(second.keys)) + np.repeat(first.offsets[1:], np.diff(second.offsets))
     is_first = np.ones(len(first.keys) + len(places), bool)
@@ -90,4 +90,4 @@ def interleaved(first: Mentions, second: Mentions) -> Mentions:
         names = Strings.joined([first.spell((chosen - before)[own]), second.spell(before[~own])])
         return names.take(np.where(own, np.cumsum(own), own.sum() + np.cumsum(~own)) - 1)
 
-    return Mentions(first.offsets + second.offsets, keys, None, spell)
+    return FeatureKeys(first.offsets + second.offsets, keys, None, spell)

@@ -111,7 +111,7 @@ _CLASSES = {"lexicons": Lexicons, "clusters": Clusters, "counts": Counts, "known
 
 @dataclass(frozen=True, eq=False)
 class Resources:
-    """This is a part of a model, in the sense of formats/native.py."""
+    """This is an extension of a model, in the sense of formats/native.py."""
 
     lexicons: Lexicons | None = None
     clusters: Clusters | None = None
@@ -132,25 +132,25 @@ class Resources:
         return Listing(Index(), np.empty(0, np.uint8), _SEEN if macro == "seen" else [b""])
 
     def contents(self) -> Mapping[str, Any]:
-        parts = {name: part for name in _CLASSES if (part := getattr(self, name))}
         return {"documents": self.documents} | {
-            f"{name}.{field.name}": getattr(part, field.name)
-            for name, part in parts.items()
-            for field in fields(part)
+            f"{name}.{field.name}": getattr(table, field.name)
+            for name in _CLASSES
+            if (table := getattr(self, name))
+            for field in fields(table)
         }
 
     @classmethod
     def from_contents(cls, contents: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {}
+        tables: dict[str, Any] = {}
         for name, kind in _CLASSES.items():
             if any(key.startswith(f"{name}.") for key in contents):
                 values = [contents[f"{name}.{field.name}"] for field in fields(kind)]
                 if not all(isinstance(value, Strings) for value in values[:-1]):
                     raise ValueError(f"the {name} have no text")
-                parts[name] = kind(*values)
-        resources = cls(**parts, documents=bool(contents["documents"]))
-        for part in filter(None, (resources.clusters, resources.counts, resources.known)):
-            assert part.index is not None  # building it checks the words
+                tables[name] = kind(*values)
+        resources = cls(**tables, documents=bool(contents["documents"]))
+        for table in filter(None, (resources.clusters, resources.counts, resources.known)):
+            assert table.index is not None  # building it checks the words
         return resources
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from pycrfpp.errors import DataError
 from pycrfpp.features import _table
 from pycrfpp.features._keys import hash_strings
-from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
+from pycrfpp.features.corpus import Batch, Corpus, FeatureKeys, Firings
 from pycrfpp.features.index import Index
 from pycrfpp.support.arrays import Floats, Ints, Keys, Longs, offsets_of
 from pycrfpp.support.storage import Storage
@@ -75,12 +75,12 @@ class _Collector:
         self._values = storage.spool(np.float32)
         self._offsets.append([0])
 
-    def add(self, mentions: Mentions) -> None:
-        if mentions.values is not None:
+    def add(self, features: FeatureKeys) -> None:
+        if features.values is not None:
             self._fill_values()
-            self._values.append(mentions.values)
-        self._offsets.append(mentions.offsets[1:] + self._rows.size)
-        self._rows.append(self.namer.number(mentions.keys, mentions.spell))
+            self._values.append(features.values)
+        self._offsets.append(features.offsets[1:] + self._rows.size)
+        self._rows.append(self.namer.number(features.keys, features.spell))
 
     def _fill_values(self) -> None:
         self._values.append(np.ones(self._rows.size - self._values.size, np.float32))

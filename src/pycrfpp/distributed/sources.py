@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 from pycrfpp.errors import Error, OptionError, file_errors
 from pycrfpp.features.chunks import Chunk, chunks_of
 from pycrfpp.text.files import CHUNK_BYTES, SIGNATURE_BYTES, Path, compression_of, unix_lines
-from pycrfpp.text.reader import Part, Reader
+from pycrfpp.text.reader import FilePiece, Reader
 
 _COMPRESSION_RATIO = 5  # about what column files shrink by; it only balances the shards
 
@@ -31,9 +31,9 @@ class Span:
             raise OptionError("a cluster cannot read standard input. Give it files")
         return cls(os.path.abspath(path))
 
-    def pieces(self, reader: Reader) -> Iterator[Part | Chunk | None]:
+    def pieces(self, reader: Reader) -> Iterator[FilePiece | Chunk | None]:
         span = () if self.stop is None else (self.start, self.stop, self.line)
-        return replace(reader).parts_of(self.path, *span)  # a task leaves its arguments alone
+        return replace(reader).pieces_of(self.path, *span)  # a task leaves its arguments alone
 
     def count_lines(self) -> int:
         assert self.stop is not None
@@ -58,7 +58,7 @@ class Sequences:
         with _in_partition(number):
             return cls(list(chunks_of(sequences, labels)), number)
 
-    def pieces(self, reader: Reader) -> Iterator[Part | Chunk | None]:
+    def pieces(self, reader: Reader) -> Iterator[FilePiece | Chunk | None]:
         return iter(self.chunks)
 
 

@@ -14,7 +14,7 @@ _STRIDE = 1 << 16  # values at a time, where a temporary copy of them all would 
 
 
 @dataclass(slots=True, eq=False)
-class Mentions:
+class FeatureKeys:
     """The features that fire at some tokens, as keys. Looking them up gives `Firings`."""
 
     offsets: Longs  # [tokens + 1] each token's first key
@@ -28,8 +28,8 @@ class Batch:
     """Some sequences, with their features named. Templates and dicts both make these."""
 
     sequences: Longs  # [sequences + 1] each sequence's first token
-    states: Mentions  # node features
-    edges: Mentions | None = None  # edge features that read the input
+    states: FeatureKeys  # node features
+    edges: FeatureKeys | None = None  # edge features that read the input
     vectors: Floats | None = None  # [tokens, dimensions] a dense matrix of node features
     vector_names: Strings | None = None  # [dimensions]
     labels: Strings | None = None  # [tokens]

@@ -12,7 +12,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker
 from pycrfpp.features._snapshot import snapshot
 from pycrfpp.features.chunks import CHUNK_TOKENS
-from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.corpus import Batch, FeatureKeys
 from pycrfpp.features.items import Sizes, batch_of, item_batch
 from pycrfpp.support.arrays import Bools, Longs, offsets_of, spans
 from pycrfpp.text.encodings import to_bytes
@@ -102,7 +102,7 @@ def _part_of(batch: Batch, sequences: Longs) -> Batch:
     tokens = spans(batch.sequences[sequences], lengths)
     counts = np.diff(states.offsets)[tokens]
     entries = spans(states.offsets[tokens], counts)
-    mentions = Mentions(
+    features = FeatureKeys(
         offsets_of(counts),
         states.keys[entries],
         None if states.values is None else states.values[entries],
@@ -110,7 +110,7 @@ def _part_of(batch: Batch, sequences: Longs) -> Batch:
     )
     return Batch(
         offsets_of(lengths),
-        mentions,
+        features,
         vectors=None if batch.vectors is None else batch.vectors[tokens],
         vector_names=batch.vector_names,
         labels=batch.labels.take(tokens),

@@ -10,7 +10,7 @@ import numpy as np
 from pycrfpp.errors import Notice
 from pycrfpp.features._derive import Deriver
 from pycrfpp.features._keys import Plan
-from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.corpus import Batch, FeatureKeys
 from pycrfpp.features.macros import WAPITI_REACH, Function, Macro, marker
 from pycrfpp.features.patterns import Pattern, compile_pattern
 from pycrfpp.features.template import Line, Template
@@ -115,8 +115,8 @@ class Expander:
         states, edges = self._plans
         return Batch(
             table.sequences,
-            _mentions(states, table),
-            edges and _mentions(edges, table),
+            _feature_keys(states, table),
+            edges and _feature_keys(edges, table),
             has_text=table.has_text,
         )
 
@@ -157,5 +157,5 @@ def _derived_markers(recipes: list[Recipe], markers: tuple[bytes, ...], encoding
     return {column: tuple(derived.column(column)) for column in range(len(recipes))}
 
 
-def _mentions(plan: Plan, table: Table) -> Mentions:
-    return Mentions(*plan.keys(table), None, lambda new: Strings(*plan.spell(table, new)))
+def _feature_keys(plan: Plan, table: Table) -> FeatureKeys:
+    return FeatureKeys(*plan.keys(table), None, lambda new: Strings(*plan.spell(table, new)))

@@ -10,7 +10,7 @@ from pycrfpp.errors import DataError
 from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.builtin import BUILT_IN
 from pycrfpp.features.chunks import Chunk
-from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.corpus import Batch, FeatureKeys
 from pycrfpp.features.expansion import Expander
 from pycrfpp.features.items import Sizes, item_batch
 from pycrfpp.features.matrices import matrix_batch
@@ -120,10 +120,10 @@ def _attributes(table: Table, labelled: bool) -> Batch:
     names = Strings.from_spans(table.text, *table.cells[is_name].T)
     offsets = table.rows - arange(table.tokens + 1) * labelled
     values = table.values[is_name]
-    mentions = Mentions(
+    features = FeatureKeys(
         offsets, hash_strings(names), values if (values != 1).any() else None, names.take
     )
-    return Batch(table.sequences, mentions, has_text=table.has_text)
+    return Batch(table.sequences, features, has_text=table.has_text)
 
 
 def _refuse_values(table: Table, columns: int) -> None:

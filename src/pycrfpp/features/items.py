@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pycrfpp import limits
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import Walker, numerals
-from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.corpus import Batch, FeatureKeys
 from pycrfpp.support.arrays import Floats, Longs, arange
 from pycrfpp.text.encodings import shown, to_text
 from pycrfpp.text.strings import Strings
@@ -48,7 +48,7 @@ def batch_of(
         pieces = Strings.from_spans(text, spans[:, :, 0].reshape(-1), spans[:, :, 1].reshape(-1))
         return Strings(pieces.text, pieces.offsets[::2].copy())
 
-    batch = Batch(starts, Mentions(tokens, keys, values, spell), has_text=has_text)
+    batch = Batch(starts, FeatureKeys(tokens, keys, values, spell), has_text=has_text)
     if walker.vectors:
         sizes, matrices = {} if sizes is None else sizes, {}
         for stem, (places, arrays) in walker.vectors.items():

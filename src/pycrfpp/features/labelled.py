@@ -11,11 +11,11 @@ from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.support.threads import Workers
 from pycrfpp.text import diagnostics
 from pycrfpp.text.dialect import Dialect, Needs
-from pycrfpp.text.reader import Part, Reader
+from pycrfpp.text.reader import FilePiece, Reader
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
-Piece = Part | Chunk | Table  # some sequences, whose rows end with their labels
+Piece = FilePiece | Chunk | Table  # some sequences, whose rows end with their labels
 
 
 def labelled_batches(
@@ -53,7 +53,7 @@ def _pieces(featurizer: Featurizer, data: Any, labels: Any, dialect: Dialect) ->
     if labels is None:
         require_template(featurizer, dialect)
         if paths := paths_in(data):
-            return Reader(paths, dialect, needs_of(featurizer)).parts()
+            return Reader(paths, dialect, needs_of(featurizer)).pieces()
     if dialect.layout != "spans":
         return chunks_of(data, labels)
     from pycrfpp.text.annotations import example_groups, labelled_table
@@ -109,7 +109,7 @@ def batches_of(
 def table_of(featurizer: Featurizer, piece: Piece) -> Table:
     if isinstance(piece, Table):
         return piece
-    return piece.table if isinstance(piece, Part) else featurizer.pack(piece)
+    return piece.table if isinstance(piece, FilePiece) else featurizer.pack(piece)
 
 
 def checked_width(featurizer: Featurizer, piece: Piece, table: Table, width: int = 0) -> int:
@@ -117,7 +117,7 @@ def checked_width(featurizer: Featurizer, piece: Piece, table: Table, width: int
     template = featurizer.template
     if not (table.tokens and template) or table.values is not None:
         return width
-    if isinstance(piece, Part):
+    if isinstance(piece, FilePiece):
         with diagnostics.remedies(piece.layout, piece.chunk):
             found = table.uniform_width(width or None)
     elif (found := table.uniform_width(width or None)) < 1 + bool(template.columns):

@@ -10,7 +10,7 @@ import numpy as np
 from pycrfpp.errors import DataError
 from pycrfpp.features._items import numerals
 from pycrfpp.features._keys import hash_strings
-from pycrfpp.features.corpus import Batch, Mentions
+from pycrfpp.features.corpus import Batch, FeatureKeys
 from pycrfpp.features.frames import Frame, is_frame
 from pycrfpp.features.items import Sizes, add_vectors, first_unusable, unmasked, unusable_value
 from pycrfpp.support.arrays import Longs, offsets_of
@@ -96,13 +96,13 @@ def matrix_batch(sequences: Sequence[Any], start: int, sizes: Sizes) -> Batch | 
         raise DataError(f"sequence {start}: wanted {sizes['']} columns, not {rows.shape[1]}")
     with np.errstate(over="ignore"):
         if is_sparse(rows):
-            return Batch(starts, _mentions(rows, starts, start))
+            return Batch(starts, _feature_keys(rows, starts, start))
         matrix = np.require(rows, np.float32, ["C", "A", "E"])
     if names and first_unusable(matrix) is not None:
         return None  # read as dicts, the error names the column
     no_keys, no_names = np.empty(0, np.uint64), Strings.of([])
     batch = Batch(
-        starts, Mentions(np.zeros(len(matrix) + 1, np.int64), no_keys, None, no_names.take)
+        starts, FeatureKeys(np.zeros(len(matrix) + 1, np.int64), no_keys, None, no_names.take)
     )
     if names:
         batch.vectors, batch.vector_names = matrix, names
@@ -135,7 +135,7 @@ def _stack_sparse(sequences: Sequence[Any], start: int) -> Stacked:
     return Stacked(rows, [matrix.shape[0] for matrix in sequences])
 
 
-def _mentions(matrix: Any, sequences: Longs, start: int) -> Mentions:
+def _feature_keys(matrix: Any, sequences: Longs, start: int) -> FeatureKeys:
     offsets = matrix.indptr.astype(np.int64)
     values = matrix.data[: offsets[-1]].astype(np.float32)
     if (entry := first_unusable(values)) is not None:
@@ -144,6 +144,6 @@ def _mentions(matrix: Any, sequences: Longs, start: int) -> Mentions:
     names = Strings(*numerals(b"", matrix.indices[: len(values)].astype(np.int64)))
     if offsets[0] or len(names) != offsets[-1] or (np.diff(offsets) < 0).any():
         raise DataError("the row offsets of the sparse matrix do not fit its entries")
-    return Mentions(
+    return FeatureKeys(
         offsets, hash_strings(names), None if (values == 1).all() else values, names.take
     )

@@ -18,7 +18,7 @@ from pycrfpp.text.encodings import for_cells
 from pycrfpp.text.strings import Strings
 
 
-class Part(Protocol):
+class Extension(Protocol):
     """Something that only some models have, and without which they would tag wrongly."""
 
     def contents(self) -> Mapping[str, Any]:
@@ -29,10 +29,10 @@ class Part(Protocol):
         """Check what a file held, and raise ModelError, ValueError or KeyError if it is wrong."""
 
 
-# The optional fields of `Parameters` that are parts, and their classes. A file names its parts,
-# and a release that lacks one refuses the file. So a new part needs no new version of the format.
-# A class is imported only when a file has its part.
-PARTS = {
+# The optional fields of `Parameters` that are extensions, and their classes. A file's header lists
+# its own under "parts", and a release that lacks one refuses the file. So a new extension needs no
+# new version of the format. A class is imported only when a file has its extension.
+EXTENSIONS = {
     "resources": "pycrfpp.context.resources:Resources",
     "label_parts": "pycrfpp.parameters.label_parts:LabelParts",
 }
@@ -74,17 +74,17 @@ def _pieces(parameters: Parameters) -> list[Any]:
     if parameters.scales is not None:
         features = np.flatnonzero(parameters.scales != 1).astype(np.uint32)
         contents |= {"scales.features": features, "scales.values": parameters.scales[features]}
-    parts: dict[str, Any] = {}
-    for name in PARTS:
-        if (part := getattr(parameters, name)) is not None:
-            parts[name] = {}
-            for key, value in sorted(part.contents().items()):
+    extensions: dict[str, Any] = {}
+    for name in EXTENSIONS:
+        if (extension := getattr(parameters, name)) is not None:
+            extensions[name] = {}
+            for key, value in sorted(extension.contents().items()):
                 if isinstance(value, np.ndarray | Strings):
                     contents[f"{name}/{key}"] = value
                 else:
-                    parts[name][key] = value
+                    extensions[name][key] = value
     header = {"encoding": parameters.encoding, "training": dict(parameters.training)}
-    return container.pieces_of(header | {"parts": parts}, contents, parameters.compressed)
+    return container.pieces_of(header | {"parts": extensions}, contents, parameters.compressed)
 
 
 def _weight_arrays(weights: Weights, compressed: bool) -> Arrays:
@@ -114,19 +114,19 @@ def parameters_of(header: Header, arrays: Arrays, compressed: bool = False) -> P
     """Build a model from the header and the arrays of its file."""
     contents = container.contents_of(arrays)
     stored = dict(header.get("parts", {}))  # version 1 has none
-    parts = {name: _part(name, values, contents) for name, values in stored.items()}
+    extensions = {name: _extension(name, values, contents) for name, values in stored.items()}
     labels, states = tuple(take_strings(contents, "labels")), take_strings(contents, "states")
     template = permitted = scales = None
     if "template" in contents:
         template = Template.of_model(take_strings(contents, "template"))
-        template.resources = parts.get("resources")
-    parts.pop("resources", None)
+        template.resources = extensions.get("resources")
+    extensions.pop("resources", None)
     if "permitted" in contents:
         permitted = take(contents, "permitted", "|u1").reshape(-1, len(labels)) != 0
     if "scales.features" in contents:
         scales = np.ones(len(states), np.float32)
         scales[take(contents, "scales.features")] = take(contents, "scales.values", "<f4")
-    columns = len(labels) + len(parts.get("label_parts", ()))
+    columns = len(labels) + len(extensions.get("label_parts", ()))
     edges, weights = take_strings(contents, "edges"), _weights(contents, columns)
     if contents:
         raise ValueError(f"unknown array {next(iter(contents))!r}")
@@ -141,18 +141,18 @@ def parameters_of(header: Header, arrays: Arrays, compressed: bool = False) -> P
         training=dict(header["training"]),
         scales=scales,
         compressed=compressed,
-        **parts,
+        **extensions,
     )
 
 
-def _part(name: str, values: dict[str, Any], contents: Contents) -> Any:
-    """Build a part from its values in the header, and its arrays, which leave `contents`."""
-    if name not in PARTS:
-        raise ModelError(f"it has a part, {name!r}, that only a later release can read")
+def _extension(name: str, values: dict[str, Any], contents: Contents) -> Any:
+    """Build an extension from its values in the header, and its arrays, which leave `contents`."""
+    if name not in EXTENSIONS:
+        raise ModelError(f"it has an extension, {name!r}, that only a later release can read")
     keys = [key for key in contents if key.startswith(f"{name}/")]
     arrays = {key.removeprefix(f"{name}/"): contents.pop(key) for key in keys}
-    module, _, title = PARTS[name].partition(":")
-    kind: type[Part] = getattr(importlib.import_module(module), title)
+    module, _, title = EXTENSIONS[name].partition(":")
+    kind: type[Extension] = getattr(importlib.import_module(module), title)
     return kind.from_contents(dict(values) | arrays)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pycrfpp import limits
 from pycrfpp.errors import DataError, ModelError, OptionError
 from pycrfpp.features.chunks import Chunk
-from pycrfpp.features.corpus import Batch, Corpus, Firings, Mentions
+from pycrfpp.features.corpus import Batch, Corpus, FeatureKeys, Firings
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.features.index import Index
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
@@ -238,7 +238,7 @@ def _no_features(tokens: int) -> Firings:
     return Firings(np.zeros(tokens + 1, np.int64), np.empty(0, np.int32), None)
 
 
-def _look_up(index: Index, mentions: Mentions, factor: int, base: int) -> Firings:
-    """Turn keys into rows. This overwrites the offsets and the values of `mentions`."""
-    firings = Firings(mentions.offsets, index.find(mentions.keys), mentions.values)
+def _look_up(index: Index, features: FeatureKeys, factor: int, base: int) -> Firings:
+    """Turn keys into rows. This overwrites the offsets and the values of `features`."""
+    firings = Firings(features.offsets, index.find(features.keys), features.values)
     return firings.renumber(None, factor, base)

@@ -22,7 +22,7 @@ from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
 
 if TYPE_CHECKING:
-    from pycrfpp.text.reader import Part, Reader
+    from pycrfpp.text.reader import FilePiece, Reader
 
 _GROWTH = 8  # output up to this many times the input is made from chunks of the full size
 
@@ -95,12 +95,12 @@ class TableTagger:
             raise OptionError(f"{name} output has no place for probabilities or an n-best list")
         encoding, wanted = self.model.parameters.encoding, for_cells(dialect.encoding)
 
-        def answer(part: "Part") -> Any:
+        def answer(piece: "FilePiece") -> Any:
             if has_columns:
-                text = self.text(part.table)
+                text = self.text(piece.table)
             else:
-                labels = self._names.take(self.decode(part.table).labels[0])
-                text = part.layout.write(part.chunk, part.table, labels)
+                labels = self._names.take(self.decode(piece.table).labels[0])
+                text = piece.layout.write(piece.chunk, piece.table, labels)
             if encoding and wanted not in (None, encoding):
                 return to_bytes(to_text(bytes(text), encoding), wanted)
             return text
@@ -110,7 +110,7 @@ class TableTagger:
         growth = max(report.nbest, 1) * (len(self._names) if report.verbose > 1 else 1)
         reader.chunk_bytes = CHUNK_BYTES * _GROWTH // max(growth, _GROWTH) + 1
         with Workers(threads) as workers:
-            yield from workers.stream(answer, reader.parts())
+            yield from workers.stream(answer, reader.pieces())
 
     def text(self, table: Table) -> Any:
         """Return the tagged table, with all the columns that it came with, as an array of bytes."""

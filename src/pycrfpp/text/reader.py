@@ -22,7 +22,7 @@ from pycrfpp.text.table import Table
 
 
 @dataclass(slots=True)
-class Part:
+class FilePiece:
     """A chunk, with the layout of its file. Making its table is a task for any thread."""
 
     layout: Layout
@@ -69,15 +69,15 @@ class Reader:
         )
 
     def can_divide(self, head: bytes) -> bool:
-        """Whether `parts_of` can read a range of a file that starts with these bytes."""
+        """Whether `pieces_of` can read a range of a file that starts with these bytes."""
         return not (compression_of(head) or self.cutter.target or self.dialect.sequence_id)
 
-    def parts(self) -> Iterator[Part | None]:
-        """Yield the files in parts, and None before waiting on a pipe."""
+    def pieces(self) -> Iterator[FilePiece | None]:
+        """Yield the files in pieces, and None before waiting on a pipe."""
         for path in self.paths:
-            yield from self.parts_of(path)
+            yield from self.pieces_of(path)
 
-    def parts_of(self, path: Path, *span: int) -> Iterator[Part | None]:
+    def pieces_of(self, path: Path, *span: int) -> Iterator[FilePiece | None]:
         """Read one file. With a `span` of start, stop and first line, read only those bytes."""
         chunks = self.cutter.read(path)
         head = next(chunks, False)
@@ -93,24 +93,24 @@ class Reader:
             layout.begin(head)
         chunks = self.cutter.read_range(os.fspath(path), *span) if span else chain([head], chunks)
         is_examined = bool(span and span[0])
-        for part in self._parts(path, layout, layout.regroup(chunks)):
-            if part and not is_examined and part.table.tokens:
+        for piece in self._pieces(path, layout, layout.regroup(chunks)):
+            if piece and not is_examined and piece.table.tokens:
                 is_examined, is_first = True, path == self.paths[0]
-                found = diagnostics.examine(layout, part.chunk, part.table, is_first)
+                found = diagnostics.examine(layout, piece.chunk, piece.table, is_first)
                 self.other_labels = self.other_labels or found
-            yield part
+            yield piece
 
-    def _parts(self, path: Path, layout: Layout, chunks: Chunks) -> Iterator[Part | None]:
+    def _pieces(self, path: Path, layout: Layout, chunks: Chunks) -> Iterator[FilePiece | None]:
         wanted = self.dialect.documents
         if wanted is None and self.needs.documents:
             # Whoever feeds a tagger through a pipe may wait for each answer before sending more.
             wanted = self.needs.labels in ("gold", "tagged") or not _is_pipe(path)
         if self.needs.documents and wanted and self.dialect.layout != "spans":  # a document a line
-            for found in whole_documents(chunks, lambda chunk: Part(layout, chunk).table):
-                yield found and Part(layout, found[0], in_document=found[1])
+            for found in whole_documents(chunks, lambda chunk: FilePiece(layout, chunk).table):
+                yield found and FilePiece(layout, found[0], in_document=found[1])
         else:
             for chunk in chunks:
-                yield Part(layout, chunk, ignores_documents=wanted is False) if chunk else None
+                yield FilePiece(layout, chunk, ignores_documents=wanted is False) if chunk else None
 
     def _all_chunks(self) -> Chunks:
         for path in filter(os.path.isfile, self.paths):
@@ -142,8 +142,8 @@ def read(
     sequences: list[list[Any]] = []
     labels: list[list[str]] = []
     encoding = for_cells(dialect.encoding) or "utf-8"
-    for part in filter(None, reader.parts()):
-        table = part.table
+    for piece in filter(None, reader.pieces()):
+        table = piece.table
         if (
             not labelled
             and dialect.layout_name in ("conllu", "segmented", "slashed")

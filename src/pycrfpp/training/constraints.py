@@ -49,14 +49,16 @@ def _examined(dataset: Dataset, scheme: str | None) -> tuple[Tagset | None, str 
 
 def add_costs(dataset: Dataset, options: Options, workers: Workers) -> None:
     """Make the loss a softmax-margin one, if the options or the template ask for that."""
-    template, corpus, margin = dataset.vocabulary.template, dataset.corpus, options.margin
+    template, corpus, margin = dataset.vocabulary.template, dataset.corpus, options.softmax_margin
     if margin is None:
         margin = bool(template and template.for_entities and options.algorithm == "crf")
     if not (margin or options.recall):
         return
     tagset = _examined(dataset, options.scheme)[0]
-    if not tagset and (options.margin or options.recall):
-        raise OptionError("margin and recall need labels that mark spans, such as B-PER and O")
+    if not tagset and (options.softmax_margin or options.recall):
+        raise OptionError(
+            "softmax_margin and recall need labels that mark spans, such as B-PER and O"
+        )
     if options.recall and not template:
         raise OptionError("recall needs a template")
     if tagset and margin and corpus:

@@ -31,9 +31,9 @@ class Options(SolverOptions, DataOptions):
         "make the model give only labellings that are well-formed in this scheme",
         choices=(*SCHEMES, NO_SCHEME),
     )
-    margin: float | None = option(
+    softmax_margin: float | None = option(
         None,
-        "train for spans: make the right labels win by a margin, most of all over missing a span; "
+        "in training, add a cost to the score of each wrong label, most of all for a missed span; "
         "the default is 1 for the template 'entities', and else 0",
         least=0,
         most=10,
@@ -79,7 +79,7 @@ class Options(SolverOptions, DataOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.algorithm != "crf":
-            for name in ("l1_ratio", "unknown", "either", "margin", "label_parts"):
+            for name in ("l1_ratio", "unknown", "either", "softmax_margin", "label_parts"):
                 if getattr(self, name):
                     raise OptionError(f"{name} needs the algorithm 'crf', not {self.algorithm!r}")
 

@@ -23,12 +23,12 @@ def solve(
     corpus, layout, vocabulary = dataset.corpus, dataset.layout, dataset.vocabulary
     reserve = partial(_reserve, dataset, options)
     if options.algorithm != "crf":
-        from pycrfpp.solvers import margin
+        from pycrfpp.solvers import mistake_driven
 
         assert corpus  # a cluster refuses these algorithms before it reads any data
-        reserve(margin.VECTORS * len(layout.values))
+        reserve(mistake_driven.VECTORS * len(layout.values))
         weights = layout.with_values(np.zeros_like(layout.values) if start is None else start)
-        return margin.train(corpus, weights, options)
+        return mistake_driven.train(corpus, weights, options)
     problem = Problem(
         dataset.loss,
         LocalPreciseLoss(corpus) if corpus else cast(PreciseLoss, dataset.loss),  # a cluster's

@@ -72,10 +72,10 @@ class Inputs:
             if dialect.layout == "spans" and len(dataset.vocabulary.labels) == 1:
                 raise DataError("the training data must have some text in spans, and some outside")
             add_costs(dataset, options, workers)
-        elif featurizer.context or options.margin or dialect.layout == "spans":
+        elif featurizer.context or options.softmax_margin or dialect.layout == "spans":
             raise OptionError(
-                "a cluster cannot train with a margin, the layout spans, or the context macros "
-                "that the template 'entities' has"
+                "a cluster cannot train with softmax_margin, the layout spans, or the context "
+                "macros that the template 'entities' has"
             )
         elif options.algorithm != "crf":
             raise OptionError(

@@ -11,7 +11,7 @@ import numpy as np
 from pycrfpp.features.corpus import Corpus
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers._lbfgs import inner
-from pycrfpp.solvers._margin import MistakePass
+from pycrfpp.solvers._mistake_driven import MistakePass
 from pycrfpp.solvers.options import SolverOptions
 from pycrfpp.solvers.problem import Evaluation, Step, Steps, token_cost
 from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, split_evenly

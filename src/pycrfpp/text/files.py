@@ -42,6 +42,12 @@ class FileChunk:
         line = self.line + self.text.count(b"\n", 0, offset)
         return DataError(f"{self.source}:{line}: {cause}")
 
+    def decoded(self, encoding: str) -> str:
+        try:
+            return self.text.decode(encoding)
+        except UnicodeDecodeError as error:
+            raise self.error(error.start, _wrong_encoding(encoding)) from None
+
 
 @dataclass(frozen=True)
 class Cutter:
@@ -160,10 +166,11 @@ class Cutter:
         if isinstance(error, UnicodeEncodeError):
             character = error.object[error.start]
             return DataError(f"{source}:{line}: the model's {self.target} has no {character!r}")
-        return DataError(
-            f"{source}:{line}: this is not {self.encoding} text. Name the file's encoding with "
-            "--encoding (encoding=)"
-        )
+        return DataError(f"{source}:{line}: {_wrong_encoding(self.encoding)}")
+
+
+def _wrong_encoding(encoding: str | None) -> str:
+    return f"this is not {encoding} text. Name the file's encoding with --encoding (encoding=)"
 
 
 def check_sequence_bytes(size: int, source: str, line: int) -> None:

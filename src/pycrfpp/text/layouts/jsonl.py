@@ -156,13 +156,8 @@ def _lists(value: dict[str, Any]) -> list[str]:
 
 def objects_of(chunk: FileChunk, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each object, with its line's number within the chunk."""
-    encoding, decode = encoding or "utf-8", json.JSONDecoder().raw_decode
-    try:
-        lines = chunk.text.decode(encoding).split("\n")
-    except UnicodeDecodeError as error:
-        cause = f"this is not {encoding} text. Name its encoding with --encoding (encoding=)"
-        raise chunk.error(error.start, cause) from None
-    for number, line in enumerate(lines):
+    decode = json.JSONDecoder().raw_decode
+    for number, line in enumerate(chunk.decoded(encoding or "utf-8").split("\n")):
         if line := line.strip():
             try:
                 value, end = decode(line)

@@ -29,11 +29,7 @@ class Segmented(Layout):
 
     def table(self, chunk: FileChunk) -> Table:
         encoding = self.encoding or "utf-8"
-        try:
-            decoded = chunk.text.decode(encoding)
-        except UnicodeDecodeError as error:
-            cause = f"this is not {encoding} text. Name its encoding with --encoding (encoding=)"
-            raise chunk.error(error.start, cause) from None
+        decoded = chunk.decoded(encoding)
         data = chunk.text if encoding == "utf-8" else decoded.encode()
         text = np.frombuffer(data + _segmented.LABELS, np.uint8)
         table = grid_table(text, *_segmented.split(data), chunk)

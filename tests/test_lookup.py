@@ -123,6 +123,12 @@ def test_many_prefixes_with_one_pattern():
     assert_same_scores(model_of(text, [words(60, 20, 0)], 3), [words(40, 30, 1)])
 
 
+def test_label_parts_where_no_node_feature_fires(kernel):
+    data = [[["a", f"N-x{n % 3}-{n % 5}"], ["b", f"V-y{n % 2}-{n % 4}"]] for n in range(60)]
+    model = pycrfpp.train(Template("B"), data, label_parts="-", threads=1)
+    assert_allclose(model.marginals(["a"]), 1 / len(model.labels), rtol=1e-5)
+
+
 def test_unknown_types_take_only_their_share_of_the_table():
     model = model_of("words", [["The", "cat", "sat"]], 3)
     model.tag_many([[f"new{n}"] for n in range(20_000)], threads=1)

@@ -17,7 +17,8 @@ MOST_SHIFT = NEAR
 cdef class Lookup:
     """Line k of the plan is probed in tables[k], for the offsets from shifts[k][0] to shifts[k][1].
 
-    contexts.py describes the `reads`. `found` holds the probes' records, and then the types.
+    contexts.py describes the `reads`. They become places in an array `found`, which has a row of
+    POSITIONS pointers to records for each probe, and then one for each column's types.
     """
 
     def __cinit__(self, Plan plan, list tables, list shifts, list reads):

@@ -8,6 +8,9 @@ them. A *position* counts both tokens and markers:
     0   1    2      3     4     5     6     7   8    9
 
 A *run* is some sequences that are looked up as if they were one, so short ones share the overhead.
+That is done for a *window* of positions at a time, in two steps. First `find` points to the record
+of each context and each type. Then `sum_directly` adds the weights of the direct lines from those
+records, and `fire` lists the rows of the other lines, which the scorer adds as it does in training.
 """
 
 cimport cython
@@ -51,7 +54,7 @@ cdef class TableScorer:
             self.finders[k] = <PyObject*>finders[k]
         self.keys = <uint64_t*>allocate(memory, "keys", 8 * sources * POSITIONS)
         self.weight_reads = <Read*>allocate(memory, "reads", self.direct.lines * sizeof(Read))
-        for k in range(self.direct.lines):
+        for k in range(self.direct.lines):  # a line that finds only a row needs room to point to it
             self.weight_reads[k] = self.direct.reads[k]
             if not self.direct.has_weights[k]:
                 self.weight_reads[k] = Read(<int32_t>(sources * POSITIONS), 0)
@@ -69,7 +72,7 @@ cdef class TableScorer:
         cdef int64_t* positions = <int64_t*>self.position_memory.refill(8 * (tokens + 1))
         find_positions(positions, table, gap)
         self.table, self.positions = table[0], positions
-        self.pieces = <Piece*>self.piece_memory.refill(
+        self.pieces = <Piece*>self.piece_memory.refill(  # each token of a batch may bring a gap
             (length + gap + batch * (1 + gap)) * self.direct.plan.slots * sizeof(Piece))
         length += batch  # the most tokens in a batch
         self.state_rows = room_for(self.state_memory, length,
@@ -128,8 +131,10 @@ cdef void add_run(TableScorer self, int64_t first, int64_t last) noexcept nogil:
     cdef float* node = <float*>self.scorer.lattice.row(self.scorer.lattice.node,
                                                        self.scorer.lattice.size)
     cdef Firings given = self.scorer.corpus.states
-    cdef bint lists_rows = self.listed.lines or self.edges is not None or (
-        given.offsets and given.offsets[run.last] > given.offsets[run.first])
+    # The scorer is skipped if it has nothing to add. Only it can pad the wider rows of label parts.
+    cdef bint lists_rows = (
+        self.listed.lines or self.edges is not None or self.scorer.label_parts is not None
+        or (given.offsets and given.offsets[run.last] > given.offsets[run.first]))
     if lists_rows:
         self.scorer.corpus.states = fire(self, self.listed, self.state_rows, &run, &given)
     if self.edges is not None:
@@ -148,7 +153,7 @@ cdef void add_run(TableScorer self, int64_t first, int64_t last) noexcept nogil:
 
 cdef inline int64_t copy_pieces(TypeFinder finder, Piece* out, int64_t slots,
                                 const Run* run) noexcept nogil:
-    """Copy the pieces that a column's types hold, and return how many each has."""
+    """Copy the hashes of a column's fields from its types, and return how many each has."""
     cdef int64_t p, k, count = finder.table.kept_count, length = run.length
     cdef const Type* types = finder.types + run.origin
     for k in range(count):
@@ -187,7 +192,7 @@ cdef void sum_directly(TableScorer self, float* node, const Run* run, bint add) 
 
 cdef inline void point_to_weights(TableScorer self, const uint32_t** found, const int64_t* at,
                                   int64_t count) noexcept nogil:
-    """Make `weight_reads` good for some positions, and start loading their weights.
+    """Turn the numbers of rows into pointers, for `weight_reads`, and start loading the weights.
 
     A missing feature gets the zeros of `blank`. A mask chooses, as a branch could not be predicted.
     """
@@ -205,7 +210,7 @@ cdef inline void point_to_weights(TableScorer self, const uint32_t** found, cons
                 row = zeros + ((before_first + row * size) & -<size_t>(row != 0))
                 out[at[n]] = <uint32_t*>row
                 prefetch_row(<char*>row, size)
-        elif size > 32:
+        elif size > 32:  # or else the weights came with their record
             for n in range(count):
                 prefetch_row(<char*>(out[at[n]] + read.word), size)
 

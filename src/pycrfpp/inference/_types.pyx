@@ -66,7 +66,7 @@ cdef class TypeTable:
 
 @cython.final
 cdef class TypeFinder:
-    """One thread's way to a table of types, with room for those that are not in it."""
+    """One thread's workspace for a table of types. It works out those that the table lacks."""
 
     def __cinit__(self, TypeTable table, Scorer scorer, int64_t margin):
         cdef int64_t k, group = min(max(CACHED_WORDS // table.words, 2 * NEAR), <int64_t>WINDOW)
@@ -76,6 +76,7 @@ cdef class TypeFinder:
         self.arrays = arrays = {}
         cdef int64_t cells = table.derived, probes = table.lookup.count
         self.pieces = <Piece*>allocate(arrays, "pieces", group * cells * sizeof(Piece))
+        # Its first half has the records that the probes find, and its second half their keys.
         self.found = <const uint32_t**>allocate(arrays, "found", 16 * probes * POSITIONS)
         self.rows = <int32_t*>allocate(arrays, "rows", 4 * (group * table.lookup.lines + 1))
         self.offsets = <int64_t*>allocate(arrays, "offsets", 8 * (group + 1))
@@ -89,12 +90,14 @@ cdef class TypeFinder:
             self.markers[k] = markers + (NEAR + k) * table.words
             self.markers[margin + k] = markers + (NEAR - margin + k) * table.words
 
-    # These three set `types`. Token t has the position positions[t], and markers fill the gaps.
+    # `start`, `find` and `finish` set `types` for some input. Token t has the position
+    # positions[t], and the types of markers fill the gaps between sequences.
 
     cdef int start(self, const TableView* table, const int64_t* positions) except -1:
         cdef int64_t s, end = positions[table.sequences[table.count]]
         cdef Type* types = 2 * NEAR + <Type*>self.memory.refill(sizeof(Type) * (end + 4 * NEAR))
-        for s in range(table.count + 1 if self.margin else 0):  # tokens overwrite the excess
+        # A copy of constant size is quicker. Tokens and later gaps overwrite the excess.
+        for s in range(table.count + 1 if self.margin else 0):
             memcpy(types + positions[table.sequences[s]] - 2 * self.margin, self.markers,
                    sizeof(self.markers))
         self.types, self.misses.size = types, 0

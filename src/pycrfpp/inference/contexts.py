@@ -23,8 +23,8 @@ class Read(NamedTuple):
 
     source: int  # a probe's number, or -1 - k for table of types k
     shift: int  # the offset from the token at which the source is read
-    word: int  # the place in the source's record
-    has_weights: bool  # the weights start there; or else it is the number of their row
+    word: int  # the place in the source's record, in words of 32 bits
+    has_weights: bool  # whether the weights start there, and not the number of their row
 
 
 class Contexts:
@@ -46,6 +46,7 @@ class Contexts:
         self.derivation, self.has_weights = derivation, weights is not None
         self._prefixes = _prefixes_of([line.literals[0] for line in lines])
         self._places: dict[bytes, tuple[int, int]] = {}  # a prefix's table, and its number there
+        # How many prefixes each table has, and the table that each pattern is filling.
         widths, open_tables = Counter[int](), dict[Pattern, int]()
         for line in lines:
             prefix, pattern = self._split(line)

@@ -2,10 +2,13 @@
 
 A feature's name is a *prefix*, such as `U05:`, and a *context*, such as `of/the`. Lines that differ
 only in their prefix and in where they stand have the same contexts. So a table from contexts to the
-rows of all those prefixes answers for all of these lines, with one look-up at each position.
+rows of all those prefixes answers for all of these lines, with one look-up at each position. That
+look-up is a *probe*, and the table's entry that it finds is a *record*.
 
 A *type* is a distinct cell, such as a word. All that depends on one cell alone is worked out once
-for each type.
+for each type, and kept in a record too.
+
+A *marker*, such as `_B-1`, is what a macro gives for a row outside the sequence.
 """
 
 from collections import defaultdict
@@ -71,6 +74,7 @@ def plan_lookups(derivation: Derivation, parameters: Parameters, weights: Weight
         from_types |= reads
         summed.update(*sums)
 
+    # Dense rows can be added where they lie. Sparse rows, and those with parts, need the scorer.
     all_direct = states.has_weights or (weights.offsets is None and not parameters.label_parts)
     direct, listed = list[Line](), list[Line]()
     for line in derivation.node_lines:
@@ -160,7 +164,7 @@ def _plan_types(
     summed = [line for group in sums for line in group]
     unsummed = list(filterfalse(set(summed).__contains__, column.lines))
     lines = summed + unsummed
-    whole = [
+    whole = [  # the lines that read the whole cell
         number
         for number, line in enumerate(lines)
         if any(derivation.recipes[macro.column][1] in _WHOLE_CELL for macro in line.macros)
@@ -168,7 +172,8 @@ def _plan_types(
     known = max((states.table_of(lines[number]).size for number in whole), default=0)
     derives = any(name != "x" for _, name, *_ in recipes)
     reach = derivation.reach
-    near = range(reach - MOST_SHIFT, reach + MOST_SHIFT)  # those beyond the reach are never read
+    # The markers of the rows next to a sequence. Any beyond the template's reach are never read.
+    near = range(reach - MOST_SHIFT, reach + MOST_SHIFT)
     markers = [
         derivation.paddings[each][place] if 0 <= place < 2 * reach else b""
         for place in near

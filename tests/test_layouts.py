@@ -365,6 +365,15 @@ def test_slashed_words(saved):
         read(saved("a/O\nb c/O\n"), layout="slashed")
 
 
+def test_ideographic_spaces_between_slashed_words(tmp_path):
+    path = tmp_path / "data"
+    path.write_text("我/r\u3000[们/k\u3000\u3000好/a]l\u3000\u3000/w 。/w\u3000\n", "utf-8")
+    words = ["我", "们", "好", "\u3000", "。"]
+    assert read(path, layout="slashed") == ([words], [["r", "k", "a", "w", "w"]])
+    path.write_text("the/O\u3000red/O\n", "utf-8")
+    assert tagged(path, layout="slashed").decode() == "the/O/O\u3000red/O/B-X\n"
+
+
 def test_crfsuite_data(saved, tmp_path):
     path = saved("A\tw=a\\:b:0.5\tc\\\\:-1e1\tn\tn:2\td\\e\n\\:\tx:\t\n\nB\n")
     tokens = [{"w=a:b": 0.5, "c\\": -10, "n": 3, "d\\e": 1}, {"x": 1}]

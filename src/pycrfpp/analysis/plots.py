@@ -77,7 +77,8 @@ def plot_learning(model: Model) -> "Figure":
     record = model.training
     if not record.get("objectives"):
         raise ModelError(
-            "the model has no record of its training: it was merged, or once in another format"
+            "the model has no record of its training: it was merged, was once in another format, "
+            "or was given too few megabytes to hold one"
         )
     curves = {"objective": record["objectives"]}
     if record["dev_accuracies"]:

@@ -18,14 +18,20 @@ from pycrfpp.text.table import Table
 
 # People's Daily groups words as [a/n b/n]nt, or as [a/n b/n]/nt. The group is no token.
 _GROUP_END = re.compile(rb"(/[A-Za-z]++\d?(?:/[A-Za-z]++\d?)?)\]/?[A-Za-z]++(?=\s)")
+# An ideographic space after a tag separates items. Before a slash, it is a word.
+_WIDE_SPACE = "\u3000".encode()
+_WIDE_GAP = re.compile(rb"(/[A-Za-z][^\s/\x80-\xff]*+)(?:%s(?!/))+" % _WIDE_SPACE)
 
 
 class Slashed(Layout):
     def table(self, chunk: FileChunk) -> Table:
-        text = np.frombuffer(chunk.text, np.uint8)
+        spaced = chunk.text
+        if not spaced.isascii() and _WIDE_SPACE in spaced:  # every byte keeps its place
+            spaced = _WIDE_GAP.sub(lambda found: found[1].ljust(len(found[0])), spaced)
+        text = np.frombuffer(spaced, np.uint8)
         items, firsts, _, lines = _cells.split(text)
-        if b"]" in chunk.text:
-            _ungroup(chunk.text, items, firsts)
+        if b"]" in spaced:
+            _ungroup(spaced, items, firsts)
         tags = 1 + (self.needs.labels == "tagged")
         if not self.needs.labelled and not self._has_tags(text, items):
             tags = 0

@@ -12,6 +12,8 @@ from pycrfpp.features._table cimport KEY_WORDS, KeyTable
 from pycrfpp.features.matching cimport Span, search
 from pycrfpp.text._growing cimport Growing
 
+from functools import cache
+
 import numpy as np
 
 from pycrfpp.errors import LimitError
@@ -23,6 +25,7 @@ cdef dict ACTIONS = {
     "x": COPY, "lower": PREFIX, "prefix": PREFIX, "suffix": SUFFIX, "shape": OUTLINE,
     "type": TYPE, "t": TEST, "m": MATCH,
 }
+cdef object alphabet_of = cache(Alphabet)  # each takes a megabyte
 cdef tuple KIND_NAMES = tuple(kind.encode() for kind in characters.KINDS)
 
 
@@ -36,7 +39,7 @@ cdef class Deriver:
     def __cinit__(self, list recipes, str encoding):
         cdef Recipe* recipe
         cdef Py_ssize_t i
-        self.alphabet, self.width = Alphabet(encoding), len(recipes)
+        self.alphabet, self.width = alphabet_of(encoding), len(recipes)
         self.recipes = <Recipe*>PyMem_Calloc(self.width, sizeof(Recipe))
         if not self.recipes:
             raise MemoryError

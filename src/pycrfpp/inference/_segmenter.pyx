@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.unicode cimport (Py_UNICODE_ISALPHA, Py_UNICODE_ISSPACE, PyUnicode_DATA,
                               PyUnicode_KIND, PyUnicode_READ, PyUnicode_Substring)
@@ -135,6 +136,10 @@ cdef inline uint64_t extended(uint64_t key, uint32_t code) noexcept:
     return reduced(multiply_add(key, POWERS[1], code))
 
 
+cdef struct Shared:
+    uint64_t key  # or 0
+    PyObject* word
+
 cdef struct Run:  # of characters with no white space, which the model labels as one sequence
     Py_ssize_t text, start, stop
 
@@ -151,13 +156,13 @@ cdef class Segmenter:
     cdef const uint8_t* breaks
     cdef const float* scores
     cdef int64_t labels
-    cdef list shared_words
-    cdef uint64_t[1 << SHARED_BITS] shared_keys
+    cdef Shared[1 << SHARED_BITS] shared
+    cdef list shared_words  # which owns them
 
     def __cinit__(self, breaks, scores):
         self.owners, self.labels = (breaks, scores), len(breaks)
         self.breaks, self.scores = <uint8_t*>address(breaks, 1), floats_of(scores)
-        self.shared_words = [None] * (1 << SHARED_BITS)
+        self.shared_words = []
 
     def segment(self, Tagger tagger not None, list texts not None, WordList words, bint offsets,
                 int64_t first_number):
@@ -248,13 +253,23 @@ cdef class Segmenter:
             return PyUnicode_Substring(text, start, stop)
         cdef uint64_t key = quick_key(<uint8_t*>PyUnicode_DATA(text), kind * start, kind * stop)
         key = key << 3 | kind
-        cdef Py_ssize_t place = scattered(key) >> (64 - SHARED_BITS)
-        if self.shared_keys[place] == key:
-            return self.shared_words[place]
+        cdef Shared* place = self.shared + (scattered(key) >> (64 - SHARED_BITS))
+        if place.key == key:
+            return <object>place.word
         word = PyUnicode_Substring(text, start, stop)
-        if not self.shared_keys[place]:
-            self.shared_keys[place], self.shared_words[place] = key, word
+        if not place.key:
+            self.shared_words.append(word)
+            place[0] = Shared(key, <PyObject*>word)
         return word
+
+
+cdef inline Py_ssize_t skip_plain(uint8_t* gaps, int kind, const void* data, Py_ssize_t at,
+                                  Py_ssize_t size) noexcept:
+    """Pass over the characters that are known to be plain, and return where they end."""
+    while at < size and ROLES[PyUnicode_READ(kind, data, at)] == PLAIN:
+        gaps[at] = FREE
+        at += 1
+    return at
 
 
 cdef int read(Tokens tokens, Growing runs, Growing all_gaps, str text, Py_ssize_t number,
@@ -274,6 +289,10 @@ cdef int read(Tokens tokens, Growing runs, Growing all_gaps, str text, Py_ssize_
         gaps = <uint8_t*>all_gaps.extend(size - start)
         gaps[0], stop = FREE, start + 1
         while stop < size:
+            if previous == PLAIN:
+                stop = skip_plain(gaps - start, kind, data, stop, size)
+                if stop == size:
+                    break
             role = role_of(PyUnicode_READ(kind, data, stop))
             gaps[stop - start] = FREE
             if role != PLAIN or previous != PLAIN:

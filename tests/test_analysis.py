@@ -226,3 +226,11 @@ def test_the_commands_save_pictures(awkward, tmp_path, monkeypatch):
     assert starts == [b"\x89PNG", b"%PDF", b"<?xm"]
     result = run("pycrfpp", "eval", "--plot", "test.txt", check=False)
     assert b"must end in .png, .svg, .pdf" in result.stderr
+
+
+@pytest.mark.parametrize("algorithm", ["crf", "arow"])
+def test_the_report_lists_only_the_options_of_the_models_algorithm(algorithm):
+    model = pycrfpp.train("words", [[("a", "X"), ("b", "Y")]], algorithm=algorithm)
+    report = str(pycrfpp.inspect(model))
+    assert ("\ngamma " in report) == (algorithm == "arow")
+    assert "pa type" not in report

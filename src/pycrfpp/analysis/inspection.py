@@ -18,6 +18,16 @@ from pycrfpp.text.encodings import to_text
 
 _Column = tuple[Longs, Floats]  # the node features that have a weight in it, and those weights
 
+_USERS = {  # the algorithms that read an option; the report of any other model leaves it out
+    "shrinking": ("mira",),
+    "averaging": ("perceptron", "pa"),
+    "min_loss": ("perceptron", "pa", "arow"),
+    "pa_type": ("pa",),
+    "error_sensitive": ("pa",),
+    "variance": ("arow",),
+    "gamma": ("arow",),
+}
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -39,11 +49,12 @@ class Inspection:
     def __str__(self) -> str:
         options = self.training.get("options")
         facts = {**self.facts, **self.training, **(options if isinstance(options, dict) else {})}
+        unused = [name for name, users in _USERS.items() if facts.get("algorithm") not in users]
         parts = [
             "\n".join(
                 printable(f"{name.replace('_', ' '):<19} {_shown(value)}")
                 for name, value in facts.items()
-                if isinstance(value, str | int | float)
+                if isinstance(value, str | int | float) and name not in unused
             )
         ]
         if self.template:

@@ -10,7 +10,7 @@ import argparse
 import re
 import time
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,14 @@ from pycrfpp import Documents, Template
 
 GROUPS = {  # the template's lines, by their names
     "counts of words": "U3[0-3]|U5[78]",
+    "known labels": "U2[3-6]|U5[bc]|U[89]0",
     "runs of three shapes": "U3[4-6]",
     "long affixes and n-grams": "U3[7-9]|U40",
     "bags of neighbours": "U4[12]",
-    "the document": "U5.",
+    "a neighbour with a shape": "U4[3-6]",
+    "words that begin alike": "U8.",
+    "the nearest capitalised words": "U9.",
+    "the document": "U[589].",
 }
 train = partial(pycrfpp.train, threads=1)
 
@@ -72,6 +76,18 @@ def corpora(data, split):
     return {"Dutch": pairs[0], "WNUT-17": pairs[1], "English": halves}, lists
 
 
+def thirds(training, dev):
+    """Hold out each third of the training documents in turn, and train on the rest with `dev`."""
+    cuts = [len(training) * third // 3 for third in range(4)]
+    return [(training[:a] + training[b:] + dev, training[a:b]) for a, b in pairwise(cuts)]
+
+
+def wrapped(document):
+    """Return a document as one paragraph in lines of 72 characters, and its spans."""
+    text, spans = as_text(document, " ")
+    return re.sub(r"(.{1,72}) ", "\\1\n", text), spans
+
+
 def f1s(template, pairs, forms=(Documents,), **options):
     counts = np.zeros((len(forms), 2))
     for training, held_out in pairs:
@@ -88,24 +104,29 @@ def row(*cells):
 
 def ablations(data):
     sets, lists = corpora(data, "dev")
+    sets = {"Dutch, in thirds": thirds(*sets["Dutch"][0])} | sets
     text = str(Template.read("entities"))
     trials = {"`words`": ("words", {}), "`entities`": ("entities", {})}
-    trials["without the margin"] = "entities", {"softmax_margin": 0}
+    trials["without softmax-margin"] = "entities", {"softmax_margin": 0}
     for name, lines in GROUPS.items():
         trials[f"without {name}"] = Template(re.sub(rf"(?m)^({lines}):.*\n", "", text)), {}
     row("Dev F1", *sets)
     for name, (template, options) in trials.items():
         row(name, *(f1s(template, pairs, **options)[0] for pairs in sets.values()))
     for names in (["lexicons"], ["clusters"], list(lists)):
-        options, english = {name: lists[name] for name in names}, list(sets.values())[1:]
-        row(f"with {' and '.join(names)}", "", *(f1s("entities", p, **options)[0] for p in english))
+        options, english = {name: lists[name] for name in names}, list(sets.values())[2:]
+        scores = [f1s("entities", pairs, **options)[0] for pairs in english]
+        row(f"with {' and '.join(names)}", "", "", *scores)
 
 
 def accuracy(data):
     sets, lists = corpora(data, "test")
     forms = [Documents, lambda documents: list(chain(*documents))]
     forms += [lambda documents, end=end: [as_text(d, end) for d in documents] for end in "\n "]
-    row("Test F1", "`words`", "`entities`", "sentences alone", "raw text", "without line ends")
+    forms += [lambda documents: list(map(wrapped, documents))]
+    row(
+        "Test F1", "`words`", "`entities`", "sentences alone", "raw text", "no line ends", "wrapped"
+    )
     for name, pairs in sets.items():
         row(name, *f1s("words", pairs), *f1s("entities", pairs, forms))
     row("WNUT-17 with its lists", "", *f1s("entities", sets["WNUT-17"], forms, **lists))
@@ -131,7 +152,16 @@ def speed(data):
     texts = [as_text(document)[0] for document in documents]
     sentences = [[word for word, _ in sentence] for sentence in chain(*documents)]
     tokens = sum(map(len, sentences))
-    row("Template", "train, s", "tag_many", "tag", "entities_many", "entities", "one long text")
+    row(
+        "Template",
+        "train, s",
+        "first tag_many",
+        "tag_many",
+        "tag",
+        "entities_many",
+        "entities",
+        "one long text",
+    )
     for template in ("words", "entities"):
         seconds, model = fastest(partial(train, template, folder / "train.txt"), 2)
         works = (
@@ -140,7 +170,8 @@ def speed(data):
             partial(model.entities_many, texts, threads=1),
             lambda model=model: list(map(model.entities, texts)),
         )
-        times = [fastest(work, 5)[0] for work in works]
+        model.tag(["It"])  # builds the model's tables; the first pass then meets every word anew
+        times = [fastest(works[0], 1)[0], *(fastest(work, 5)[0] for work in works)]
         times.append(fastest(partial(model.entities, "".join(texts) * 20), 1)[0] / 20)
         row(f"`{template}`", f"{seconds:.2f}", *(f"{1e9 * t / tokens:.0f} ns" for t in times))
 

@@ -53,6 +53,64 @@ def test_elsewhere_reads_the_other_occurrences_in_the_document():
     assert set(features(line, many)[101].split()) == {f"U:w{n}" for n in range(46, 55) if n != 50}
 
 
+def test_elsewhere_can_compare_only_the_first_letters():
+    text = "a Annas b | c ANNA | Bob d | e annan"
+    found = features("U:%elsewhere[0,0,4]%x[-1,0]", text, [0])
+    assert (found[1], found[4], found[5]) == ("U:c U:e", "U:a U:e", "")
+    assert features("U:%elsewhere[0,0,0]-%capital[0,0]%x[0,0]", text, [0])[4] == "U:-Annas U:-Bob"
+
+
+def test_known_gives_the_type_in_other_documents():
+    def document(*cells):
+        return [[cell.split("/") for cell in cells]]
+
+    data = [document("Ann/B-PER", "Oslo/B-LOC", "Rome/B-LOC", "Rome/B-LOC")]
+    data += [document("ann/O", "Oslo/B-LOC", "Eve/?")] + [document("x/B-PER", "ANN/I-PER")] * 2
+    model = pycrfpp.train(Template("U%x[0,0]=%known[0,0]"), Documents(data), unknown="?")
+    assert {name.decode()[1:] for name in model.parameters.states} == {
+        *("Ann=PER:mostly:many", "ann=PER:always:many", "ANN=PER:mostly:many"),
+        *("Oslo=LOC:always:few", "x=PER:always:few", "Rome=", "Eve="),
+    }
+    states = model.predictor.featurizer.of_chunk(Chunk([["rome", "Eve"]])).states
+    assert list(states.spell(arange(2))) == [b"Urome=LOC:always:few", b"UEve="]
+    other = pycrfpp.train(
+        model.template, [[["Eve", "B-PER"], ["Rome", "O"], ["a", "I-PER"]]] + data[0]
+    )
+    states = pycrfpp.merge([model, other]).predictor.featurizer.of_chunk(Chunk([["Rome", "Eve"]]))
+    assert list(states.states.spell(arange(2))) == [b"URome=LOC:always:few", b"UEve=PER:always:few"]
+
+
+def test_values_that_are_kept_between_calls_change_nothing(model):
+    words = ["They", "flew", "to", "New", "York", "with", "Yorkie", "."]
+    before = model.marginals(words), model.tag(words)
+    model.tag([f"Word{number}" for number in range(40_000)])  # too many to keep
+    assert np.array_equal(model.marginals(words), before[0])
+    assert model.tag(words) == before[1] == model.tag_many([words])[0]
+
+
+@pytest.mark.parametrize(("first", "second"), [("B-PER", "I-PER"), ("I-PER", "I-PER")])
+def test_training_runs_sentences_together_only_if_their_spans_stay_apart(first, second):
+    names = [[["Ann", first], ["Lee", second]], [["Bob", first], ["Ray", second]]]
+    data = Documents([[*names, [["It", "O"], ["rained", "O"], [".", "O"]]]] * 40)
+    model = pycrfpp.train("entities", data, threads=1)
+    assert model.training["sequences"] == 120
+    assert (b"U07:lee/bob" in set(model.parameters.states)) == (first == "B-PER")
+    if first == "B-PER":
+        assert [e.text for e in model.entities("Ann Lee Bob Ray It rained.")] == [
+            "Ann Lee",
+            "Bob Ray",
+        ]
+
+
+def test_a_warm_start_keeps_its_lists_unless_others_are_given(model):
+    kept = pycrfpp.train("entities", Documents(TRAIN), warm_start=model, max_iterations=50)
+    assert kept.template.resources.shares_lists(model.template.resources)
+    new = pycrfpp.train("entities", TRAIN[0], warm_start=model, lexicons={"other": ["Oslo"]})
+    assert list(new.template.resources.lexicons.titles) == [b"other"]
+    assert list(new.template.resources.clusters.words) == [b"flew", b"rained"]
+    assert pycrfpp.train("words", TRAIN[0], warm_start=model).template.resources is None
+
+
 def test_lexicons_match_names_however_they_are_split():
     lexicons = {"a": ["new york", "York", "L'Express", "Toby", "北京"], "b": ["New York Times"]}
     text = "NEW York Times | new | york L ' Express to by 北 京"

@@ -75,3 +75,19 @@ def test_a_corpus_gives_its_conventions():
 
 def test_text_with_no_punctuation_is_cut_into_bounded_sentences():
     assert Tokenizer().split(["a " * 25_000]).sequences.tolist() == [0, 10_000, 20_000, 25_000]
+
+
+def test_counts_tell_abbreviations_from_words_with_a_stray_full_stop():
+    counts = {"Dr.": 9, "Dr": 1, "Corp.": 4, "Corp": 2, "etc.": 3, "Spain.": 1, "Spain": 50}
+    counts |= {"Rolls-Royce": 2, "North-": 1} | {f"word{number}": 1 for number in range(200)}
+    text = "Dr. Ox of U.S. Rolls-Royce Corp. saw North- and South Spain. See ox.com."
+    spans = Tokenizer.learned(counts).split([text]).spans
+    assert " ".join(text[start:stop] for start, stop in spans) == (
+        "Dr. Ox of U.S. Rolls-Royce Corp. saw North- and South Spain . See ox.com ."
+    )
+
+
+def test_a_long_line_was_wrapped_and_a_short_one_is_a_heading():
+    line = "On the first day of the year the whole family flew to New"
+    tokens = Tokenizer().split([f"A trip\n{line}\nYork, as {line}.\nThe end"])
+    assert tokens.sequences.tolist() == [0, 2, 32, 34]

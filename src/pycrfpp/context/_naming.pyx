@@ -164,12 +164,13 @@ cdef class Namer:
         cdef const int32_t* owners = <const int32_t*>self.owners.start
         cdef uint32_t* latest
         cdef int64_t t, before
-        cdef Value word
+        cdef uint64_t key = 0
         self.latest.reset(2 * self.tokens + 1)
         for t in range(self.tokens):
             if self.values.is_capital(t) or not chain.capital:
-                word = self.values.value(self.values.at(t, chain.source))
-                latest = self.latest.insert(reduced(followed_by(1, word.piece))) + KEY_WORDS
+                if chain.source >= 0:
+                    key = followed_by(1, self.values.value(self.values.at(t, chain.source)).piece)
+                latest = self.latest.insert(reduced(key)) + KEY_WORDS
                 before, latest[0] = <int64_t>latest[0] - 1, <uint32_t>t + 1
                 if before >= horizons[owners[t]]:
                     links[2 * t], links[2 * before + 1] = <int32_t>before, <int32_t>t

@@ -46,7 +46,7 @@ class Plan:
 
     A row of `lines` has a first literal, a range of `steps`, whether only capitalised tokens get
     the feature, and for %elsewhere a chain, or else -1. A row of `chains` has the source whose
-    value makes two tokens the same word, and whether only capitalised ones count.
+    value makes two tokens the same word, or -1 if all are, and whether only capitalised ones count.
     """
 
     def __init__(self, template: Template, resources: Resources, encoding: str) -> None:
@@ -87,17 +87,18 @@ class Plan:
         for macro, following in zip(line.macros, line.literals[1:], strict=True):
             if macro.function.name in CONDITIONS:  # it writes nothing, so its literals join
                 conditions[macro.function.name] = macro
-                self.constants[self._steps[-1].literal if self._steps[first:] else literal] += (
-                    following
-                )
+                before = self._steps[-1].literal if len(self._steps) > first else literal
+                self.constants[before] += following
             else:
                 self._steps.append(self._step(macro, following))
-        chain = -1
-        if macro := conditions.get("elsewhere"):  # type: ignore[assignment]
-            length = macro.function.length
-            word = self._source(macro.column, Function("Prefix", length) if length else LOWER)
-            chain = _place(self._chains, (word, "capital" in conditions))
+        chain = self._chain(conditions) if "elsewhere" in conditions else -1
         return literal, first, len(self._steps), bool(conditions), chain
+
+    def _chain(self, conditions: dict[str, Macro]) -> int:
+        column, length = conditions["elsewhere"].column, conditions["elsewhere"].function.length
+        word = LOWER if length is None else Function("Prefix", length)
+        source = -1 if length == 0 else self._source(column, word)
+        return _place(self._chains, (source, "capital" in conditions))
 
     def _step(self, macro: Macro, literal: bytes) -> Step:
         name, title = macro.function.name, macro.function.pattern

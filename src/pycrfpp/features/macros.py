@@ -101,7 +101,7 @@ def read_macro(text: bytes, start: int) -> tuple[Macro, int]:
         raise TemplateError(f"a macro is malformed. Write {forms}")
 
     function = Function(name, int(found["length"]) if found["length"] else None, found["pattern"])
-    if function.length == 0:
+    if function.length == 0 and name != "elsewhere":
         raise TemplateError(f"the length in %{name} must be at least 1")
     if function.pattern is not None and name != "lexicon":
         compile_pattern(to_text(function.pattern, None))  # so that a fault gets its file and line

@@ -39,6 +39,7 @@ cdef enum:  # the bits of `breaks.Class`, in its order
 cdef enum:
     JOINER = 0x200D  # makes one emoji of two
     SHORT_WORD = 3  # letters: "Mr" and "Gen" before a full stop are more likely titles than ends
+    WRAPPED_LINE = 55  # characters; editors wrap at 65 or more, and most headlines are shorter
     LONGEST_SENTENCE = 10000  # tokens, so that text with no punctuation needs no huge lattice
 
 cdef object INT64 = np.dtype(np.int64)
@@ -175,6 +176,7 @@ cdef class Splitter:
     cdef sentences(self, const int64_t[:, ::1] spans):
         cdef Growing firsts = Growing()
         cdef Py_ssize_t t, first = 0, terminal = -1  # the token that may end the sentence
+        cdef Py_ssize_t line = 0  # the first token of the line at hand
         cdef int found, lines
         cdef bint ends, spaced
         firsts.add_int64(0)
@@ -183,8 +185,9 @@ cdef class Splitter:
             if t:
                 spaced = spans[t - 1, 1] < spans[t, 0]
                 lines = self.line_ends(spans[t - 1, 1], spans[t, 0])
-                if lines:  # SB4, but a line in lower case continues a wrapped sentence
-                    ends = lines > 1 or terminal >= 0 or not found & LOWER
+                if lines:  # SB4, but a sentence may have been wrapped
+                    ends = lines > 1 or terminal >= 0 or not (
+                        found & LOWER or spans[t - 1, 1] - spans[line, 0] >= WRAPPED_LINE)
                 elif terminal < 0 or (not spaced and found & (CLOSE | TERMINAL)):  # SB9
                     ends = False
                 else:
@@ -193,7 +196,7 @@ cdef class Splitter:
                     firsts.add_int64(t)
                     first = t
                 if lines:
-                    terminal = -1
+                    terminal, line = -1, t
             if found & TERMINAL:
                 terminal = t
         if spans.shape[0]:

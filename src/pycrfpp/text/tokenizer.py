@@ -30,7 +30,7 @@ _LAST_HYPHEN_SHARE = 0.0005  # of words that end in one, as the Dutch "Midden- e
 _PREFIX_SHARE = 0.005  # the same for the marks that begin @names and #tags
 _CLITIC_SHARE = 0.003  # a clitic is split off unless this share of the words have it attached
 _CLITIC = re.compile(r"(?m)^(?:n?'[^\W\d]{1,2}|[^\W\d]{1,5}')$")  # such as 's, n't and l'
-_ABBREVIATION = re.compile(r"(?m)^(?:[^\W\d]{1,10}\.){1,4}$")
+_ABBREVIATION = re.compile(r"(?m)^(?:(?:[^\W\d]{1,10}\.){1,4}|\d\d?\.)$")  # or an ordinal
 _FEWEST_ABBREVIATIONS = 3  # fewer may be mistakes in a corpus that splits off full stops
 _STOP_WEIGHT = 2  # a word without its stop is seldom before one, so it must be this much commoner
 _SHORT_WORD = 3  # letters
@@ -65,7 +65,7 @@ class Tokenizer:
             return len(re.findall(pattern, text)) / max(len(words), 1)
 
         clitics, whole = [], _abbreviations(_ABBREVIATION.findall(text), words)
-        keeps_stops = sum(word.count(".") == 1 for word in whole) >= _FEWEST_ABBREVIATIONS
+        keeps_stops = sum(word[:-1].isalpha() for word in whole) >= _FEWEST_ABBREVIATIONS
         for clitic in _CLITIC.findall(text):
             hosts = [word for word in marked if _boundary(word, clitic)]
             if len(hosts) <= _CLITIC_SHARE * len(words):

@@ -74,12 +74,21 @@ class Run:
 
     seconds: float = 0.0
     objective: float = 0.0
-    rounds: int = 0  # the exchanges that sent weights to the workers
+    rounds: int = 0  # the exchanges that sent all the weights to the workers
     exchange_seconds: float = 0.0  # spent waiting for the workers, after reading
     reading_seconds: float = 0.0  # before the first exchange
     driver_reading_seconds: float = 0.0  # the driver's CPU time in that
     tree: Tree | None = None
     rows: int = 0
+    frequent_rows: int = 0  # which are also exchanged before and between a round's stretches
+    # CPU seconds in reading and in all: of this process, with the scheduler, and of each worker.
+    reading_cpu: np.ndarray | None = None
+    cpu: np.ndarray | None = None
+
+
+def cpu_seconds(client):
+    workers = client.run(time.process_time) if client else {}
+    return np.array([time.process_time(), *(workers[name] for name in sorted(workers))])
 
 
 def train(sample, client=None):
@@ -90,16 +99,21 @@ def train(sample, client=None):
         if not run.tree:
             run.tree, run.reading_seconds = tree, now - began
             run.driver_reading_seconds = time.thread_time() - cpu
+            run.reading_cpu = cpu_seconds(client) - all_cpu
         found = exchange(tree, task, values, target)
         run.exchange_seconds += time.perf_counter() - now
-        if values is not None:
+        if values is not None and target is None:
             run.rounds, run.rows = run.rounds + 1, len(values)
+        elif values is not None:
+            run.frequent_rows = len(values)
         return found
 
     with mock.patch.object(Tree, "exchange", timed):
+        all_cpu = cpu_seconds(client)
         began, cpu = time.perf_counter(), time.thread_time()
         model = pycrfpp.train(*sample, client=client, cutoff=CUTOFF, threads=1)
     run.seconds, run.objective = time.perf_counter() - began, model.training["objective"]
+    run.cpu = cpu_seconds(client) - all_cpu
     return run
 
 
@@ -204,6 +218,10 @@ def estimate(measured, tokens, cutoff, workers):
     return rows, sent, seconds, reading + measured.rounds(workers) * seconds
 
 
+def _listed(seconds):
+    return ", ".join(f"{each:.1f}" for each in seconds) + " s"
+
+
 def measurements(measured):
     sample, local, spread = (measured.tokens, CUTOFF), measured.local, measured.spread
     overheads = ", ".join(f"{1e3 * seconds:.0f}" for seconds in measured.overheads.values())
@@ -213,6 +231,9 @@ def measurements(measured):
         "Of that, reading; and the driver's part of the reading": (
             f"{spread.reading_seconds:.1f} s; {spread.driver_reading_seconds:.1f} s"
         ),
+        "CPU time of the one thread": f"{local.cpu[0]:.1f} s",
+        "CPU time of the driver with the scheduler, and of each worker": _listed(spread.cpu),
+        "Of those, reading": _listed(spread.reading_cpu),
         "Objective, over that of one thread": f"{spread.objective / local.objective:.5f}",
         "Rounds": spread.rounds,
         "Rows of weights": f"{spread.rows:,} (expected: {expected_rows(*sample):,.0f})",

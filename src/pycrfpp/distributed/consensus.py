@@ -137,8 +137,8 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
         if found.value < lowest.value:
             best[:], lowest = state.weights.values, found
         if due:
-            if rule.is_near(gap):  # a few blocks may hold most of the gap, so measure them all
-                gap = solvers.call(ShardSolver.stale_gap).value + pull
+            if rule.is_near(gap):  # the small sample may have been a lucky one
+                gap = solvers.call(ShardSolver.confirm_gap).value + pull
             rule.compare(gap, found.value)
         near = rule.distance <= rule.tolerance
         certain = near and not solvers.have_partial_labels

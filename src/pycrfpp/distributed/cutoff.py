@@ -9,9 +9,7 @@ from operator import getitem
 
 import numpy as np
 
-from pycrfpp.datasets.raw import FeatureCounts
 from pycrfpp.distributed.cluster import Cluster, Future
-from pycrfpp.features._keys import hash_strings
 from pycrfpp.features.index import Index
 from pycrfpp.support.arrays import Keys, Longs, realigned
 
@@ -20,11 +18,10 @@ MOST_BUCKETS = 16  # there is a task for each bucket of each shard
 Bucket = tuple[Keys, Longs]  # some features and their counts
 
 
-def buckets_of(features: FeatureCounts, buckets: int) -> list[Bucket]:
-    keys = hash_strings(features.names)
-    numbers = (keys >> np.uint64(24)).astype(np.uint8) % np.uint8(buckets)
+def buckets_of(keys: Keys, counts: Longs, buckets: int) -> list[Bucket]:
+    numbers = keys.view(np.uint8)[3::8] % np.uint8(buckets)  # a byte from the middle of each key
     chosen = (np.flatnonzero(numbers == number) for number in range(buckets))
-    return [(keys[some], features.counts[some]) for some in chosen]
+    return [(keys[some], counts[some]) for some in chosen]
 
 
 def frequent_keys(
@@ -40,12 +37,23 @@ def frequent_keys(
 
 def _passing(cutoff: int, *parts: Bucket) -> Keys:
     """If none passes, return the commonest, so that an error can say how often that fires."""
-    size = sum(len(keys) for keys, _ in parts)
-    index, totals, distinct = Index(size), np.zeros(size, np.int64), []
-    for keys, counts in realigned(parts):
-        numbers, firsts = index.add(keys)
-        totals[numbers] += counts
-        distinct.append(keys[firsts])
-    found: Keys = np.concatenate(distinct)
-    passing = np.flatnonzero(totals >= cutoff)
-    return found[passing if len(passing) or not size else [totals.argmax()]]
+    parts = realigned(parts)
+    # To pass, a feature must have at least an even share of the cut-off in one of the shards.
+    keys, totals = _totals(parts, -(-cutoff // len(parts)))
+    if (totals >= cutoff).any():
+        return keys[totals >= cutoff]
+    keys, totals = _totals(parts, 0)
+    return keys[[totals.argmax()]] if len(keys) else keys
+
+
+def _totals(parts: tuple[Bucket, ...], least: int) -> Bucket:
+    """Add up the counts of the features that fire at `least` so often in some part."""
+    candidates: Keys = np.concatenate([keys[counts >= least] for keys, counts in parts])
+    index = Index(len(candidates))
+    _, firsts = index.add(candidates)
+    totals = np.zeros(len(firsts), np.int64)
+    for keys, counts in parts:
+        numbers = index.find(keys)
+        found = np.flatnonzero(numbers >= 0)
+        totals[numbers[found]] += counts[found]
+    return candidates[firsts], totals

@@ -39,8 +39,25 @@ from pycrfpp.text.strings import Strings
 
 _TOKEN_BITS = 44  # a shard has fewer tokens, so the signatures of shards stay apart
 
-Read = tuple[RawCorpus, Sizes]  # with the sizes of its vectors
 Gradient = tuple[Evaluation, Floats | None]  # the array is None if nobody asked for it
+
+
+@dataclass(eq=False)
+class Read:
+    """A shard that has been read, and waits for the cut-off."""
+
+    raw: RawCorpus
+    vector_sizes: Sizes
+    state_keys: Keys  # of the names of its node features, which several tasks need
+
+    def checksum(self) -> int:
+        """The order of a token's features does not count: that of a set differs among processes."""
+        raw = self.raw
+        assert raw.corpus.labels is not None
+        states = self.state_keys @ raw.states.signatures
+        edges = hash_strings(raw.edges.names) @ raw.edges.signatures
+        arrays = raw.corpus.sequences, raw.corpus.labels, raw.labels.text
+        return int(states) + int(edges) + sum(zlib.crc32(array.data) for array in arrays)
 
 
 @dataclass(frozen=True)
@@ -67,7 +84,7 @@ class ShardReader:
         with Workers(self.threads) as workers:
             edges, storage = shared_edges(self.template), Storage(self.scratch)
             raw = collect(batches(), edges, storage, weights, salt=number << _TOKEN_BITS)
-        return raw, featurizer.vector_sizes
+        return Read(raw, featurizer.vector_sizes, hash_strings(raw.states.names))
 
     def _batches(
         self, pieces: Iterable[Piece | None], featurizer: Featurizer, workers: Workers
@@ -98,7 +115,7 @@ class Origin:
 
     def read_again(self, sources: tuple[Source, ...], weights: Floats | None = None) -> Read:
         found = self.reader.read(self.number, sources, weights)
-        if _checksum(found[0]) != self.checksum:
+        if found.checksum() != self.checksum:
             raise DataError("the training data changed while the cluster was training on it")
         return found
 
@@ -144,26 +161,26 @@ class Shard:
 
 def read(slot: Slot[Read], reader: ShardReader, number: int, *sources: Source) -> int:
     """Fill the slot, and return the shard's checksum."""
-    slot.content = raw, _ = reader.read(number, sources)
-    return _checksum(raw)
+    slot.content = found = reader.read(number, sources)
+    return found.checksum()
 
 
 def divide_counts(slot: Slot[Read], origin: Origin, buckets: int, *sources: Source) -> list[Bucket]:
-    slot.content = raw, _ = slot.content or origin.read_again(sources)
-    return buckets_of(raw.states, buckets)
+    slot.content = found = slot.content or origin.read_again(sources)
+    return buckets_of(found.state_keys, found.raw.states.counts, buckets)
 
 
 def count(slot: Slot[Read], origin: Origin, wanted: list[Keys], *sources: Source) -> Count:
     """Of the node features, give only those with the `wanted` keys, if there is any such list."""
-    slot.content = raw, vector_sizes = slot.content or origin.read_again(sources)
-    states = raw.states
+    slot.content = found = slot.content or origin.read_again(sources)
+    raw, states = found.raw, found.raw.states
     if wanted:
-        kept = np.flatnonzero(_places(states, np.concatenate(wanted)) >= 0)
+        kept = np.flatnonzero(_places(found.state_keys, np.concatenate(wanted)) >= 0)
         states = FeatureCounts(
             states.names.take(kept), states.counts[kept], states.signatures[kept]
         )
     sizes = raw.given, len(raw.corpus.sequences) - 1, raw.corpus.tokens
-    return Count(raw.labels, states, raw.edges, vector_sizes, *sizes)
+    return Count(raw.labels, states, raw.edges, found.vector_sizes, *sizes)
 
 
 def encode(
@@ -172,8 +189,9 @@ def encode(
     share = realigned(share)
     if share.sequence_weights is not None:
         slot.take()  # weights are matched with their sequences in reading
-    raw, _ = slot.take() or origin.read_again(sources, share.sequence_weights)
-    states, edges = _places(raw.states, share.states), _places(raw.edges, share.edges)
+    found = slot.take() or origin.read_again(sources, share.sequence_weights)
+    raw, states = found.raw, _places(found.state_keys, share.states)
+    edges = _places(hash_strings(raw.edges.names), share.edges)
     labelling = share.labelling.take(Index.of(share.cells).find_names(raw.labels))
     corpus = renumber(raw.corpus, states, edges, len(share.edges), labelling)
     pairs = seen_pairs(corpus, len(labelling.labels)) if with_pairs else None
@@ -216,15 +234,8 @@ def evaluate(
     return found, None if target is None else target.reshape(values.shape)
 
 
-def _places(features: FeatureCounts, keys: Keys) -> Ints:
-    index = Index(len(keys))
-    index.add(keys)
-    return index.find_names(features.names)
-
-
-def _checksum(raw: RawCorpus) -> int:
-    """The order of a token's features does not count: that of a set differs among processes."""
-    assert raw.corpus.labels is not None
-    total = sum(int(hash_strings(c.names) @ c.signatures) for c in (raw.states, raw.edges))
-    arrays = raw.corpus.sequences, raw.corpus.labels, raw.labels.text
-    return total + sum(zlib.crc32(array.data) for array in arrays)
+def _places(keys: Keys, among: Keys) -> Ints:
+    """Return each key's place among some distinct keys, or -1."""
+    index = Index(len(among))
+    index.add(among)
+    return index.find(keys)

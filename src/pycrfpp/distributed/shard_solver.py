@@ -16,15 +16,16 @@ from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.precise import LocalPreciseLoss
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem
 from pycrfpp.solvers.team import Team
-from pycrfpp.support.arrays import Doubles, Floats, Longs, arange, realigned
+from pycrfpp.support.arrays import Doubles, Floats, Longs, realigned
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 
 STRETCHES = 2  # of a round; more would save few rounds, and each costs an exchange
-_REVISITS = 0.15  # the share of the blocks that are visited again after a stretch
+_REVISITS = 0.12  # the share of the blocks that are visited again after a stretch
 _FIRST_BLOCKS = 1 / 32  # the share of the very first stretch that is made with no threshold
 _IGNORED_TOKENS = 0.04  # a token with less than this share of the mean gap is not updated
 _SAMPLE_SHARE, _SAMPLE_BLOCKS = 1 / 8, 4000  # the gap is estimated on the smaller of these
+_CONFIRMING_BLOCKS = 30_000  # and on this many before training ends
 _NO_VALUE = Evaluation(0.0, 0, 0)
 
 
@@ -126,24 +127,25 @@ class ShardSolver:
         """Take the weights that all shards agree on, and estimate the gap there."""
         self._state.unshrunk.values[:] = unshrunk.reshape(-1)
         self._state.shrink()
-        # Under a weak penalty a few blocks hold most of the gap, and an even sample misses them.
-        share = min(_SAMPLE_SHARE, _SAMPLE_BLOCKS / len(self._state.gaps))
+        return self._stale_gap(workers, min(_SAMPLE_SHARE, _SAMPLE_BLOCKS / len(self._state.gaps)))
+
+    def confirm_gap(self, workers: Workers) -> Gradient:
+        """Measure the gap again, on a larger sample: all the blocks, unless they are very many."""
+        return self._stale_gap(workers, _CONFIRMING_BLOCKS / len(self._state.gaps))
+
+    def _stale_gap(self, workers: Workers, share: float) -> Gradient:
+        """Estimate the residuals' part of the gap from a sample, and leave them as they are.
+
+        Under a weak penalty a few blocks hold most of the gap, and an even sample would miss them.
+        So blocks are drawn by their last gaps, and each counts in inverse proportion to its chance.
+        """
         blocks, chances = self._draw(share, 1)
-        return Evaluation(float(np.sum(self._gaps(workers, blocks) / chances)), 0, 0), None
-
-    def stale_gap(self, workers: Workers) -> Gradient:
-        """Measure the residuals' part of the gap on all blocks."""
-        gaps = self._gaps(workers, arange(len(self._state.gaps)))
-        return Evaluation(float(gaps.sum(dtype=float)), 0, 0), None
-
-    def _gaps(self, workers: Workers, blocks: Longs) -> Floats:
-        """Measure some blocks' parts of the gap, and leave their residuals as they are."""
         probe = copy.copy(self._state)
         probe.threshold = np.inf  # so no token moves
         probe.messages, probe.new_messages = probe.messages.copy(), probe.new_messages.copy()
         if len(blocks):
             Team(self._on(workers), probe).sweep(blocks, 0)
-        return probe.gaps[blocks]
+        return Evaluation(float(np.sum(probe.gaps[blocks] / chances)), 0, 0), None
 
     def evaluate(self, workers: Workers, count_errors: bool) -> Gradient:
         weights = self._state.weights

@@ -8,7 +8,7 @@ nothing else should be using that.
 
 A round is estimated as the sum of these, with no overlap:
 - Dask's overhead, as a line through the times of a tiny corpus on 2, 4 and 8 workers;
-- one shard's work, on one thread;
+- one shard's work, on one thread, with the exchanges of its frequent rows;
 - the driver's step, in proportion to the weights;
 - the bytes on the longest path down and up the tree, at the measured cost or the link's speed.
 The rounds are the sample's, times a power of the number of workers that is fitted to a smaller
@@ -44,6 +44,10 @@ ROW_BYTES = 4 * LABELS
 LINK_BYTES = 10e9 / 8  # a second
 WORKERS = 2, 4, 8
 TINY_TOKENS, SMALL_TOKENS = 2000, 200_000
+WORKER_SETTINGS = {  # as docs/large-corpora.md advises
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @contextlib.contextmanager
@@ -61,7 +65,7 @@ def local_client(workers, **options):
         **options,
     }
     with (
-        dask.config.set(no_pages),
+        dask.config.set(no_pages | WORKER_SETTINGS),
         LocalCluster(n_workers=workers, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -237,7 +241,8 @@ def measurements(measured):
         "Objective, over that of one thread": f"{spread.objective / local.objective:.5f}",
         "Rounds": spread.rounds,
         "Rows of weights": f"{spread.rows:,} (expected: {expected_rows(*sample):,.0f})",
-        "Bytes a round, on both sides of the scheduler": (
+        "Of those, frequent": f"{spread.frequent_rows:,}",
+        "Bytes of all rows, down and up, on both sides of the scheduler": (
             f"{measured.round_bytes / 1e6:.0f} MB "
             f"(expected: {2 * path_bytes(*sample, 2) / 1e6:.0f} MB)"
         ),

@@ -53,6 +53,9 @@ _RARE_RATE = 1.5  # how far the other rows' centres move in a round; near 2 they
 _MOMENTUM = 0.6  # the share of a frequent row's last move that its centre makes again
 _FIRST_MOMENTUM = 5  # the stretch at which that starts; earlier moves are too large to repeat
 _RISE = 1.2  # a gap that grows by this factor shows that the centres overshot
+# Centres that overshoot pull with almost no force for a round, while the minimum is still far off.
+# So their part of the gap is trusted to fall by only this factor in a round.
+_FASTEST_FALL = 5
 _BALANCE = 2.5  # the aim for the centres' part of the gap, over that of the stale residuals
 _LEAST_GROWTH, _MOST_GROWTH = 0.7, 2.0  # the first rounds' large pulls soon pass by themselves
 _ATTEMPTS = 6  # where workers are lost this often, L-BFGS is better: it never has to start again
@@ -187,6 +190,7 @@ def _rounds(
     centres, values = _Centres(problem, state), state.unshrunk.values
     change, frequent = np.empty_like(values), values[centres.frequent_values]
     rate, growth, momentum, last_gap = 0.0, _FIRST_GROWTH, _MOMENTUM, math.inf
+    trusted = 0.0
     for done in count():
         centres.move(centres.frequent, 0, growth)
         centres.move(centres.rare, rate, growth)  # as the workers will with their copies
@@ -198,7 +202,8 @@ def _rounds(
             state.shrink()
         stale = solvers.call(ShardSolver.receive, values=values).value
         pull = centres.move(range(len(state.steps)), 0)
-        yield stale + pull, pull
+        trusted = max(pull, trusted / _FASTEST_FALL)
+        yield stale + trusted, trusted
         if done > 2 and stale + pull > _RISE * last_gap:
             momentum /= 2
         # The power and the bounds keep the change gentle, as the gap is only an estimate.

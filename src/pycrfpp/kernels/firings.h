@@ -155,6 +155,7 @@ INLINE uint64_t find_panel(const int64_t *offsets, const uint8_t *masks, int64_t
     return LANES < 16 ? bits >> column : bits; /* with 16 lanes there is only one panel */
 }
 #define BITS(v) ((unsigned)(bits >> v * LANES) & ((1u << LANES) - 1))
+#define COUNT(v) _mm_popcnt_u32(BITS(v))
 
 /* As sum_rows, with rows[k] + shift in place of rows[k]. */
 INLINE void sum_masked_rows(real *out, const real *initial, const real *weights,
@@ -167,7 +168,7 @@ INLINE void sum_masked_rows(real *out, const real *initial, const real *weights,
         for (int64_t k = 0, start; k < count; k++) {
             const int64_t row = rows[k] + shift;
             const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
-            for (int v = 0; v < vectors; start += _mm_popcnt_u32(BITS(v)), v++) {
+            for (int v = 0; v < vectors; start += COUNT(v), v++) {
                 const vec term = v_spread(weights + start, BITS(v));
                 sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
             }
@@ -190,18 +191,22 @@ INLINE void step_masked_rows(real *unshrunk, real *shrunk, const int64_t *offset
             const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
             const vec step = v_splat(steps[row]);
             const vec amount = values ? v_mul(step, v_splat(values[k])) : step;
-            for (int v = 0; v < vectors; start += _mm_popcnt_u32(BITS(v)), v++) {
-                const int size = _mm_popcnt_u32(BITS(v));
-                const vec moved = v_fma(amount, v_squeeze(downhill[v], BITS(v)),
-                                        v_load_some(unshrunk + start, size));
-                v_store_some(unshrunk + start, moved, size);
+            vec moved[4]; /* all are loaded first, as a load waits for any store that it overlaps */
+            int64_t at = start;
+            for (int v = 0; v < vectors; at += COUNT(v), v++)
+                moved[v] = v_fma(amount, v_squeeze(downhill[v], BITS(v)),
+                                 v_load_some(unshrunk + at, COUNT(v)));
+            for (int v = 0; v < vectors; start += COUNT(v), v++) {
+                v_store_some(unshrunk + start, moved[v], COUNT(v));
                 if (l1)
-                    v_store_some(shrunk + start, v_shrunk(moved, v_mul(step, v_splat(l1))), size);
+                    v_store_some(shrunk + start, v_shrunk(moved[v], v_mul(step, v_splat(l1))),
+                                 COUNT(v));
             }
         }
     })
 }
 #undef BITS
+#undef COUNT
 #endif
 
 #undef AT

@@ -11,13 +11,14 @@ from pycrfpp.solvers.team import Team
 from pycrfpp.support.arrays import Doubles, Longs
 
 # These were chosen together on five corpora, and the time changes little around them.
-_IGNORED_TOKENS = 0.04  # a token with less than this share of the mean gap is not updated
+_IGNORED_TOKENS = 0.015  # a token with less than this share of the mean gap is not updated
 _SETTLED_BLOCKS = 0.1  # a block with less than this share of the mean gap sits out some passes,
 _SETTLED_PERIOD = 4  # and is visited in one of this many
 _FIRST_STRETCHES = 1 / 256, 1 / 32, 1 / 4  # where they end, as shares of the pass
 _REVISITS = 0.6  # of a pass, in each cycle
 _SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
-_PASS_RATE, _ROUND_RATE = 1.3, 0.4  # how far the centres move in a pass, and in the largest round
+_PASS_RATE, _ROUND_RATE = 2.0, 0.6  # how far the centres move in a pass, and in the largest round
+_FIRST_PACE = 0.3  # of that, in the first revisits: the first pass leaves the weights far out
 _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the stale residuals
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
@@ -40,15 +41,15 @@ class Cycles:
             state.proximal_scale *= growth
             team.move_frequent_centres(0, growth)
             self._rare_pull = team.move_rare_centres(1, growth)
-        self.visit(team, bool(self._done))  # the first cycle goes too far for centres to follow
+        self.visit(team, 1 if self._done else _FIRST_PACE)
         before = self._stale + self._pull
         self._stale = float(state.gaps.sum(dtype=float))
         self._pull = team.move_frequent_centres(0) + self._rare_pull
         self._cautious |= self._done > 2 and self._stale + self._pull > _RISE * before
         return self._stale + self._pull
 
-    def visit(self, team: Team, moving: bool) -> None:
-        """Make a cycle's pass and revisits, with the frequent rows' centres `moving` or not."""
+    def visit(self, team: Team, moving: float) -> None:
+        """Make a cycle's pass and revisits, with the frequent rows' centres `moving` so fast."""
         state, count = team.state, len(team.state.blocks)
         unsettled = state.gaps >= (0 if self._cautious else _SETTLED_BLOCKS * state.gaps.mean())
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True

@@ -110,7 +110,7 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
     `watched`, one lasts until the gap has fallen tenfold.
     """
     working = WorkingSet.first(problem) if start is None else WorkingSet(problem)
-    state = DualState(working.problem)
+    state = DualState(working.problem, all_centres=start is not None)
     best, lowest = np.zeros(len(problem.layout.values), np.float32), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)

@@ -1,6 +1,7 @@
 """The arrays of the stochastic solver. dual.py explains the method."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from pycrfpp.solvers.packing import PackedWeights
 from pycrfpp.solvers.problem import TINY, Problem
 from pycrfpp.support.arrays import Floats
 
-_FREQUENT = 10  # if a row fires more often, its centre moves during a pass, and not only after it
+_FREQUENT = 50  # if a row fires more often, its centre moves during a pass, and not only after it
+_RARE = 10  # a row that fires no more often may do without a proximal term
+_NEEDLESS = 1.5  # it does if its proximal weight would be under this many times the L2 term's
 _DRIFT = 4  # the factor by which the steps may change before the curvatures are estimated again
 _COMMON = 1e-3  # rows that fire at this share of the tokens are likely to repeat in a batch
 
@@ -22,10 +25,23 @@ def _aligned_zeros(size: int) -> Floats:
     return room[-room.__array_interface__["data"][0] % 64 // 4 :][:size]
 
 
-class ProximalWeights:
-    """The arrays that belong to rows. A cluster's driver has only these."""
+def _proximal_weights(l1: float, l2: Any, counts: Any, squares: Any) -> Any:
+    """Near the geometric mean of the penalty's curvature and the data's.
 
-    def __init__(self, problem: Problem) -> None:
+    This is only where they start: `Cycles` rescales them.
+    """
+    return 0.2 * np.sqrt(l2 + np.float32(l1)) * counts**0.4 * squares
+
+
+class ProximalWeights:
+    """The arrays that belong to rows. A cluster's driver has only these.
+
+    Without `all_centres`, rare rows get no proximal term if the L2 term is enough to hold them.
+    Most rows are rare, so that saves much of the memory, and the time to move their centres.
+    """
+
+    def __init__(self, problem: Problem, all_centres: bool = True) -> None:
+        self._all_centres = all_centres
         self.proximal_scale = 1.0  # how far the proximal weights have been rescaled
         self.use_rows(problem)
 
@@ -37,12 +53,18 @@ class ProximalWeights:
         self.weights = self.unshrunk = layout.with_values(_aligned_zeros(len(self.centres)))
         if self.l1:  # the weights as they would be without it
             self.unshrunk = layout.with_values(_aligned_zeros(len(self.centres)))
-        self._describe_rows(problem, problem.counts.copy())
+        self._describe_rows(problem)
 
-    def _describe_rows(self, problem: Problem, counts: Floats) -> None:
+    def _describe_rows(self, problem: Problem) -> None:
         """Edge rows come first, and then node rows, each by falling count."""
-        edges, tokens = problem.edge_rows, problem.tokens
+        edges, tokens, counts = problem.edge_rows, problem.tokens, problem.counts
         means, self._squares = problem.moments
+        self.centred_rows, l2 = len(counts), self.l2.max()
+        wanted = _proximal_weights(self.l1, l2, _RARE, 1)
+        if not self._all_centres and self._squares.max() <= 1 and wanted < _NEEDLESS * l2:
+            self.centred_rows = edges + int(np.count_nonzero(counts[edges:] > _RARE))
+        counts, l2, squares = (a[: self.centred_rows] for a in (counts, self.l2, self._squares))
+        counts = counts.copy()
         self.frequent_rows = edges + int(np.count_nonzero(counts[edges:] > _FREQUENT))
         self.rare_edges = range(np.count_nonzero(counts[:edges] > _FREQUENT), edges)
         common = edges + np.count_nonzero(counts[edges:] >= tokens * _COMMON)
@@ -55,15 +77,15 @@ class ProximalWeights:
         # For each common node feature, the square of its mean value over all tokens.
         self._mean_squared = np.square(counts[:common] / np.float32(tokens) * means[:common])
         self._mean_squared[:edges] = 0
-        # Near the geometric mean of the penalty's curvature and the data's. This is only where
-        # it starts: `Cycles` rescales it.
-        scale = 0.15 * self.proximal_scale * np.sqrt(self.l2 + np.float32(self.l1))
-        self.proximal_weights = scale * counts**0.4 * self._squares
-        self.steps = 1 / (self.l2 + self.proximal_weights)
+        self.proximal_weights = _proximal_weights(self.l1, l2, counts, squares)
+        self.proximal_weights *= self.proximal_scale
+        self.steps = self.l2.copy()
+        self.steps[: self.centred_rows] += self.proximal_weights
+        np.reciprocal(self.steps, out=self.steps)
         # A row's part of the gap is gap_factors * pull^2 / 2, where the pull is the proximal weight
         # times (weight - centre). Large values add to a row's curvature, so its part is smaller.
-        curvature = self.l2 + np.float32(0.3 * self.l1)
-        self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(self._squares, 1)))
+        curvature = l2 + np.float32(0.3 * self.l1)
+        self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(squares, 1)))
 
     def shrink(self) -> None:
         """Set the weights from `unshrunk`."""
@@ -75,8 +97,8 @@ class ProximalWeights:
 class DualState(ProximalWeights):
     """The dual variables, which belong to tokens, and the weights, which follow from them."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
+    def __init__(self, problem: Problem, all_centres: bool = True) -> None:
+        super().__init__(problem, all_centres)
         corpus, storage, layout = self.corpus, problem.storage, self.weights
         labels = layout.label_count
         known = None if corpus.label_sets is None else corpus.labels

@@ -49,13 +49,14 @@ class StoppingRule:
         """Note a cycle's gap, and say whether it is time to look at the objective.
 
         It is when the gap has fallen tenfold or seems small enough, or when the cycles have grown
-        by about 15% since the last look.
+        by about 15% since the last look. The first cycle's objective would tell nothing.
         """
         self._gaps.append(gap)
         if gap < self._halved_gap / 2:
             self._halved_gap, self._halved_cycle = gap, len(self._gaps)
         overdue = len(self._gaps) >= 4 + 1.15 * self._last_cycle
-        return self.is_near(gap) or overdue or gap <= self._last_gap / 10 or not math.isfinite(gap)
+        fallen = self.is_near(gap) or gap <= self._last_gap / 10
+        return (fallen and len(self._gaps) > 1) or overdue or not math.isfinite(gap)
 
     def compare(self, gap: float, value: float) -> None:
         """Note the objective, and update `distance`."""

@@ -23,7 +23,9 @@ _BATCH_FACTOR = 0.8
 _SMALLEST_PART, _LARGEST_PART = 128, 1024  # tokens: enough for the products, and within the cache
 _USUAL_PART = 512  # smaller parts repeat enough work on common rows to slow a single thread
 _TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a part's tokens have
-_SHARED_PASS = 2e7  # multiply-adds: a shorter pass is over too soon to share among threads
+# Multiply-adds. A shorter pass is over too soon to share among threads, so its batches have only
+# one part, with which it also takes fewer passes.
+_SHARED_PASS = 1e8
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
 _FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after a stall
@@ -67,7 +69,7 @@ class Team:
         return sum(self.move_centres(rows, rate, growth) for rows in runs)
 
     def move_rare_centres(self, rate: float, growth: float) -> float:
-        runs = self.state.rare_edges, range(self.state.frequent_rows, len(self.state.steps))
+        runs = self.state.rare_edges, range(self.state.frequent_rows, self.state.centred_rows)
         return sum(self.move_centres(rows, rate, growth) for rows in runs if rows)
 
     def move_centres(self, rows: range, rate: float, growth: float = 1) -> float:

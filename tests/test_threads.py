@@ -78,7 +78,12 @@ def saved(path, template, *data, **options):
 
 @pytest.fixture(scope="module")
 def corpus():
-    return make_corpus(5000, labels=20, longest=20, words=3000)  # large enough for two parts
+    return make_corpus(2000, labels=20, longest=20, words=3000)
+
+
+@pytest.fixture(autouse=True)
+def small_corpora_are_shared_among_threads(monkeypatch):
+    monkeypatch.setattr(team, "_SHARED_PASS", 0)
 
 
 @pytest.mark.parametrize(

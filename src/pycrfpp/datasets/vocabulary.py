@@ -5,7 +5,7 @@ as one *group*, whose weight u is the sum of theirs. Each then has u / k, so the
 to |u| and their L2 terms to u^2 / k. The minimum is the same, with fewer weights to find.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from pycrfpp.features.template import Template
 from pycrfpp.parameters import Outline, Parameters, weight_rows
 from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
+from pycrfpp.solvers._screening import largest_in_rows
 from pycrfpp.support.arrays import Bools, Floats, Ints, Keys, Longs, arange
 from pycrfpp.text.encodings import to_text
 from pycrfpp.text.strings import Strings
@@ -165,6 +166,13 @@ class Vocabulary:
     def _group_rows(self) -> Longs:
         edges = self.edges
         return weight_rows(self.states.groups, edges.groups, len(edges.sizes), len(self.labels))
+
+    def in_use(self, weights: Weights) -> Self:
+        """Return the same groups, with only the node features that have some weight."""
+        used = largest_in_rows(weights)[self.first_state_row :] > 0
+        kept = np.flatnonzero(used[self.states.groups])
+        names, groups = self.states.names.take(kept), self.states.groups[kept]
+        return replace(self, states=replace(self.states, names=names, groups=groups))
 
     def parameters(self, weights: Weights, permitted: Bools | None) -> Parameters:
         """Share out each group's weights among its features."""

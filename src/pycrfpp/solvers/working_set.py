@@ -129,9 +129,8 @@ def _pays(whole: Problem, wanted: Bools) -> bool:
         return False
     # The copy of the firings should take no more memory than the rows left out would. Where it
     # takes more, the rows are so few that they fit the caches anyway.
-    assert whole.corpus
     saved = (1 - share) * (_VECTORS * len(whole.layout.values) + _ROW_ARRAYS * len(wanted))
-    return bool(saved >= len(whole.corpus.states.rows))
+    return bool(saved >= whole.counts[whole.edge_rows :].sum(where=wanted[whole.edge_rows :]))
 
 
 def _with_shared_rows(whole: Problem, wanted: Bools) -> Bools:

@@ -212,9 +212,15 @@ class Fit:
     def _finished(self, ending: str) -> Parameters:
         assert self.kept
         values, iteration = self.kept
-        parameters = self.parameters(values if self.temperature == 1 else values / self.temperature)
+        values = values if self.temperature == 1 else values / self.temperature
+        vocabulary, weights = self.dataset.vocabulary, self.dataset.layout.with_values(values)
+        has_zeros = self.options.l1_ratio or self.options.algorithm != "crf"
+        # The tokenizer of a model for entities is settled from all its words.
+        if has_zeros and not (vocabulary.template and vocabulary.template.for_entities):
+            vocabulary = vocabulary.in_use(weights)
+        parameters = vocabulary.parameters(weights, self.permitted)
         tokenizer = self.tokenizer(parameters)
-        if self.options.l1_ratio or self.options.algorithm != "crf":
+        if has_zeros:
             parameters = parameters.without_zeros()
         options = {
             key: value for key, value in asdict(self.options).items() if key not in _NOT_RECORDED

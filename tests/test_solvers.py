@@ -147,9 +147,9 @@ def test_l1_leaves_exact_zeros_that_are_not_stored(solver):
 def test_stochastic_passes_that_go_wrong_are_finished_by_lbfgs(monkeypatch, damage):
     run, cycles = Cycles.run, itertools.count()
 
-    def broken(self, team):
-        gap = run(self, team)
-        if next(cycles):
+    def broken(self, team, enough):
+        gap = run(self, team, enough)
+        if next(cycles) > 1:
             team.state.weights.values[::7] = damage
         return gap
 

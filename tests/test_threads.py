@@ -103,7 +103,7 @@ def test_the_model_is_the_same_on_any_number_of_threads(tmp_path, corpus, templa
 
 
 def test_so_is_a_model_of_real_values_in_batches_of_many_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "_USUAL_PART", 1)
+    monkeypatch.setattr(team, "_USUAL_PORTION", 1)
     data = make_dicts(3000, labels=20, longest=20)
     options = {"max_iterations": 3, "warn_at_limit": False}
     assert len({saved(tmp_path, None, *data, threads=n, **options) for n in (1, 2, 4)}) == 1

@@ -144,13 +144,31 @@ cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count,
     return total
 
 
+cdef double weigh_pulls(const Proximal* state, int64_t first, int64_t last) noexcept nogil:
+    """Return some rows' part of the duality gap: the sum of gap_factors[row] * pull^2 / 2."""
+    cdef int64_t row, j, stop
+    cdef int size
+    cdef vec pull, sums = v_splat(0)
+    cdef double total = 0
+    for row in range(first, last):
+        stop = row_start(&state.weights, row + 1)
+        for j from row_start(&state.weights, row) <= j < stop by LANES:
+            size = <int>min(<int64_t>LANES, stop - j)
+            pull = v_mul(v_sub(v_load_first(state.weights.values + j, size),
+                               v_load_first(state.centres + j, size)),
+                         v_splat(state.proximal_weights[row]))
+            sums = v_fma(v_mul(pull, pull), v_splat(state.gap_factors[row]), sums)
+        if row % ROWS_IN_A_SUM == 0:
+            total, sums = total + v_sum(sums), v_splat(0)
+    return (total + v_sum(sums)) / 2
+
+
 cdef double move_centres(const Proximal* arrays, float rate, float growth, int64_t first,
                          int64_t last) noexcept nogil:
     """For some rows, move the proximal centres `rate` of the way to the weights, which follow.
 
     With a row's proximal weight m, its pull is m (w - centre). First m is multiplied by `growth`,
-    and the centre placed so that the pull stays the same. Return the rows' part of the duality
-    gap, which is the sum of gap_factors[row] * pull^2 / 2.
+    and the centre placed so that the pull stays the same. Return what weigh_pulls would have.
     """
     cdef Proximal state = arrays[0]
     cdef int64_t row, j, stop
@@ -158,6 +176,8 @@ cdef double move_centres(const Proximal* arrays, float rate, float growth, int64
     cdef float step
     cdef vec weight, moved, offset, pull, sums = v_splat(0)
     cdef double total = 0
+    if not rate and growth == 1:
+        return weigh_pulls(&state, first, last)
     for row in range(first, last):
         state.proximal_weights[row] *= growth
         step = <float>1 / (state.l2[row] + state.proximal_weights[row])

@@ -1,18 +1,18 @@
 """The loop of the stochastic solver. dual.py explains the method, and DualState owns the arrays.
 
-Blocks are taken a batch at a time. A batch has a fixed number of *parts*, and two stages, with a
+Blocks are taken a batch at a time. A batch has a fixed number of *portions*, and two stages, with a
 barrier after each:
 
-    propose   each part decodes its blocks, finds a step for each, and moves their residuals
-    follow    the weights follow those moves, part after part. Each thread has its own rows.
+    propose   each portion decodes its blocks, finds a step for each, and moves their residuals
+    follow    the weights follow those moves, portion after portion. Each thread has its own rows.
 
 A step's length comes from an estimate of its curvature. To *check* a batch is to find the true
 curvature, from how far the moves changed their own tokens' scores. That corrects the estimate for
 later batches, and a batch that overshot is partly taken back. A check takes a fifth of the time of
 a batch, so most batches go without one for as long as the checks find nothing wrong.
 
-No sum depends on which thread runs a part or has a row. So the weights are the same to the bit with
-any number of threads, and that number may change between two batches.
+No sum depends on which thread runs a portion or has a row. So the weights are the same to the bit
+with any number of threads, and that number may change between two batches.
 """
 
 cimport cython
@@ -28,12 +28,12 @@ from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, prefet
 from pycrfpp.kernels import variant_for
 
 cdef enum:
-    MOST_PARTS = 8  # each batch is further behind the weights, the more parts it has
+    MOST_PORTIONS = 8  # each batch is further behind the weights, the more portions it has
     AHEAD = 160  # firings, which covers the time that memory takes to answer
     WARY_BATCHES = 3  # so many are checked after one that was too long,
     CHECK_PERIOD = 8  # and then one in this many
 
-LARGEST_TEAM = MOST_PARTS
+LARGEST_TEAM = MOST_PORTIONS
 
 # A batch's *best share* is the multiple of its moves that would gain most. At a half it gains
 # nothing, and at 0.7 four fifths of what it could.
@@ -82,8 +82,8 @@ def sum_steps(firings, const float[::1] steps, float least, float[::1] out):
 
 
 @cython.final
-cdef class Part:
-    """The workspace of one part of each batch."""
+cdef class Portion:
+    """The workspace of one portion of each batch."""
 
     cdef object state
     cdef dict arrays
@@ -92,7 +92,7 @@ cdef class Part:
     cdef Guard* guard
     cdef float* scratch  # [W]
     cdef double fall  # in a check, how far the moves' scores fell; that is their true curvature
-    # For the moves of any part, with only the features of one thread's rows
+    # For the moves of any portion, with only the features of one thread's rows
     cdef Move* own_moves
     cdef int32_t* own_rows
     cdef float* own_values
@@ -116,8 +116,11 @@ cdef class Part:
             &self.proximal.weights, self.proposal.moves, self.proposal.count, self.scratch,
             self.proposal.lattice.width)
 
+    cdef void measure_fall(self) noexcept nogil:
+        self.fall -= self.score()
+
     cdef void follow(self, Proposal other, int64_t thread, int64_t threads) noexcept nogil:
-        """Apply the moves of some part to one thread's rows of weights."""
+        """Apply the moves of some portion to one thread's rows of weights."""
         cdef int64_t n, k, row, listed = 0, first
         cdef int32_t* rows = self.own_rows
         cdef float* values = self.own_values
@@ -139,56 +142,58 @@ cdef class Part:
 
 
 cdef struct Member:  # one thread's view of a team
-    void** parts
-    int64_t count  # of the parts
-    int64_t first, last  # the parts that this thread runs
+    void** team
+    int64_t count  # of the portions
+    int64_t first, last  # the portions that this thread runs
     int64_t thread
     double waited  # seconds, at barriers
 
 
-def run(list team, int64_t thread, Barrier barrier, const int64_t[::1] order,
+def run(list portions, int64_t thread, Barrier barrier, const int64_t[::1] order,
         const int64_t[::1] bounds):
-    """Do one thread's share of some batches. Return how many parts were done, by all threads.
+    """Do one thread's share of some batches. Return how many portions were done, by all threads.
 
-    Part k, counting through the batches, has the blocks order[bounds[k]:bounds[k + 1]]. If the
+    Portion k, counting through the batches, has the blocks order[bounds[k]:bounds[k + 1]]. If the
     threads stall they stop early, all after the same batch.
     """
-    cdef void* parts[MOST_PARTS]
-    cdef int64_t p, later, done = 0, count = len(team), total = bounds.shape[0] - 1
-    cdef Member me = Member(&parts[0], count, count * thread // barrier.threads,
+    cdef void* team[MOST_PORTIONS]
+    cdef int64_t p, k, later, done = 0, count = len(portions), total = bounds.shape[0] - 1
+    cdef Member me = Member(&team[0], count, count * thread // barrier.threads,
                             count * (thread + 1) // barrier.threads, thread, 0)
     cdef bint checked, going = True
     for p in range(count):
-        parts[p] = <void*><Part?>team[p]
-    cdef Guard guard = (<Part>parts[0]).guard[0]  # every thread keeps the same copy
+        team[p] = <void*><Portion?>portions[p]
+    cdef Guard guard = (<Portion>team[0]).guard[0]  # every thread keeps the same copy
     with nogil:
         while going and done < total:
             checked = guard.calm < WARY_BATCHES or <int64_t>guard.calm % CHECK_PERIOD == 0
             guard.calm += 1
             for p in range(me.first, me.last):
-                later = min(done + (p + 1 if p + 1 < me.last else count + me.first), total)
-                (<Part>parts[p]).proposal.prefetcher.fetch_bounds(
-                    &order[0] + bounds[later], bounds[min(later + 1, total)] - bounds[later])
-                (<Part>parts[p]).proposal.propose(&order[0] + bounds[done + p],
-                                                  bounds[done + p + 1] - bounds[done + p],
-                                                  <float>guard.caution)
+                k, later = done + p, done + (p + 1 if p + 1 < me.last else count + me.first)
+                if later >= total:
+                    later = k
+                (<Portion>team[p]).proposal.prefetcher.fetch_bounds(
+                    &order[0] + bounds[later], bounds[later + 1] - bounds[later])
+                (<Portion>team[p]).proposal.propose(
+                    &order[0] + bounds[k], bounds[k + 1] - bounds[k], <float>guard.caution)
                 if checked:
-                    (<Part>parts[p]).fall = (<Part>parts[p]).score()
+                    (<Portion>team[p]).fall = (<Portion>team[p]).score()
             going = (follow(&me, barrier) and (not checked or check(&me, barrier, &guard))
                      and barrier.wait_to_go_on(&me.waited))
             done += count
     if thread == 0:
-        (<Part>parts[0]).guard[0] = guard
+        (<Portion>team[0]).guard[0] = guard
     return done
 
 
 cdef bint follow(Member* me, Barrier barrier) noexcept nogil:
-    """Wait for all parts' moves, and apply them. Return False if the barrier was cancelled."""
+    """Wait for all portions' moves, and apply them. Return False if the barrier was cancelled."""
     cdef int64_t p
     if not barrier.wait(&me.waited):
         return False
     for p in range(me.count):
-        (<Part>me.parts[me.first]).follow((<Part>me.parts[p]).proposal, me.thread, barrier.threads)
+        (<Portion>me.team[me.first]).follow((<Portion>me.team[p]).proposal, me.thread,
+                                            barrier.threads)
     return True
 
 
@@ -199,14 +204,14 @@ cdef bint check(Member* me, Barrier barrier, Guard* guard) noexcept nogil:
     if not barrier.wait(&me.waited):
         return False
     for p in range(me.first, me.last):
-        (<Part>me.parts[p]).fall = (<Part>me.parts[p]).fall - (<Part>me.parts[p]).score()
+        (<Portion>me.team[p]).measure_fall()
     if not barrier.wait(&me.waited):
         return False
     for p in range(me.count):
-        slope += (<Part>me.parts[p]).proposal.slope
-        entropy += (<Part>me.parts[p]).proposal.entropy_curvature
-        estimate += (<Part>me.parts[p]).proposal.weight_curvature
-        measured += (<Part>me.parts[p]).fall
+        slope += (<Portion>me.team[p]).proposal.slope
+        entropy += (<Portion>me.team[p]).proposal.entropy_curvature
+        estimate += (<Portion>me.team[p]).proposal.weight_curvature
+        measured += (<Portion>me.team[p]).fall
     if not (estimate > 0 and measured > 0):
         return True
     ratio = min(max(measured / estimate, LEAST_CAUTION), LARGEST_SURPRISE * guard.caution)
@@ -217,5 +222,5 @@ cdef bint check(Member* me, Barrier barrier, Guard* guard) noexcept nogil:
     if best >= FAR_TOO_LONG:
         return True
     for p in range(me.first, me.last):
-        (<Part>me.parts[p]).proposal.take_back(<float>(1 - best))
+        (<Portion>me.team[p]).proposal.take_back(<float>(1 - best))
     return follow(me, barrier)

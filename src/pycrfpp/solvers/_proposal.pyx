@@ -37,7 +37,7 @@ cdef float LEAST_ERROR = 1e-5  # added to a probability of error that is divided
 
 @cython.final
 cdef class Proposal:
-    """The moves of one part of a batch."""
+    """The moves of one portion of a batch."""
 
     def __cinit__(self, state):
         self.arrays = {}

@@ -115,10 +115,10 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    team, cycles, rule = Team(working.problem, state), Cycles(), StoppingRule(problem)
+    team, cycles, rule = Team(working.problem, state), Cycles(start is None), StoppingRule(problem)
     yielded, doubts, checked_gap = False, 0, math.inf
     while True:
-        gap = cycles.run(team)
+        gap = cycles.run(team, rule.enough)
         due = rule.is_due(gap)
         if rule.stalled:
             break

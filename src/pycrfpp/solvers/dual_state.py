@@ -73,7 +73,7 @@ class ProximalWeights:
         self._edge_shares = counts[self._edge_features] / np.float32(tokens)
         # A row follows one label. But a feature that reads the input favours a few of its rows.
         many = edges > self.weights.label_count
-        counts[:edges] = 1 + counts[:edges] * (0.25 if many else 0.5 / self.weights.labels)
+        counts[:edges] = 1 + counts[:edges] / (4 if many else 4 * self.weights.labels)
         # For each common node feature, the square of its mean value over all tokens.
         self._mean_squared = np.square(counts[:common] / np.float32(tokens) * means[:common])
         self._mean_squared[:edges] = 0
@@ -123,6 +123,18 @@ class DualState(ProximalWeights):
         self.corpus = problem.corpus
         super().use_rows(problem)
         self._estimated_at = math.inf  # the sum of the common rows' steps
+
+    def restart(self) -> None:
+        """Forget all residuals, but keep what the frequent rows have learnt, in their centres."""
+        frequent = slice(self.weights.start_of(self.frequent_rows))
+        self.centres[frequent] = self.weights.values[frequent]
+        for array in (self.residuals, self.pair_residuals, self.unshrunk.values):
+            array.fill(0)
+        if self.edge_residuals:
+            self.edge_residuals.scale(0)
+        kept = self.proximal_weights[: self.frequent_rows] * self.steps[: self.frequent_rows]
+        self.unshrunk.values[frequent] = self.centres[frequent] * self.weights.per_entry(kept)
+        self.shrink()
 
     def estimate_curvatures(self) -> None:
         """Set `curvatures` and `overlap`, unless the steps have changed little since last time."""

@@ -42,8 +42,13 @@ class StoppingRule:
         slow = self._impatient and len(gaps) > 5 and gaps[-1] > gaps[-6] / 2
         return slow or len(gaps) > 30 + 2 * self._halved_cycle or self._setbacks > 5
 
+    @property
+    def enough(self) -> float:
+        """The largest gap that would seem small enough, or 0 if no objective is known yet."""
+        return float(self.tolerance * self._lowest / self._factor) if self._last_cycle else 0.0
+
     def is_near(self, gap: float) -> bool:
-        return bool(self._factor * gap <= self.tolerance * self._lowest)
+        return gap <= self.enough
 
     def is_due(self, gap: float) -> bool:
         """Note a cycle's gap, and say whether it is time to look at the objective.

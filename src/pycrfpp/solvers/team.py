@@ -20,11 +20,12 @@ from pycrfpp.support.arrays import Longs, offsets_of
 # A batch's tokens are about this factor times the square root of the corpus's. In a larger corpus
 # the common rows move more slowly, and can bear a longer wait between their updates.
 _BATCH_FACTOR = 0.8
-_SMALLEST_PART, _LARGEST_PART = 128, 1024  # tokens: enough for the products, and within the cache
-_USUAL_PART = 512  # smaller parts repeat enough work on common rows to slow a single thread
-_TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a part's tokens have
+_SMALLEST_PORTION = 128  # tokens: enough for the matrix products
+_LARGEST_PORTION = 1024  # tokens: within the cache
+_USUAL_PORTION = 512  # smaller ones would leave more than two threads too little between barriers
+_TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a portion's tokens have
 # Multiply-adds. A shorter pass is over too soon to share among threads, so its batches have only
-# one part, with which it also takes fewer passes.
+# one portion, with which it also takes fewer passes.
 _SHARED_PASS = 1e8
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
@@ -36,16 +37,17 @@ class Team:
         self._workers, self.state = problem.workers, state
         corpus, labels = state.corpus, state.weights.labels
         cost, batch = token_cost(corpus, labels), _BATCH_FACTOR * math.sqrt(corpus.tokens)
-        parts = 2  # a power of two, so that the usual numbers of threads divide it
-        while parts < _dual.LARGEST_TEAM and batch >= 2 * parts * _USUAL_PART:
-            parts *= 2
-        least = max(_SMALLEST_PART, state.weights.batch_tokens)
-        self._part_tokens = max(least, min(int(batch / parts), _LARGEST_PART))
+        portions = 2  # a power of two, so that the usual numbers of threads divide it
+        while portions < _dual.LARGEST_TEAM and batch >= 2 * portions * _USUAL_PORTION:
+            portions *= 2
+        least = max(_SMALLEST_PORTION, state.weights.batch_tokens)
+        self._portion_tokens = max(least, min(int(batch / portions), _LARGEST_PORTION))
         if corpus.edges:
-            self._part_tokens = min(self._part_tokens, max(SHORTEST, _TABLE_FLOATS // labels**2))
-        parts = parts if cost * corpus.tokens >= _SHARED_PASS else 1
-        self._parts = [_dual.Part(state) for _ in range(parts)]
-        self._threads = min(parts, 1 << int(math.log2(self._workers.count)))
+            most = max(SHORTEST, _TABLE_FLOATS // labels**2)
+            self._portion_tokens = min(self._portion_tokens, most)
+        portions = portions if cost * corpus.tokens >= _SHARED_PASS else 1
+        self._portions = [_dual.Portion(state) for _ in range(portions)]
+        self._threads = min(portions, 1 << int(math.log2(self._workers.count)))
         self._alone_until, self._rest = 0.0, _FIRST_REST
         self._slice_tokens = _SLICE / cost
         self._lengths = np.diff(state.blocks.starts)
@@ -83,24 +85,24 @@ class Team:
 
     def _visit(self, order: Longs) -> None:
         offsets = offsets_of(self._lengths[order])
-        bounds = np.flatnonzero(np.diff(offsets[:-1] // self._part_tokens, prepend=-1))
-        bounds = np.append(bounds, [len(order)] * (1 + -len(bounds) % len(self._parts)))
+        bounds = np.flatnonzero(np.diff(offsets[:-1] // self._portion_tokens, prepend=-1))
+        bounds = np.append(bounds, [len(order)] * (1 + -len(bounds) % len(self._portions)))
         blocks, tokens = np.diff(bounds).max(), np.diff(offsets[bounds]).max()
         firings = np.diff(offsets_of(self._firings[order])[bounds]).max()
-        for part in self._parts:
-            part.prepare(tokens + blocks, blocks, firings)  # a block may hold one token more
+        for portion in self._portions:
+            portion.prepare(tokens + blocks, blocks, firings)  # a block may hold one token more
         if self._threads > 1 and time.monotonic() >= self._alone_until:
             bounds = bounds[self._run_together(order, bounds) :]
-        _dual.run(self._parts, 0, Barrier(1), order, bounds)
+        _dual.run(self._portions, 0, Barrier(1), order, bounds)
 
     def _run_together(self, order: Longs, bounds: Longs) -> int:
-        """Return how many parts were done. After a stall, rest the other threads.
+        """Return how many portions were done. After a stall, rest the other threads.
 
         A stall costs a few time slices. The rests grow while stalls recur, so that on a busy
         machine they cost little in all, and shrink again as the threads succeed.
         """
         barrier = Barrier(self._threads)
-        run = partial(_dual.run, self._parts, barrier=barrier, order=order, bounds=bounds)
+        run = partial(_dual.run, self._portions, barrier=barrier, order=order, bounds=bounds)
         try:
             others = [self._workers.submit(run, thread) for thread in range(1, self._threads)]
             done = run(0)

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import pycrfpp
 from pycrfpp import Model
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.solvers import choice, lbfgs, margin
+from pycrfpp.solvers import choice, lbfgs, mistake_driven
 from pycrfpp.solvers.cycles import Cycles
 from pycrfpp.solvers.problem import Problem
 from tests.dicts import make_dicts
@@ -266,7 +266,7 @@ def test_an_interrupt_keeps_the_weights_of_the_last_whole_iteration(monkeypatch,
 
     reported = []
     monkeypatch.setattr(Problem, "evaluate", interrupting(Problem.evaluate))
-    monkeypatch.setattr(margin._Passes, "run", interrupting(margin._Passes.run))
+    monkeypatch.setattr(mistake_driven._Passes, "run", interrupting(mistake_driven._Passes.run))
     with pytest.raises(pycrfpp.Interrupted) as caught:
         train(TEMPLATE, corpus, max_iterations=9, progress=reported.append, **options)
     kept = caught.value.model.parameters.weights.values

@@ -1,4 +1,4 @@
-"""The negative log-likelihood and its gradient (Sutton and McCallum, 2012, section 5.1).
+"""The negative log-likelihood and its gradient (Sutton and McCallum, 2012).
 
     loss     = log Z - log Z(labellings that agree with the data)
     gradient = expected feature counts - their expectation over those labellings

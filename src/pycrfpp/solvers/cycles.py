@@ -8,11 +8,13 @@ several cycles, and drive the centres of frequent rows far past their optimum. S
 with *warm-ups* on small samples, after each of which the residuals are thrown away.
 """
 
+import random
+
 import numpy as np
 
 from pycrfpp.solvers.problem import TINY
 from pycrfpp.solvers.team import Team
-from pycrfpp.support.arrays import Doubles
+from pycrfpp.support.arrays import Doubles, Longs, arange
 
 # These were chosen together on five corpora, and the time changes little around them.
 _IGNORED_TOKENS = 0.015  # a token with less than this share of the mean gap is not updated
@@ -26,6 +28,7 @@ _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the sta
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
 _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
+_BLOCK_BITS = 32  # enough to number the blocks of 100 billion tokens
 
 
 class Cycles:
@@ -35,7 +38,7 @@ class Cycles:
     """
 
     def __init__(self, cold: bool) -> None:
-        self._random = np.random.default_rng(0)
+        self._random = random.Random(0)  # to import NumPy's takes as long as a small corpus does
         self._done, self._stale, self._pull = 0, 0.0, 0.0
         self._cold, self._cautious = cold, False
 
@@ -64,7 +67,7 @@ class Cycles:
         """No gaps are known yet, so each sample also gives the threshold for what follows it."""
         state, count = team.state, len(team.state.blocks)
         for share in _WARM_UPS:
-            blocks = self._random.permutation(count)[: int(share * count)]
+            blocks = self._shuffled(arange(count))[: int(share * count)]
             if len(blocks):
                 team.sweep(blocks, 0)
                 tokens = np.sum(state.blocks.starts[blocks + 1] - state.blocks.starts[blocks])
@@ -78,16 +81,25 @@ class Cycles:
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
         # In the first pass the weights go too far for the centres to follow.
         rate = _PASS_RATE if self._done else 0
-        team.sweep(self._random.permutation(np.flatnonzero(unsettled)), rate)
+        team.sweep(self._shuffled(np.flatnonzero(unsettled)), rate)
         state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / state.corpus.tokens
 
     def _revisit(self, team: Team, share: float) -> None:
         gaps = team.state.gaps.astype(float)
         # The smallest keys are a draw without replacement, in proportion to the gaps.
-        keys = self._random.exponential(size=len(gaps)) / (gaps + TINY)
+        keys = -np.log(self._uniform(len(gaps))) / (gaps + TINY)
         size = int(share * len(gaps))
         chosen = np.sort(np.argpartition(keys, size)[: size + 1])
-        team.sweep(self._random.permutation(chosen), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5)
+        team.sweep(self._shuffled(chosen), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5)
+
+    def _uniform(self, count: int) -> Doubles:
+        """Return random numbers between 0 and 1."""
+        return (np.frombuffer(self._random.randbytes(4 * count), "<u4") + 0.5) / 2**32
+
+    def _shuffled(self, blocks: Longs) -> Longs:
+        """Sort the blocks with random high bits, which leave no two keys equal."""
+        keys = np.frombuffer(self._random.randbytes(8 * len(blocks)), "<i8") << _BLOCK_BITS | blocks
+        return np.sort(keys) & (1 << _BLOCK_BITS) - 1
 
     def _measure(self, team: Team) -> float:
         self._stale = float(team.state.gaps.sum(dtype=float))

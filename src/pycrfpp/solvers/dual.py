@@ -6,9 +6,9 @@ With G the gradient that the stored residuals would give, the weights are always
     G.w + l1 |w| + l2 w^2 / 2 + proximal weight * (w - centre)^2 / 2.
 
 A visit moves a block's residuals towards what the model now predicts, by the step that is best for
-the dual objective, so there is no learning rate (Shalev-Shwartz and Zhang, 2013; for CRFs, Le
-Priol et al., 2018). Frequent features would make those steps tiny, so their rows get a large
-proximal weight. The centres keep moving to the weights, which removes the last term in the end.
+the dual objective, so there is no learning rate (Shalev-Shwartz and Zhang, 2013). Frequent
+features would make those steps tiny, so their rows get a large proximal weight. The centres keep
+moving to the weights, which removes the last term in the end.
 
 The duality gap has one part from stale residuals, which larger proximal weights shrink faster, and
 one from the pull of the centres, which smaller ones do. They are rescaled to keep the two level.

@@ -1,4 +1,4 @@
-"""The direction of L-BFGS (Nocedal and Wright, 2006, section 7.2), and its preconditioner.
+"""The direction of L-BFGS (Nocedal and Wright, 2006), and its preconditioner.
 
 The two-loop recursion runs on small tables of inner products, so an iteration reads the history
 only twice. Its initial inverse Hessian is a diagonal D, except for the features with large values,

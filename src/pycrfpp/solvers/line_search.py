@@ -1,4 +1,4 @@
-"""Find the length of a step that meets the Wolfe conditions (Nocedal and Wright, 2006, ch. 3)."""
+"""Find the length of a step that meets the Wolfe conditions (Nocedal and Wright, 2006)."""
 
 import math
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Newton's method in float64, which finishes the problems that are too hard for float32.
 
 Each step solves Hessian * step = -gradient by preconditioned conjugate gradients (Nocedal and
-Wright, 2006, section 7.1). Half of -gradient.step, the Newton decrement, is the gain that is left.
+Wright, 2006). Half of -gradient.step, the Newton decrement, is the gain that is left.
 
 An L1 term |w| is smoothed to sqrt(w^2 + width^2), with a width that shrinks as the steps converge.
 Its curvature comes from a running estimate of each weight's sign, which keeps weights from

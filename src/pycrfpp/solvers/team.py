@@ -29,7 +29,10 @@ _TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a po
 _SHARED_PASS = 1e8
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
-_FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after a stall
+_FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after the others did not pay
+# Where cores are far apart, threads may lose time without ever stalling. So a few visits are made
+# on one thread, to compare: one soon after the first pass, and then ever more seldom.
+_FIRST_TRIAL, _TRIAL_GROWTH = 7, 6
 
 
 class Team:
@@ -49,6 +52,7 @@ class Team:
         self._portions = [_dual.Portion(state) for _ in range(portions)]
         self._threads = min(portions, 1 << int(math.log2(self._workers.count)))
         self._alone_until, self._rest = 0.0, _FIRST_REST
+        self._visits, self._next_trial, self._pace_alone = 0, _FIRST_TRIAL, math.inf
         self._slice_tokens = _SLICE / cost
         self._lengths = np.diff(state.blocks.starts)
         self._firings = np.diff(corpus.states.offsets[state.blocks.starts])
@@ -91,16 +95,21 @@ class Team:
         firings = np.diff(offsets_of(self._firings[order])[bounds]).max()
         for portion in self._portions:
             portion.prepare(tokens + blocks, blocks, firings)  # a block may hold one token more
-        if self._threads > 1 and time.monotonic() >= self._alone_until:
-            bounds = bounds[self._run_together(order, bounds) :]
+        self._visits += 1
+        began = time.perf_counter()
+        if self._visits == self._next_trial:
+            self._next_trial *= _TRIAL_GROWTH
+        elif self._threads > 1 and began >= self._alone_until:
+            done = self._run_together(order, bounds)
+            pace = (time.perf_counter() - began) / offsets[-1]
+            self._note(paid=done == len(bounds) - 1 and pace < self._pace_alone)
+            _dual.run(self._portions, 0, Barrier(1), order, bounds[done:])
+            return
         _dual.run(self._portions, 0, Barrier(1), order, bounds)
+        self._pace_alone = (time.perf_counter() - began) / offsets[-1]
 
     def _run_together(self, order: Longs, bounds: Longs) -> int:
-        """Return how many portions were done. After a stall, rest the other threads.
-
-        A stall costs a few time slices. The rests grow while stalls recur, so that on a busy
-        machine they cost little in all, and shrink again as the threads succeed.
-        """
+        """Return how many portions were done, which is not all of them after a stall."""
         barrier = Barrier(self._threads)
         run = partial(_dual.run, self._portions, barrier=barrier, order=order, bounds=bounds)
         try:
@@ -110,9 +119,16 @@ class Team:
                 other.result()
         finally:
             barrier.cancel()  # after Ctrl-C, nobody may be left waiting
-        if done < len(bounds) - 1:
-            self._alone_until = time.monotonic() + self._rest
-            self._rest = min(3 * self._rest, _LONGEST_REST)
-        else:
-            self._rest = max(self._rest / 2, _FIRST_REST)
         return done
+
+    def _note(self, paid: bool) -> None:
+        """Rest the other threads if they stalled, or were slower than one alone.
+
+        A stall costs a few time slices. The rests grow while that recurs, so that on a busy machine
+        it costs little in all, and shrink again as the threads succeed.
+        """
+        if paid:
+            self._rest = max(self._rest / 2, _FIRST_REST)
+        else:
+            self._alone_until = time.perf_counter() + self._rest
+            self._rest = min(3 * self._rest, _LONGEST_REST)

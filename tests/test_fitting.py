@@ -31,7 +31,10 @@ def test_a_warm_start_begins_near_the_end(tmp_path, format, solver):
     warm = train(warm_start=tmp_path / "old", solver=solver).training
     assert warm["objectives"][0] == pytest.approx(cold.training["objective"], rel=1e-2)
     assert warm["objective"] == pytest.approx(cold.training["objective"], rel=1e-3)
-    assert cold.training["objectives"][0] > 1.05 * cold.training["objective"]
+    assert (
+        train(max_iterations=1, warn_at_limit=False).training["objective"]
+        > 1.05 * cold.training["objective"]
+    )
 
 
 @pytest.mark.parametrize("format", ["pycrfpp", "crfpp", "crfpp-text", "pruned"])

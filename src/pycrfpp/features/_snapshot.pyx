@@ -55,7 +55,7 @@ cdef object detached(PyObject* address, int depth):
 
 
 cdef inline bint is_constant(item) noexcept:
-    return isinstance(item, (str, float, int, bytes)) or item is None
+    return isinstance(item, (str, int, bytes, float)) or item is None  # float is the slowest test
 
 
 cdef inline object copied(item, int depth):

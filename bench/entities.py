@@ -1,9 +1,9 @@
 """Measure the accuracy and speed of entities, for docs/entities.md.
 
-    python -m bench.entities DATA [--only ablations accuracy speed]
+    python -m bench.entities DATA [--only ablations calibration accuracy speed]
 
 DATA has entities/conll2002_nl, entities/wnut17 and layouts/published (Universal NER English).
-The ablations read only training and dev sets. Everything runs on one thread.
+Only `accuracy` reads the test sets. Everything runs on one thread.
 """
 
 import argparse
@@ -119,6 +119,15 @@ def ablations(data):
         row(f"with {' and '.join(names)}", "", "", *scores)
 
 
+def calibration(data):
+    row("Dev set", "mean probability", "precision")
+    for name, [(training, held_out), *_] in corpora(data, "dev")[0].items():
+        model, found = train("entities", Documents(training)), []
+        for text, spans in map(as_text, held_out):
+            found += [(e.probability, e[1:4] in spans) for e in model.entities(text)]
+        row(name, *(f"{mean:.1%}" for mean in np.mean(found, axis=0)))
+
+
 def accuracy(data):
     sets, lists = corpora(data, "test")
     forms = [Documents, lambda documents: list(chain(*documents))]
@@ -177,13 +186,18 @@ def speed(data):
 
 
 def main():
-    parts = {"ablations": ablations, "accuracy": accuracy, "speed": speed}
+    sections = {
+        "ablations": ablations,
+        "calibration": calibration,
+        "accuracy": accuracy,
+        "speed": speed,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
     for name in arguments.only:
-        parts[name](arguments.data)
+        sections[name](arguments.data)
 
 
 if __name__ == "__main__":

@@ -272,6 +272,13 @@ def test_the_margin_is_the_softmax_margin_loss():
         assert 3 / (1 + np.exp(lead - 7)) == pytest.approx(7 / (1 + np.exp(-lead - 2)), rel=0.01)
 
 
+@pytest.mark.parametrize(("outside", "scale"), [(1, 0.4), (8, 0.5), (99, 1.25)])
+def test_the_default_costs_rise_as_entities_get_rarer(outside, scale):
+    rows, template = [[["a", "B-X"]] + [["b", "O"]] * outside] * 3, Template("#!entities\nU%x[0,0]")
+    default, given = (pycrfpp.train(template, rows, softmax_margin=each) for each in (None, scale))
+    assert np.array_equal(default.marginals(["a"]), given.marginals(["a"]))
+
+
 def test_held_out_data_is_scored_without_costs():
     tuning = pycrfpp.tune("entities", Documents(TRAIN), candidates=[1], folds=2, threads=1)
     assert tuning.f1s[1] > 0.85

@@ -75,7 +75,7 @@ class TrainingText:
     def tokenizer(self) -> Tokenizer:
         """Return the tokenizer that would give words like those of column 0."""
         cells, places = self._cells(0)
-        words = (to_text(cell, self._encoding) for cell in cells)
+        words = (cell.decode(self._encoding, "replace") for cell in cells)
         return Tokenizer.learned(dict(zip(words, np.bincount(places).tolist(), strict=True)))
 
     def join_sentences(self) -> int:
@@ -107,7 +107,7 @@ class TrainingText:
         """Return the class of the first character of each of some tokens."""
         cells, places = self._cells(column)
         numbers, places = np.unique(places[tokens], return_inverse=True)
-        firsts = [to_text(cell, self._encoding)[:1] or " " for cell in cells.take(numbers)]
+        firsts = [cell.decode(self._encoding, "replace")[:1] or " " for cell in cells.take(numbers)]
         classes = {first: class_of(first) for first in set(firsts)}
         return np.array([classes[first] for first in firsts], np.int32)[places]
 

@@ -13,7 +13,7 @@ from pycrfpp.errors import DataError, OptionError, TemplateError
 from pycrfpp.features._alphabet import Alphabet
 from pycrfpp.features._derive import Deriver
 from pycrfpp.features.template import Template
-from pycrfpp.support.arrays import offsets_of
+from pycrfpp.support.arrays import arange, offsets_of
 from pycrfpp.text.encodings import for_cells, shown, to_bytes, to_text
 from pycrfpp.text.files import Cutter, Path
 from pycrfpp.text.strings import Strings
@@ -100,7 +100,9 @@ def _encoded(texts: Iterable[str], encoding: str | None, source: str) -> Strings
 
 def lowered(words: Strings, encoding: str) -> Strings:
     """Return what %lower makes of each word."""
-    table = Table.of([word] for word in words)
+    cells = np.column_stack([words.offsets[:-1], words.offsets[1:]]).astype(np.int32)
+    rows = np.arange(len(words) + 1, dtype=np.int32)
+    table = Table(words.text, cells, rows, arange(len(rows)))  # a word in each sequence
     derived = Deriver([(0, "lower", None, None)], encoding).derive(table)
     return Table(*derived[:3], table.sequences).column(0)
 

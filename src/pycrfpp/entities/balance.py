@@ -10,7 +10,7 @@ from pycrfpp.errors import ModelError, OptionError
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Floats
+from pycrfpp.support.arrays import Floats, Ints
 from pycrfpp.support.schemes import Tagset, candidates
 from pycrfpp.text.strings import Strings
 
@@ -18,7 +18,18 @@ from pycrfpp.text.strings import Strings
 _MISSED = 7  # O, where the token is in an entity
 _CONFUSED = 5  # another of the entities' labels
 _SPURIOUS = 2  # an entity's label, where the right one is O
+# The default scale of the costs is 1 where so many tokens are outside entities for each one inside.
+_USUAL_ODDS = 16
+_DEFAULT_SCALES = 0.4, 1.25  # the range in which that rule was tried
 MOST_RECALL = 100  # as a bonus, far beyond what changes anything
+
+
+def default_scale(tagset: Tagset, labels: Ints) -> float:
+    """The rarer the entities are among some training labels, the more a mistake should cost."""
+    counts = np.bincount(labels[labels >= 0], minlength=len(tagset.labels))
+    outside = counts[np.isin(tagset.labels, tagset.outside)].sum()
+    odds = outside / max(counts.sum() - outside, 1)
+    return float(np.clip(odds / _USUAL_ODDS, *_DEFAULT_SCALES))
 
 
 def costs_of(tagset: Tagset, scale: float) -> Floats:
@@ -36,8 +47,8 @@ def temperature(costs: Floats | None) -> float:
     """Return what the weights are divided by after training with these costs.
 
     Weights that win by a margin make a model too sure of itself. Dividing them changes no best
-    labelling. At the default margin, halving them brought the mean probability of the entities
-    found to about a point from their precision, on Dutch news and on WNUT-17.
+    labelling. Dividing by 1 + the costs' scale brings the mean probability of the entities found
+    close to their precision, as docs/entities.md shows.
     """
     return 1 if costs is None else 1 + float(costs.max()) / _MISSED
 

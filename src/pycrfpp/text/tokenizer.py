@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
@@ -56,9 +57,10 @@ class Tokenizer:
 
         They may be a mapping, to how often each occurs.
         """
-        if sum(len(word) == 1 for word in words) > _CHARACTER_SHARE * len(words):
+        if list(map(len, words)).count(1) > _CHARACTER_SHARE * len(words):
             return cls("characters")
-        marked = sorted({_plain(word) for word in words if not word.isalnum()})
+        with_marks = list(filterfalse(str.isalnum, words))
+        marked = sorted(set(map(_plain, with_marks)))
         text = "\n".join(marked)
 
         def share(pattern: str) -> float:
@@ -67,7 +69,7 @@ class Tokenizer:
         clitics, whole = [], _abbreviations(_ABBREVIATION.findall(text), words)
         keeps_stops = sum(word[:-1].isalpha() for word in whole) >= _FEWEST_ABBREVIATIONS
         for clitic in _CLITIC.findall(text):
-            hosts = [word for word in marked if _boundary(word, clitic)]
+            hosts = [word for word in marked if clitic in word and _boundary(word, clitic)]
             if len(hosts) <= _CLITIC_SHARE * len(words):
                 clitics.append(clitic)
                 whole += hosts
@@ -75,7 +77,7 @@ class Tokenizer:
         inside = r"(?m)^[^\W\d]+{}[^\W\d]"
         joiners = {mark for mark, most in _JOINERS.items() if share(inside.format(mark)) > most}
         joiners |= {"'", "\u2019"} if clitics or "'" in joiners else set()
-        names = sum("-" in word and word.istitle() and word[-1].isalpha() for word in words)
+        names = sum("-" in word and word.istitle() and word[-1].isalpha() for word in with_marks)
         joiners |= {"-"} if names > _NAME_HYPHEN_SHARE * len(words) else set()
         keeps_hyphens = "-" in joiners and share(r"(?m)^[^\W\d]+-$") > _LAST_HYPHEN_SHARE
         prefixes = "".join(mark for mark in "#@" if share(rf"(?m)^{mark}\w") > _PREFIX_SHARE)

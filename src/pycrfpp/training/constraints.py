@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.entities.balance import costs_of
+from pycrfpp.entities.balance import costs_of, default_scale
 from pycrfpp.errors import OptionError, warn
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
@@ -49,20 +49,20 @@ def _examined(dataset: Dataset, scheme: str | None) -> tuple[Tagset | None, str 
 
 def add_costs(dataset: Dataset, options: Options, workers: Workers) -> None:
     """Make the loss a softmax-margin one, if the options or the template ask for that."""
-    template, corpus, margin = dataset.vocabulary.template, dataset.corpus, options.softmax_margin
-    if margin is None:
-        margin = bool(template and template.for_entities and options.algorithm == "crf")
-    if not (margin or options.recall):
+    template, corpus, scale = dataset.vocabulary.template, dataset.corpus, options.softmax_margin
+    is_default = scale is None and template and template.for_entities and options.algorithm == "crf"
+    if not (is_default or scale or options.recall):
         return
     tagset = _examined(dataset, options.scheme)[0]
-    if not tagset and (options.softmax_margin or options.recall):
+    if not tagset and (scale or options.recall):
         raise OptionError(
             "softmax_margin and recall need labels that mark spans, such as B-PER and O"
         )
     if options.recall and not template:
         raise OptionError("recall needs a template")
-    if tagset and margin and corpus:
-        corpus.costs = costs_of(tagset, margin)
+    if tagset and corpus and (is_default or scale):
+        assert corpus.labels is not None
+        corpus.costs = costs_of(tagset, scale or default_scale(tagset, corpus.labels))
         dataset.loss = LocalLoss(corpus, dataset.layout, workers)
 
 

@@ -34,7 +34,7 @@ class Options(SolverOptions, DataOptions):
     softmax_margin: float | None = option(
         None,
         "in training, add a cost to the score of each wrong label, most of all for a missed span; "
-        "the default is 1 for the template 'entities', and else 0",
+        "the default is 0, but for the template 'entities' 0.4 to 1.25, more where spans are rarer",
         least=0,
         most=10,
         metavar="SCALE",

@@ -41,14 +41,18 @@ def report(work, seconds, unit="s", note=""):
 
 
 def train(module, data, path, algorithm, threads=1):
-    """Return the seconds from the first append to the saved file, and the last loss."""
-    began = time.perf_counter()
+    """Return the seconds from the first append to the saved file, and the last loss.
+
+    On one thread they are CPU seconds, which depend less on the machine's load.
+    """
+    clock = time.process_time if threads == 1 else time.perf_counter
+    began = clock()
     trainer = module.Trainer(algorithm, verbose=False)
     trainer.threads = threads
     for tokens, labels in data:
         trainer.append(tokens, labels)
     trainer.train(path)
-    return time.perf_counter() - began, trainer.logparser.last_iteration["loss"]
+    return clock() - began, trainer.logparser.last_iteration["loss"]
 
 
 def accuracy(module, path, data):

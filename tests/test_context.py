@@ -266,7 +266,7 @@ def test_the_margin_is_the_softmax_margin_loss():
     for solver in ("auto", "lbfgs"):
         options = {"softmax_margin": 1, "c": 1e4, "tolerance": 1e-7, "solver": solver}
         model = pycrfpp.train(Template("U%x[0,0]"), rows, **options)
-        entity, outside = np.log(model.marginals(["a"])[0]) * 2  # the weights were halved
+        entity, outside = np.log(model.marginals(["a"])[0]) * 2.25  # which divided the weights
         lead = entity - outside
         # At the minimum, the slopes of 3 log(1 + e^(7 - lead)) and 7 log(1 + e^(2 + lead)) cancel.
         assert 3 / (1 + np.exp(lead - 7)) == pytest.approx(7 / (1 + np.exp(-lead - 2)), rel=0.01)

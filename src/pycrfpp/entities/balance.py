@@ -21,6 +21,7 @@ _SPURIOUS = 2  # an entity's label, where the right one is O
 # The default scale of the costs is 1 where so many tokens are outside entities for each one inside.
 _USUAL_ODDS = 16
 _DEFAULT_SCALES = 0.4, 1.25  # the range in which that rule was tried
+_TEMPERATURE_SLOPE = 1.25  # for each unit of the costs' scale
 MOST_RECALL = 100  # as a bonus, far beyond what changes anything
 
 
@@ -47,10 +48,10 @@ def temperature(costs: Floats | None) -> float:
     """Return what the weights are divided by after training with these costs.
 
     Weights that win by a margin make a model too sure of itself. Dividing them changes no best
-    labelling. Dividing by 1 + the costs' scale brings the mean probability of the entities found
-    close to their precision, as docs/entities.md shows.
+    labelling. This brings the mean probability of the entities found close to their precision, as
+    docs/entities.md shows.
     """
-    return 1 if costs is None else 1 + float(costs.max()) / _MISSED
+    return 1 if costs is None else 1 + _TEMPERATURE_SLOPE * float(costs.max()) / _MISSED
 
 
 def span_tagset(parameters: Parameters) -> Tagset:

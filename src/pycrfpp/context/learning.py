@@ -106,10 +106,10 @@ class TrainingText:
     def _classes(self, column: int, tokens: Longs) -> Ints:
         """Return the class of the first character of each of some tokens."""
         cells, places = self._cells(column)
-        numbers, places = np.unique(places[tokens], return_inverse=True)
+        numbers, chosen = np.unique(places[tokens], return_inverse=True)
         firsts = [cell.decode(self._encoding, "replace")[:1] or " " for cell in cells.take(numbers)]
         classes = {first: class_of(first) for first in set(firsts)}
-        return np.array([classes[first] for first in firsts], np.int32)[places]
+        return np.array([classes[first] for first in firsts], np.int32)[chosen]
 
     def batches(self, workers: Workers) -> Iterator[Batch]:
         """Record in the template what its macros must know. Then name the features."""
@@ -170,10 +170,10 @@ class TrainingText:
 
     def _find_known(self, words: Strings, tokens: Ints) -> tuple[Known, Ints]:
         """Return what each word was labelled, and the same for each token without its document."""
-        names, kinds = self._names, arange(len(self._names))
+        names, of_label = self._names, np.arange(len(self._names), dtype=np.int32)
         if self._tagset:
-            names, kinds = ["O", *self._tagset.types], self._tagset.continuations()[0] + 1
-        kinds = np.append(kinds, -1)[self._gold]
+            names, of_label = ["O", *self._tagset.types], self._tagset.continuations()[0] + 1
+        kinds = np.append(of_label, -1)[self._gold]
         documents = np.repeat(self._documents(), np.diff(self._sequences))
         pairs, places = np.unique(documents * len(words) + tokens, return_inverse=True)
         owners = pairs % len(words)  # a pair is a word in a document

@@ -135,7 +135,7 @@ class Plan:
         first = self._add(*(value[: function.length] for value in listing.values))
         self.first_constants[len(self.sources)] = first
         constants = np.append(0, listing.numbers).astype(np.int32) + np.int32(first)
-        return Source(column, -1, lower, listing.index.table, constants, function.name == "cluster")
+        return Source(column, -1, lower, listing.words.table, constants, function.name == "cluster")
 
 
 def _place(items: list[T], item: T) -> int:

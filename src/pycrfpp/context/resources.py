@@ -24,7 +24,7 @@ _SEEN = [b"%d" % (1 << count.bit_length() >> 1) for count in range(MOST_COUNTED 
 class Listing(NamedTuple):
     """What a macro gives for each of some words."""
 
-    index: Index  # of the words
+    words: Index
     numbers: NDArray[Any]  # [words] each one's value
     values: Sequence[bytes]  # the first is for all other words
 

@@ -3,10 +3,10 @@
 from typing import Any, Self, final
 
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bytes, Floats
+from pycrfpp.support.arrays import Floats
 
 @final
 class Scorer:
     def __new__(cls, columns: int, members: Floats | None = None, pairs: Any = None) -> Self: ...
 
-def set_masks(weights: Weights, masks: Bytes) -> None: ...
+def masks_of(weights: Weights) -> bytearray: ...

@@ -2,27 +2,31 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._edge_tables cimport EdgeTables
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._packed_path cimport PackedPath
 from pycrfpp._parts cimport PartScorer
 from pycrfpp.kernels cimport Firings, Matrix, Update, weight_kernels
+from pycrfpp.kernels.dual cimport mask_bytes
 from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64s_of
 
 cdef enum:
     UPDATES = 1024  # listed at a time, which takes 16 KB of the stack
 
 
-def set_masks(weights, uint8_t[::1] masks):
-    """Set a bit for each entry of some sparse weights. Each row has a whole number of bytes."""
+def masks_of(weights):
+    """Return the masks of some sparse weights, with at most 64 labels."""
     cdef Matrix matrix = matrix_of(weights)
-    cdef int64_t row, j, rows = weights.rows, size = (matrix.labels + 7) // 8
+    cdef int64_t row, j, rows = weights.rows, size = mask_bytes(matrix.labels)
+    masks = bytearray(rows * size + 1)
+    cdef unsigned char* out = masks
     with nogil:
         for row in range(rows):
             for j in range(matrix.offsets[row], matrix.offsets[row + 1]):
-                masks[row * size + matrix.columns[j] // 8] |= 1 << matrix.columns[j] % 8
+                out[row * size + matrix.columns[j] // 8] |= 1 << matrix.columns[j] % 8
+    return masks
 
 
 @cython.final

@@ -39,3 +39,8 @@ cdef struct DualKernels:
 cdef inline const DualKernels* dual_kernels(variant) except NULL:
     """Return the table of a module that `pycrfpp.kernels.variant_for` chose."""
     return <const DualKernels*>PyCapsule_GetPointer(variant.dual_kernels, "DualKernels")
+
+
+cdef inline int64_t mask_bytes(int64_t labels) noexcept nogil:
+    """Return the size of a sparse row's mask, for at most 64 labels. firings.h describes masks."""
+    return 1 << (labels > 8) + (labels > 16) + (labels > 32)

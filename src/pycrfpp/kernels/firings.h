@@ -22,9 +22,9 @@
 #define STORE(p, v, a) \
     (vectors > 1 || size == LANES ? (void)v_store((p) + AT(v), a) : (void)v_store_first(p, a, size))
 
-/* Soft thresholding: move towards zero by `amount`, and stop there. */
-INLINE vec v_shrunk(vec value, vec amount) {
-    return v_sub(value, v_max(v_min(value, amount), v_sub(v_splat(0), amount)));
+/* Soft thresholding: move towards zero by step * l1, and stop there. */
+INLINE vec v_shrunk(vec value, vec step, real l1) {
+    return v_sub(value, v_max(v_min(value, v_mul(step, v_splat(l1))), v_mul(step, v_splat(-l1))));
 }
 
 INLINE void prefetch_panel(const int vectors, int size, const real *row) {
@@ -88,17 +88,18 @@ INLINE void step_panel(const int vectors, int size, real *unshrunk, real *shrunk
         for (int v = 0; v < vectors; v++)
             moved[v] = v_fma(amount, downhill[v], LOAD(unshrunk + start, v));
         for (int v = 0; v < vectors; v++) STORE(unshrunk + start, v, moved[v]);
-        for (int v = 0; v < (l1 ? vectors : 0); v++)
-            STORE(shrunk + start, v, v_shrunk(moved[v], v_mul(step, v_splat(l1))));
+        for (int v = 0; v < (shrunk ? vectors : 0); v++)
+            STORE(shrunk + start, v, v_shrunk(moved[v], step, l1));
     }
 }
 
-/* unshrunk[rows[k]] -= steps[rows[k]] * values[k] * change, for each k in turn. Unless l1 is 0,
- * the same rows of `shrunk` become those of `unshrunk`, shrunk by l1 times their steps. */
+/* unshrunk[rows[k]] -= steps[rows[k]] * values[k] * change, for each k in turn. Unless `shrunk` is
+ * NULL, its same rows become those of `unshrunk`, shrunk by l1 times their steps. */
 INLINE void step_rows(real *unshrunk, real *shrunk, int64_t labels, const real *steps, real l1,
                       const real *change, const int32_t *rows, const real *values, int64_t count) {
-    FOR_DENSE_PANELS(labels, step_panel(vectors, size, unshrunk + column, shrunk + column, labels,
-                                        steps, l1, change + column, rows, values, count))
+    FOR_DENSE_PANELS(labels, step_panel(vectors, size, unshrunk + column,
+                                        shrunk ? shrunk + column : NULL, labels, steps, l1,
+                                        change + column, rows, values, count))
 }
 
 /* Sparse rows of at most 64 labels may have *masks*, with a bit for each label that has a weight.
@@ -144,67 +145,79 @@ static void prepare_masks(void) {}
 #endif
 
 #if READS_MASKS
-/* Return a row's bits from `column` on, and set `start` to the place of that column's weight.
- * A row's mask takes whole bytes, and the last is followed by 8 more. */
-INLINE uint64_t find_panel(const int64_t *offsets, const uint8_t *masks, int64_t labels,
-                           int64_t row, int64_t column, int64_t *start) {
-    uint64_t bits;
-    memcpy(&bits, masks + row * ((labels + 7) >> 3), 8);
-    bits &= UINT64_MAX >> (64 - labels);
-    *start = offsets[row] + (LANES < 16 && column ? _mm_popcnt_u32((uint32_t)bits) : 0);
-    return LANES < 16 ? bits >> column : bits; /* with 16 lanes there is only one panel */
+/* A row's mask is an integer of 1, 2, 4 or 8 bytes, the fewest that have a bit for each label.
+ * Run `call` with that size and the row's number of vectors as the constants `bytes` and `vectors`. */
+#define SHAPE(b, v, call) { const int bytes = b, vectors = v; call; }
+#define WITH_SHAPE(labels, call)                                     \
+    if (labels <= 8) SHAPE(1, 1, call)                               \
+    else if (labels <= 16) SHAPE(2, 16 / LANES, call)                \
+    else if (labels <= 24) SHAPE(4, LANES == 8 ? 3 : 2, call)        \
+    else if (labels <= 32) SHAPE(4, 32 / LANES, call)                \
+    else if (LANES == 16 && labels <= 48) SHAPE(8, 3, call)          \
+    else SHAPE(8, (int)(labels + LANES - 1) / LANES, call)
+
+INLINE uint64_t mask_of(const int bytes, const uint8_t *masks, int64_t row) {
+    uint64_t bits = 0;
+    memcpy(&bits, masks + row * bytes, bytes);
+    return bits;
 }
 #define BITS(v) ((unsigned)(bits >> v * LANES) & ((1u << LANES) - 1))
-#define COUNT(v) _mm_popcnt_u32(BITS(v))
+#define COUNT(v) (int64_t)_mm_popcnt_u32(BITS(v))
 
 /* As sum_rows, with rows[k] + shift in place of rows[k]. */
 INLINE void sum_masked_rows(real *out, const real *initial, const real *weights,
                             const int64_t *offsets, const uint8_t *masks, int64_t labels,
                             const int32_t *rows, const real *values, int64_t count,
                             int64_t shift) {
-    FOR_PANELS(labels, LANES, 4, {
-        vec sum[4];
-        for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + column + v * LANES);
-        for (int64_t k = 0, start; k < count; k++) {
-            const int64_t row = rows[k] + shift;
-            const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
-            for (int v = 0; v < vectors; start += COUNT(v), v++) {
-                const vec term = v_spread(weights + start, BITS(v));
+    vec sum[64 / LANES];
+    WITH_SHAPE(labels, {
+        for (int v = 0; v < vectors; v++) sum[v] = v_load(initial + v * LANES);
+        for (int64_t k = 0; k < count; k++) {
+            const uint64_t bits = mask_of(bytes, masks + shift * bytes, rows[k]);
+            const real *row = weights + (offsets + shift)[rows[k]];
+            for (int v = 0; v < vectors; row += COUNT(v), v++) {
+                const vec term = v_spread(row, BITS(v));
                 sum[v] = values ? v_fma(v_splat(values[k]), term, sum[v]) : v_add(term, sum[v]);
             }
         }
-        for (int v = 0; v < vectors; v++) v_store(out + column + v * LANES, sum[v]);
+        for (int v = 0; v < vectors; v++) v_store(out + v * LANES, sum[v]);
     })
 }
 
-/* As step_rows, with the same shift. */
+INLINE void step_masked(const int bytes, const int vectors, real *unshrunk, real *shrunk,
+                        const int64_t *offsets, const uint8_t *masks, const real *steps, real l1,
+                        const real *change, const int32_t *rows, const real *values,
+                        int64_t count) {
+    vec downhill[64 / LANES], moved[64 / LANES];
+    for (int v = 0; v < vectors; v++) downhill[v] = v_sub(v_splat(0), v_load(change + v * LANES));
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t row = rows[k];
+        const uint64_t bits = mask_of(bytes, masks, row);
+        const vec step = v_splat(steps[row]);
+        const vec amount = values ? v_mul(step, v_splat(values[k])) : step;
+        /* All vectors are loaded first, since a load waits for any store that it overlaps. */
+        int64_t start = offsets[row], at = start;
+        for (int v = 0; v < vectors; at += COUNT(v), v++)
+            moved[v] = v_fma(amount, v_squeeze(downhill[v], BITS(v)),
+                             v_load_some(unshrunk + at, COUNT(v)));
+        for (int v = 0; v < vectors; start += COUNT(v), v++) {
+            v_store_some(unshrunk + start, moved[v], COUNT(v));
+            if (shrunk) v_store_some(shrunk + start, v_shrunk(moved[v], step, l1), COUNT(v));
+        }
+    }
+}
+
+/* As step_rows. */
 INLINE void step_masked_rows(real *unshrunk, real *shrunk, const int64_t *offsets,
                              const uint8_t *masks, int64_t labels, const real *steps, real l1,
                              const real *change, const int32_t *rows, const real *values,
                              int64_t count, int64_t shift) {
-    FOR_PANELS(labels, LANES, 4, {
-        vec downhill[4];
-        for (int v = 0; v < vectors; v++)
-            downhill[v] = v_sub(v_splat(0), v_load(change + column + v * LANES));
-        for (int64_t k = 0, start; k < count; k++) {
-            const int64_t row = rows[k] + shift;
-            const uint64_t bits = find_panel(offsets, masks, labels, row, column, &start);
-            const vec step = v_splat(steps[row]);
-            const vec amount = values ? v_mul(step, v_splat(values[k])) : step;
-            vec moved[4]; /* all are loaded first, as a load waits for any store that it overlaps */
-            int64_t at = start;
-            for (int v = 0; v < vectors; at += COUNT(v), v++)
-                moved[v] = v_fma(amount, v_squeeze(downhill[v], BITS(v)),
-                                 v_load_some(unshrunk + at, COUNT(v)));
-            for (int v = 0; v < vectors; start += COUNT(v), v++) {
-                v_store_some(unshrunk + start, moved[v], COUNT(v));
-                if (l1)
-                    v_store_some(shrunk + start, v_shrunk(moved[v], v_mul(step, v_splat(l1))),
-                                 COUNT(v));
-            }
-        }
-    })
+    WITH_SHAPE(labels, step_masked(bytes, vectors, unshrunk, shrunk, offsets + shift,
+                                   masks + shift * bytes, steps + shift, l1, change, rows, values,
+                                   count))
 }
+#undef SHAPE
+#undef WITH_SHAPE
 #undef BITS
 #undef COUNT
 #endif

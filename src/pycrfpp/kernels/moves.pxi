@@ -81,22 +81,33 @@ cdef void move_weights(const Proximal* arrays, const Move* moves, int64_t count)
     cdef Proximal state = arrays[0]  # a copy, which the compiler knows that no store changes
     cdef int64_t n, labels = state.weights.labels
     cdef Move move
-    cdef float* weights
-    cdef const float* steps
+    cdef float* weights = state.weights.values
+    cdef float* shrunk = weights if state.l1 else NULL
+    cdef int64_t start
     for n in range(count):
         move = moves[n]
-        weights, steps = state.weights.values + move.shift * labels, state.steps + move.shift
-        if READS_MASKS and state.weights.masks:
-            step_masked_rows(state.unshrunk, state.weights.values, state.weights.offsets,
-                             state.weights.masks, labels, state.steps, state.l1, move.change,
-                             move.rows, move.values, move.count, move.shift)
+        start = move.shift * labels
+        # Each common case has a call of its own, and so is compiled without the others' tests.
+        if READS_MASKS and state.weights.masks and move.values:
+            step_masked_rows(state.unshrunk, shrunk, state.weights.offsets, state.weights.masks,
+                             labels, state.steps, state.l1, move.change, move.rows, move.values,
+                             move.count, move.shift)
+        elif READS_MASKS and state.weights.masks:
+            step_masked_rows(state.unshrunk, shrunk, state.weights.offsets, state.weights.masks,
+                             labels, state.steps, state.l1, move.change, move.rows, NULL,
+                             move.count, move.shift)
         elif state.weights.offsets:
             step_sparse_rows(&state, &move)
-        elif state.l1 or move.values:
-            step_rows(state.unshrunk + move.shift * labels, weights, labels, steps, state.l1,
-                      move.change, move.rows, move.values, move.count)
-        else:  # compiled apart, with less to do
-            step_rows(weights, NULL, labels, steps, 0, move.change, move.rows, NULL, move.count)
+        elif move.values:
+            step_rows(state.unshrunk + start, shrunk + start if shrunk else NULL, labels,
+                      state.steps + move.shift, state.l1, move.change, move.rows, move.values,
+                      move.count)
+        elif shrunk:
+            step_rows(state.unshrunk + start, shrunk + start, labels, state.steps + move.shift,
+                      state.l1, move.change, move.rows, NULL, move.count)
+        else:
+            step_rows(weights + start, NULL, labels, state.steps + move.shift, 0, move.change,
+                      move.rows, NULL, move.count)
 
 
 cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nogil:
@@ -118,7 +129,7 @@ cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nog
         for j from start <= j < (stop if state.l1 else start) by LANES:
             size = <int>min(<int64_t>LANES, stop - j)
             v_store_first(state.weights.values + j, v_shrunk(
-                v_load_first(unshrunk + j, size), v_splat(state.l1 * state.steps[row])), size)
+                v_load_first(unshrunk + j, size), v_splat(state.steps[row]), state.l1), size)
 
 
 cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count, float* scratch,
@@ -195,7 +206,7 @@ cdef double move_centres(const Proximal* arrays, float rate, float growth, int64
                 moved = v_fma(v_sub(v_load_first(state.unshrunk + j, size), weight),
                               v_splat(step / state.steps[row]), moved)
                 v_store_first(state.unshrunk + j, moved, size)
-                moved = v_shrunk(moved, v_splat(state.l1 * step))
+                moved = v_shrunk(moved, v_splat(step), state.l1)
             v_store_first(state.weights.values + j, moved, size)
         state.steps[row] = step
         if row % ROWS_IN_A_SUM == 0:

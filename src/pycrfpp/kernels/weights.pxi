@@ -6,6 +6,7 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from pycrfpp.kernels cimport Firings, Matrix, Read, Update, WeightKernels
+from pycrfpp.kernels.dual cimport mask_bytes
 from pycrfpp.support.memory cimport prefetch, prefetch_span
 
 cdef extern from "reads.h" nogil:
@@ -16,7 +17,7 @@ cdef extern from "reads.h" nogil:
 cdef extern from "firings.h" nogil:
     enum: READS_MASKS
     void prepare_masks()
-    vec v_shrunk(vec value, vec amount)
+    vec v_shrunk(vec value, vec step, float l1)
     void sum_rows(float* out, const float* initial, const float* matrix, int64_t labels,
                   const int32_t* rows, const float* values, int64_t count)
     void sum_masked_rows(float* out, const float* initial, const float* weights,
@@ -50,7 +51,7 @@ cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
     if matrix.masks:
         for k in range(count):
             prefetch(matrix.values + matrix.offsets[rows[k]])
-            prefetch(matrix.masks + rows[k] * ((labels + 7) >> 3))
+            prefetch(matrix.masks + rows[k] * mask_bytes(labels))
     elif matrix.offsets:
         for k in range(count):
             prefetch(matrix.values + matrix.offsets[rows[k]])

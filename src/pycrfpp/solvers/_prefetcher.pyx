@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._scorer cimport matrix_of
 from pycrfpp.kernels cimport Firings, Matrix
+from pycrfpp.kernels.dual cimport mask_bytes
 from pycrfpp.support.memory cimport CACHE_LINE, floats_of, int64s_of, prefetch, prefetch_span
 
 cdef enum:
@@ -88,7 +89,7 @@ cdef inline void fetch_values(const Matrix* layout, const float* values, const i
         for k in range(count):
             prefetch(values + layout.offsets[rows[k]])
             if layout.masks:
-                prefetch(layout.masks + rows[k] * ((labels + 7) >> 3))
+                prefetch(layout.masks + rows[k] * mask_bytes(labels))
             else:
                 prefetch(layout.columns + layout.offsets[rows[k]])
         return

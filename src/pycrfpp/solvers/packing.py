@@ -14,14 +14,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pycrfpp._scorer import set_masks
+from pycrfpp._scorer import masks_of
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.parameters.weights import Weights
-from pycrfpp.support.arrays import Bytes, Floats, Ints, Longs, arange, offsets_of
+from pycrfpp.support.arrays import Floats, Ints, Longs, arange, offsets_of
 
 _BUNDLE = 4  # as in kernels/sparse.h
 _WIDEST_VECTOR = 16  # floats
-_MASK_BITS = 64  # that the kernels read for a row
+_MASK_BITS = 64  # the most that a row's mask has
 # The sparse products transpose their rows, and do not fill their vectors. So they win only with
 # many labels, of whose pairs a small share has a weight.
 _FEWEST_LABELS, _LARGEST_SHARE = 64, 1 / 8
@@ -124,7 +124,7 @@ class PackedWeights(Weights):
 
     pairs: LabelPairs | None = None  # None if the rows of label pairs are not packed
     members: Floats | None = None  # [P, L] if the last P columns are parts; see _parts.pxd
-    masks: Bytes | None = None  # the columns of sparse rows as bits; see kernels/firings.h
+    masks: bytearray | None = None  # the columns of sparse rows as bits; see kernels/firings.h
 
     @classmethod
     def of_layout(cls, layout: Weights, corpus: Corpus | None) -> "PackedWeights":
@@ -136,9 +136,7 @@ class PackedWeights(Weights):
             pairs = LabelPairs.of(layout.take(arange(labels)))
         packed = cls.with_pairs(layout, pairs)
         if layout.offsets is not None and labels <= _MASK_BITS:
-            masks = np.zeros(layout.rows * -(-labels // 8) + _MASK_BITS // 8, np.uint8)
-            set_masks(packed, masks)
-            packed = replace(packed, masks=masks)
+            return replace(packed, masks=masks_of(packed))
         return packed
 
     @classmethod

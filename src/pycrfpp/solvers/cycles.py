@@ -8,6 +8,7 @@ several cycles, and drive the centres of frequent rows far past their optimum. S
 with *warm-ups* on small samples, after each of which the residuals are thrown away.
 """
 
+import math
 import random
 
 import numpy as np
@@ -28,6 +29,10 @@ _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the sta
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
 _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
+# While the residuals are far out of date, they can drive the transitions to several times their
+# optimum. That takes many cycles to undo, and sends the lattice to log space. So their centres have
+# a bound, which grows in each cycle by a little, and by the logarithm of the gap's fall.
+_FIRST_BOUND, _BOUND_GROWTH = 8.0, 0.2
 _BLOCK_BITS = 32  # enough to number the blocks of 100 billion tokens
 
 
@@ -59,6 +64,9 @@ class Cycles:
                 break
             self._revisit(team, share)
         gap = self._measure(team)
+        if 0 < gap < before:
+            state.transition_bound += math.log(before / gap)
+        state.transition_bound += _BOUND_GROWTH
         self._done += 1
         self._cautious |= self._done > 2 and gap > _RISE * before
         return gap
@@ -66,6 +74,8 @@ class Cycles:
     def _warm_up(self, team: Team) -> None:
         """No gaps are known yet, so each sample also gives the threshold for what follows it."""
         state, count = team.state, len(team.state.blocks)
+        if self._cold:
+            state.transition_bound = _FIRST_BOUND
         for share in _WARM_UPS:
             blocks = self._shuffled(arange(count))[: int(share * count)]
             if len(blocks):

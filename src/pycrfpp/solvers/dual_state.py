@@ -87,11 +87,13 @@ class ProximalWeights:
         curvature = l2 + np.float32(0.3 * self.l1)
         self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(squares, 1)))
 
-    def shrink(self) -> None:
-        """Set the weights from `unshrunk`."""
+    def shrink(self, rows: int | None = None) -> None:
+        """Set the weights from `unshrunk`, in all rows or in so many."""
         if self.l1:
-            values, limit = self.unshrunk.values, self.weights.per_entry(self.l1 * self.steps)
-            np.subtract(values, values.clip(-limit, limit), out=self.weights.values)
+            limit = self.weights.per_entry(self.l1 * self.steps[:rows])
+            values, weights = (a.values[: len(limit)] for a in (self.unshrunk, self.weights))
+            np.clip(values, -limit, limit, out=weights)
+            np.subtract(values, weights, out=weights)
 
 
 class DualState(ProximalWeights):
@@ -116,6 +118,7 @@ class DualState(ProximalWeights):
         self.curvatures = storage.zeros((corpus.tokens,), np.float32)  # see _proposal.pyx
         self.edge_curvatures = storage.zeros((corpus.tokens * bool(corpus.edges),), np.float32)
         self.overlap = self.edge_overlap = self.edge_gap_factor = 0.0
+        self.transition_bound = math.inf  # `Cycles` sets it
         self.guard = np.array([1.0, 0.0])  # a `Guard` of _dual.pyx
 
     def use_rows(self, problem: Problem) -> None:
@@ -132,9 +135,23 @@ class DualState(ProximalWeights):
             array.fill(0)
         if self.edge_residuals:
             self.edge_residuals.scale(0)
-        kept = self.proximal_weights[: self.frequent_rows] * self.steps[: self.frequent_rows]
-        self.unshrunk.values[frequent] = self.centres[frequent] * self.weights.per_entry(kept)
+        following = self._following(self.frequent_rows)
+        self.unshrunk.values[frequent] = self.centres[frequent] * following
         self.shrink()
+
+    def restrain_transitions(self) -> None:
+        """Bring the centres of the shared transitions within `transition_bound` of zero."""
+        rows = 0 if self.corpus.edges else self.rare_edges.stop
+        centres = self.centres[: self.weights.start_of(rows)]
+        excess = centres - centres.clip(-self.transition_bound, self.transition_bound)
+        if excess.any():
+            centres -= excess
+            self.unshrunk.values[: len(excess)] -= excess * self._following(rows)
+            self.shrink(rows)
+
+    def _following(self, rows: int) -> Floats:
+        """Return how far each weight of the first rows moves for a unit move of its centre."""
+        return self.weights.per_entry(self.proximal_weights[:rows] * self.steps[:rows])
 
     def estimate_curvatures(self) -> None:
         """Set `curvatures` and `overlap`, unless the steps have changed little since last time."""

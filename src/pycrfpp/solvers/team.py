@@ -66,6 +66,7 @@ class Team:
         for blocks in slices:
             if rate:
                 self.move_frequent_centres(rate / len(slices))
+                state.restrain_transitions()
             self._visit(blocks)
             state.messages[:] = state.new_messages
 

@@ -29,7 +29,7 @@ INLINE vec v_shrunk(vec value, vec step, real l1) {
 
 INLINE void prefetch_panel(const int vectors, int size, const real *row) {
     for (int j = 0; j < vectors * LANES; j += 16) pycrfpp_prefetch(row + j); /* 16 floats in a line */
-    if (size > 4) pycrfpp_prefetch(row + size - 1);
+    if (size != 4) pycrfpp_prefetch(row + (size < LANES ? LANES : size) - 1);
 }
 
 INLINE void sum_panel(const int vectors, int size, real *out, const real *initial,

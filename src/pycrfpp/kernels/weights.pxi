@@ -51,6 +51,7 @@ cdef inline void prefetch_rows(const Matrix* matrix, const int32_t* rows,
     if matrix.masks:
         for k in range(count):
             prefetch(matrix.values + matrix.offsets[rows[k]])
+            prefetch(matrix.values + matrix.offsets[rows[k]] + LANES)
             prefetch(matrix.masks + rows[k] * mask_bytes(labels))
     elif matrix.offsets:
         for k in range(count):

@@ -84,11 +84,14 @@ cdef class Prefetcher:
 
 cdef inline void fetch_values(const Matrix* layout, const float* values, const int32_t* rows,
                               int64_t count) noexcept nogil:
+    """A load of a short row's first few numbers waits for all that its vector would cover."""
     cdef int64_t k, j, labels = layout.labels, line = CACHE_LINE // sizeof(float)
+    cdef int64_t vector = 8 if labels <= 8 else 16
     if layout.offsets:
         for k in range(count):
             prefetch(values + layout.offsets[rows[k]])
             if layout.masks:
+                prefetch(values + layout.offsets[rows[k]] + vector)
                 prefetch(layout.masks + rows[k] * mask_bytes(labels))
             else:
                 prefetch(layout.columns + layout.offsets[rows[k]])
@@ -96,5 +99,5 @@ cdef inline void fetch_values(const Matrix* layout, const float* values, const i
     for j from 0 <= j < min(labels, MOST_LINES * line) by line:
         for k in range(count):
             prefetch(values + rows[k] * labels + j)
-    for k in range(count if line % labels else 0):  # the row may end in one more line
-        prefetch(values + rows[k] * labels + labels - 1)
+    for k in range(0 if labels in (4, 8, 16) else count):  # the row may end in one more line
+        prefetch(values + rows[k] * labels + max(labels, vector) - 1)

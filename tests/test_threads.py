@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -122,6 +123,22 @@ def test_one_thread_goes_on_alone_when_another_is_late(tmp_path, monkeypatch, co
     monkeypatch.setattr(_dual, "run", late)
     assert saved(tmp_path, TEMPLATE, corpus, threads=2) == alone
     assert any(cut_short)
+
+
+def test_threads_that_are_slower_than_one_alone_are_rested(tmp_path, monkeypatch, corpus):
+    """By this clock, which only their runs advance, threads never stall but always lose."""
+    clock, shared = [0.0], []
+
+    def together(self, order, bounds):
+        shared.append(self._visits)
+        clock[0] += 1e-3
+        _dual.run(self._portions, 0, team.Barrier(1), order, bounds)
+        return len(bounds) - 1
+
+    monkeypatch.setattr(team, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(team.Team, "_run_together", together)
+    saved(tmp_path, TEMPLATE, corpus, threads=2)
+    assert shared[-1] == team._FIRST_TRIAL + 1
 
 
 def test_a_map_does_not_wait_for_threads_that_have_not_started():

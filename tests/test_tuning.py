@@ -35,7 +35,7 @@ def test_cross_validation_agrees_with_separate_runs(options):
     trials = []
     tuning = pycrfpp.tune(
         EDGES, CORPUS, folds=3, candidates=[0.3, 3], weights=weights, progress=trials.append,
-        tolerance=1e-6, **options,
+        tolerance=1e-7, **options,
     )  # fmt: skip
     assert [(t.fold, t.c) for t in trials] == [(f, c) for f in (1, 2, 3) for c in (0.3, 3)]
     right = dict.fromkeys(tuning.accuracies, 0)
@@ -45,7 +45,7 @@ def test_cross_validation_agrees_with_separate_runs(options):
         kept = np.delete(weights, slice(start, stop))
         copies = np.repeat(range(50), (5 * weights[start:stop]).astype(int))
         held = [held[number] for number in copies]
-        expected = accuracy(rest, held, c=trial.c, weights=kept, tolerance=1e-6, **options)
+        expected = accuracy(rest, held, c=trial.c, weights=kept, tolerance=1e-7, **options)
         assert trial.accuracy == pytest.approx(expected, abs=0.005)
         right[trial.c] += (
             trial.accuracy * sum(map(len, held)) / (5 * weights @ list(map(len, CORPUS)))

@@ -1,0 +1,44 @@
+"""The stochastic solver's kernels and guards. L-BFGS is taken away, so it cannot come to help."""
+
+import numpy as np
+import pytest
+
+import pycrfpp
+from pycrfpp.solvers import cycles, lbfgs, packing
+from tests.dicts import make_dicts
+from tests.helpers import TEMPLATE, make_corpus
+
+
+def assert_at_minimum(monkeypatch, template, *data, **options):
+    template = template and pycrfpp.Template(template)
+    with monkeypatch.context() as plain:
+        plain.setattr(packing, "_MASK_BITS", 0)
+        best = pycrfpp.train(template, *data, solver="lbfgs", tolerance=1e-5, **options)
+    monkeypatch.delattr(lbfgs, "minimise")
+    model = pycrfpp.train(template, *data, **options)
+    assert model.training["objective"] == pytest.approx(best.training["objective"], rel=5e-4)
+    return model
+
+
+@pytest.mark.parametrize("labels", [3, 8, 9, 16, 17, 25, 32, 33, 48, 49, 64])
+def test_sparse_rows_are_read_and_moved_by_masks_of_each_size(monkeypatch, kernel, labels):
+    corpus = make_corpus(120, labels=labels, noise=0.5)
+    model = assert_at_minimum(monkeypatch, TEMPLATE, corpus, sparse=True, l1_ratio=labels % 2 / 4)
+    assert len(model.labels) == labels
+
+
+def test_so_are_those_of_features_with_values(monkeypatch, kernel):
+    assert_at_minimum(monkeypatch, None, *make_dicts(100, labels=20), sparse=True, l1_ratio=0.2)
+
+
+def test_blocks_that_all_push_the_same_rare_rows_do_not_overshoot(monkeypatch):
+    """Each word fires only within a few blocks, which the estimate of the curvature misses."""
+    corpus = [[[f"w{s // 3}", f"L{(s // 3 + (t == s)) % 3}"] for t in range(30)] for s in range(90)]
+    assert_at_minimum(monkeypatch, "U0:%x[0,0]\nU1:%x[1,0]", corpus, c=10)
+
+
+def test_the_first_bound_on_the_transitions_does_not_last(monkeypatch):
+    monkeypatch.setattr(cycles, "_FIRST_BOUND", 0)
+    corpus = [[["w", "x", f"L{s % 3}"]] * 20 for s in range(60)] + make_corpus(40, labels=3)
+    model = assert_at_minimum(monkeypatch, TEMPLATE, corpus)
+    assert np.abs(model.parameters.weights.matrix()[:3]).max() > 1

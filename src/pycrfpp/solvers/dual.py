@@ -141,7 +141,7 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
             yielded, doubts = True, doubts + near
             if doubts > _DOUBTS or (near and problem.moments[1].max() > _LARGEST_SQUARE):
                 break
-        if check and working.is_outdated(check):
+        if check and working.is_outdated(check, gap):
             del team  # it holds the old copy of the corpus
             working.change(state, check)
             team = Team(working.problem, state)

@@ -23,6 +23,7 @@ from pycrfpp.support.storage import Storage
 _NEAR = 0.8  # a row is in the set if a gradient is over this share of l1, so it may soon pass it
 _FIRST = 10  # the first set has the rows whose gradient could reach this many times l1
 _LARGEST_SHARE = 0.4  # of the rows; a larger set saves too little time to be worth making
+_NEGLIGIBLE = 0.02  # of the set's gap: rows that add less can wait, as a new set takes long to make
 _VECTORS, _ROW_ARRAYS = 3, 6  # that a DualState has under L1, for each weight and for each row
 _PIECE = 1 << 18  # firings that are renumbered at a time
 
@@ -88,10 +89,10 @@ class WorkingSet:
         gap = float(np.sum(excess**2 / curvatures)) / 2
         return Check(_with_shared_rows(whole, wanted), candidates, gradient, gap)
 
-    def is_outdated(self, check: Check) -> bool:
-        """Whether a row outside the set should have a weight, or the set could be halved."""
+    def is_outdated(self, check: Check, gap: float) -> bool:
+        """Whether the rows outside the set add much to its `gap`, or it could be halved."""
         halved = 2 * int(np.count_nonzero(check.wanted)) <= self.problem.layout.rows
-        return check.gap > 0 or (halved and _pays(self.whole, check.wanted))
+        return check.gap > _NEGLIGIBLE * gap or (halved and _pays(self.whole, check.wanted))
 
     def change(self, state: DualState, check: Check) -> None:
         """Take the rows that the check wants, and move the solver's state to them."""

@@ -76,6 +76,16 @@ static void sum_dense_tokens(real *out, int64_t width, const real *initial, cons
 #undef SUM
 }
 
+/* row[:labels] += amount * change. `change` is padded and `row` is not. */
+INLINE void add_to_row(real *row, const real *change, real amount, int64_t labels) {
+    FOR_DENSE_PANELS(labels, {
+        vec sum[4];
+        for (int v = 0; v < vectors; v++)
+            sum[v] = v_fma(v_splat(amount), v_load(change + column + AT(v)), LOAD(row + column, v));
+        for (int v = 0; v < vectors; v++) STORE(row + column, v, sum[v]);
+    })
+}
+
 INLINE void step_panel(const int vectors, int size, real *unshrunk, real *shrunk, int64_t labels,
                        const real *steps, real l1, const real *change, const int32_t *rows,
                        const real *values, int64_t count) {

@@ -30,6 +30,7 @@ cdef extern from "firings.h" nogil:
     void sum_dense_tokens(float* out, int64_t width, const float* initial, const float* matrix,
                           int64_t labels, const int64_t* offsets, int64_t tokens,
                           const int32_t* rows, const float* values, int64_t ahead)
+    void add_to_row(float* row, const float* change, float amount, int64_t labels)
     void step_rows(float* unshrunk, float* shrunk, int64_t labels, const float* steps, float l1,
                    const float* change, const int32_t* rows, const float* values, int64_t count)
 
@@ -37,7 +38,7 @@ prepare_masks()
 
 cdef enum:
     READ_AHEAD = 160  # rows; reading one takes about 1 ns, and memory may take 150 to answer
-    WRITE_AHEAD = 24  # rows; updating one takes a few times as long
+    WRITE_AHEAD = 64  # rows; updating one takes a few times as long
 
 
 cdef inline int64_t row_start(const Matrix* matrix, int64_t row) noexcept nogil:
@@ -170,23 +171,13 @@ cdef void apply_updates(const Matrix* target, const Update* updates, int64_t cou
     cdef int64_t n, j, start, stop, labels = matrix.labels
     cdef Update update
     cdef float amount
-    cdef float* row
-    if not matrix.offsets and labels <= LANES:  # so short that the loop's own work counts
-        for n in range(count):
-            prefetch_rows(&matrix, &updates[min(n + WRITE_AHEAD, count - 1)].row, 1)
-            update = updates[n]
-            amount = factor * update.value * (steps[update.row] if steps else <float>1)
-            row = matrix.values + update.row * labels
-            v_store_first(row, v_fma(v_splat(amount), v_load(update.change),
-                                     v_load_first(row, <int>labels)), <int>labels)
-        return
     for n in range(count):
         prefetch_rows(&matrix, &updates[min(n + WRITE_AHEAD, count - 1)].row, 1)
         update = updates[n]
         amount = factor * update.value * (steps[update.row] if steps else <float>1)
         start, stop = row_start(&matrix, update.row), row_start(&matrix, update.row + 1)
         if stop - start == labels:
-            add_scaled(matrix.values + start, update.change, amount, labels)
+            add_to_row(matrix.values + start, update.change, amount, labels)
         else:
             for j in range(start, stop):
                 matrix.values[j] += amount * update.change[matrix.columns[j]]

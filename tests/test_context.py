@@ -15,7 +15,11 @@ from pycrfpp.features.chunks import Chunk
 from pycrfpp.features.featurizer import Featurizer
 from pycrfpp.inference.tagging import reader_for
 from pycrfpp.support.arrays import arange
+from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
+from pycrfpp.training.folds import folds_of
+from pycrfpp.training.options import Options
+from pycrfpp.training.train import Inputs
 from tests.entity_data import as_columns, as_documents, make_examples
 from tests.helpers import command, run
 
@@ -100,6 +104,24 @@ def test_training_runs_sentences_together_only_if_their_spans_stay_apart(first, 
             "Ann Lee",
             "Bob Ray",
         ]
+
+
+@pytest.mark.parametrize("distance", [1, 7])
+def test_sentences_without_marks_are_run_together_if_they_are_running_text(distance, monkeypatch):
+    data = [[[f"A{n}", "B-PER"], ["met", "O"], [f"A{n + distance}", "B-PER"]] for n in range(60)]
+    model = pycrfpp.train("entities", data, threads=1)
+    assert (b"U07:a1/a1" in set(model.parameters.states)) == (distance == 1)
+    for module in ("features.chunks", "context.learning"):
+        monkeypatch.setattr(f"pycrfpp.{module}.CHUNK_TOKENS", 10)
+    other = pycrfpp.train("entities", iter(data), threads=2)
+    assert list(other.parameters.states) == list(model.parameters.states)
+    assert np.array_equal(other.parameters.weights.values, model.parameters.weights.values)
+
+
+def test_bytes_that_are_not_utf8_are_reported_with_their_line(folder):
+    (folder / "latin.txt").write_bytes(b"in O\n\nin O\nLi\xe8ge B-LOC\n")
+    with pytest.warns(UserWarning, match="latin.txt:4: .* is not UTF-8, so the template"):
+        pycrfpp.train("entities", "latin.txt")
 
 
 def test_a_warm_start_keeps_its_lists_unless_others_are_given(model):
@@ -282,3 +304,28 @@ def test_the_default_costs_rise_as_entities_get_rarer(outside, scale):
 def test_held_out_data_is_scored_without_costs():
     tuning = pycrfpp.tune("entities", Documents(TRAIN), candidates=[1], folds=2, threads=1)
     assert tuning.f1s[1] > 0.85
+
+
+def test_cross_validation_knows_no_held_out_label():
+    # A word and its label occur in one fold only, though in several documents.
+    data = [[[f"w{n // 20}", "XY"[n // 20 % 2]]] for n in range(80)]
+    documents, template = Documents([each] for each in data), Template("U%known[0,0]")
+    tuning = pycrfpp.tune(template, documents, candidates=[1], folds=2, threads=1)
+    assert tuning.accuracies == {1: 0.5}
+    assert tuning.model.tag_many([["w0"], ["w1"]]) == [["X"], ["Y"]]
+
+
+def test_a_fold_has_the_same_features_whatever_its_held_out_labels(monkeypatch):
+    monkeypatch.setattr("pycrfpp.training.folds.fold_numbers", lambda *_: arange(40) // 20)
+
+    def first_fold(label):
+        data = [[["a", label if n < 20 else "XY"[n % 2]], [f"w{n % 20}", "X"]] for n in range(40)]
+        data[0][0][1] = "Y"
+        inputs, options = Inputs(Template("U0%known[0,0]\nU1%seen[0,0]"), iter(data)), Options()
+        with Workers(1) as workers:
+            rest, held = next(folds_of(inputs.read(options, workers)[0], 2, options, workers))
+        return list(rest.vocabulary.states.names), [
+            each.states.rows.tolist() for each in (rest.corpus, held)
+        ]
+
+    assert first_fold("X") == first_fold("Y")

@@ -27,6 +27,7 @@ from pycrfpp.support.threads import Workers
 from pycrfpp.text.dialect import Dialect
 
 if TYPE_CHECKING:
+    from pycrfpp.context.learning import TrainingText
     from pycrfpp.text.tokenizer import Tokenizer
 
 
@@ -45,6 +46,7 @@ class Dataset:
     label_sample: tuple[Ints, Longs] | None = None  # some labelled sequences, if there is no corpus
     joins: int = 0  # the data had so many more sequences, which training ran into those before them
     tokenizer: "Tokenizer | None" = None  # if one was learnt from the text
+    text: "TrainingText | None" = None  # if there are context lines, which folds must name again
 
     @property
     def model_weights(self) -> int:
@@ -87,7 +89,7 @@ def read_dataset(
     workers: Workers,
 ) -> Dataset:
     template = featurizer.template
-    joins, tokenizer = 0, None
+    joins, tokenizer, text = 0, None, None
     if template and template.reads_context:
         from pycrfpp.context.learning import TrainingText
 
@@ -99,7 +101,7 @@ def read_dataset(
             tokenizer = text.tokenizer()
             joins = text.join_sentences() if weights is None else 0
         batches = text.batches(workers)
-        del tables, text
+        del tables
     else:
         batches = labelled_batches(featurizer, data, labels, dialect, workers)
     raw = collect(batches, shared_edges(template), Storage(options.scratch), weights)
@@ -118,4 +120,4 @@ def read_dataset(
     sizes = len(corpus.sequences) - 1, corpus.tokens
     moments = value_moments(corpus, layout.rows)
     dataset = Dataset(vocabulary, layout, loss, corpus, *sizes, moments, featurizer.vector_sizes)
-    return replace(dataset, dialect=dialect, joins=joins, tokenizer=tokenizer)
+    return replace(dataset, dialect=dialect, joins=joins, tokenizer=tokenizer, text=text)

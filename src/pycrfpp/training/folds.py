@@ -1,4 +1,4 @@
-"""Cut an encoded corpus into folds, so that cross-validation reads and indexes the data once."""
+"""Cut an encoded corpus into folds, so that cross-validation reads the data once."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,15 +8,20 @@ import numpy as np
 from pycrfpp.datasets.dataset import Dataset, layout_of
 from pycrfpp.datasets.layout import seen_pairs
 from pycrfpp.datasets.part_layout import unpacked
+from pycrfpp.datasets.raw import collect
+from pycrfpp.datasets.vocabulary import Selection
 from pycrfpp.errors import DataError
 from pycrfpp.features.corpus import Corpus, Firings
 from pycrfpp.inference._corpus_decoder import CorpusDecoder
 from pycrfpp.inference.predictor import Decoded
+from pycrfpp.parameters import shared_edges
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.loss import LocalLoss
-from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, spans
+from pycrfpp.solvers.problem import value_moments
+from pycrfpp.support.arrays import Bools, Floats, Longs, arange, offsets_of, spans
 from pycrfpp.support.labels import as_scores
 from pycrfpp.support.schemes import Tagset
+from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 from pycrfpp.training.fitting import Fit
 from pycrfpp.training.held_out import Answers, Score
@@ -37,10 +42,26 @@ def folds_of(
         )
     folds = fold_numbers(dataset.corpus, count)
     for fold in range(count):
+        whole = _without_counts_of(folds == fold, dataset, options, workers)
+        assert whole.corpus
         rest, held = (
-            _take(dataset.corpus, np.flatnonzero(s)) for s in (folds != fold, folds == fold)
+            _take(whole.corpus, np.flatnonzero(s)) for s in (folds != fold, folds == fold)
         )
-        yield _dataset_of(rest, dataset, options, workers), held
+        yield _dataset_of(rest, whole, options, workers), held
+
+
+def _without_counts_of(
+    held: Bools, dataset: Dataset, options: Options, workers: Workers
+) -> Dataset:
+    """Name the node features again, so that %known and %seen know nothing of some sequences."""
+    if not (dataset.text and dataset.corpus):
+        return dataset
+    batches = dataset.text.batches(workers, np.repeat(held, np.diff(dataset.corpus.sequences)))
+    raw = collect(batches, shared_edges(dataset.vocabulary.template), Storage(options.scratch))
+    vocabulary = replace(dataset.vocabulary, states=Selection.of(raw.states, options))
+    corpus = replace(dataset.corpus, states=vocabulary.renumber(raw.corpus).states)
+    moments = value_moments(corpus, vocabulary.rows)
+    return replace(dataset, vocabulary=vocabulary, corpus=corpus, moments=moments)
 
 
 def fold_numbers(corpus: Corpus, count: int) -> Longs:

@@ -10,6 +10,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,8 +52,7 @@ class SmallFit:
         self._dataset, self._megabytes = plain.dataset, plain.options.megabytes
         self._options, self._is_crf = plain.options, plain.options.algorithm == "crf"
         self._require_room()
-        vocabulary = self._dataset.vocabulary
-        self._indexes = Index.of(vocabulary.states.names), Index.of(vocabulary.edges.names)
+        self._indexes = lru_cache(1)(lambda v: (Index.of(v.states.names), Index.of(v.edges.names)))
         self._fits: list[Fit] = []  # the last two
         self._iterations, self._done, self._began = 0, 0.0, time.monotonic()
 
@@ -156,10 +156,10 @@ class SmallFit:
 
     def _importance(self, parameters: Parameters) -> Floats:
         """Return a power of how often each row's feature fires in the training data."""
-        vocabulary = self._dataset.vocabulary
-        numbers = self._indexes[0].find_names(parameters.states)
+        vocabulary = self._fits[-1].dataset.vocabulary  # a fold may have its own
+        numbers = self._indexes(vocabulary)[0].find_names(parameters.states)
         states = vocabulary.states.groups[numbers[numbers >= 0]]
-        edges = vocabulary.edges.groups[self._indexes[1].find_names(parameters.edges)]
+        edges = vocabulary.edges.groups[self._indexes(vocabulary)[1].find_names(parameters.edges)]
         rows = weight_rows(states, edges, len(vocabulary.edges.sizes), len(vocabulary.labels))
         factors = np.full(parameters.weights.rows, _UNTRAINED_FACTOR, np.float32)
         trained = np.concatenate([np.ones(parameters.first_state_row, bool), numbers >= 0])

@@ -66,7 +66,9 @@ class Survey:
     def __init__(self, featurizer: Featurizer, options: DataOptions) -> None:
         self._featurizer, self._options = featurizer, options
         storage = Storage(options.scratch)
-        self._labels, self._mergers = Namer(storage), [_Merger(storage), _Merger(storage)]
+        self._mergers = [_Merger(storage), _Merger(storage)]
+        # In memory, since tasks carry them, and Dask's log of tasks would keep a scratch file open.
+        self._labels = Namer(Storage())
         self._parts: list[_Part] = []
         self.sequences = self.tokens = 0
 

@@ -25,7 +25,7 @@ LAYERS = [
     "_packed_path _edge_tables",
     "_parts",
     "_decoder",
-    "_lattice _agenda",
+    "_lattice _agenda _beam _contenders",
     "kernels",
     "support errors limits migration version",
 ]

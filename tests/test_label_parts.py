@@ -84,8 +84,9 @@ def test_splitting(separator, labels, parts):
 @pytest.mark.parametrize("template", [PLAIN["B"], TEMPLATES["no-B"], TEMPLATES["B-macro"]], ids=str)
 def test_the_gradient_against_finite_differences(template):
     data, generator = phrases(12), np.random.default_rng(0)
+    options = Options(label_parts=":", softmax_margin=0)
     with Workers(1) as workers:
-        dataset, _ = Inputs(template, data).read(Options(label_parts=":"), workers)
+        dataset, _ = Inputs(template, data).read(options, workers)
         layout = dataset.layout
         values = generator.normal(size=len(layout.values)).astype(np.float32)
         gradient = np.empty_like(values)
@@ -122,11 +123,40 @@ def test_both_solvers_reach_one_minimum(template, l1_ratio):
     assert_same_answers(first, flattened(first))
 
 
+def test_converged_means_within_three_times_the_default_tolerance():
+    data = [
+        [[word, f"{c}:{int(label[1:]) % 5}:{int(label[1:]) % 7}"] for word, c, label in rows]
+        for rows in helpers.make_corpus(300, labels=35, words=500)
+    ]
+    loose, tight = (trained(data, **options).training for options in ({}, {"tolerance": 1e-4}))
+    assert loose["ending"] == tight["ending"] == "converged"
+    assert loose["objective"] <= tight["objective"] * (1 + 3 * loose["options"]["tolerance"])
+
+
+def test_the_distances_between_labels():
+    parts = LabelParts.of(["n:sg:f", "n:sg:m", "n:pl:f", "a:pl:m", "."], ":")
+    expected = [[0, 1, 1, 3, 3], [1, 0, 2, 2, 3], [1, 2, 0, 2, 3], [3, 2, 2, 0, 2], [3, 3, 3, 2, 0]]
+    assert_array_equal(4 * parts.distances(), expected)
+
+
+def test_the_objective_is_the_softmax_margin_loss():
+    """Each sequence is one token, and the model's weights are the trained ones over 1.6."""
+    data = [[row] for rows in phrases(40) for row in rows]
+    model = trained(data, TEMPLATES["no-B"], c=2, l1_ratio=0.5, tolerance=1e-4)
+    costs = 8 * model.parameters.label_parts.distances()
+    weights, loss = 1.6 * model.parameters.weights.values, 0
+    for ((word, label),) in data:
+        scores, right = 1.6 * np.log(model.marginals([word])[0]), model.labels.index(label)
+        loss += np.logaddexp.reduce(scores + costs[right]) - scores[right]
+    penalty = (np.abs(weights) + weights**2 / 2).sum() / 4
+    assert model.training["objective"] == pytest.approx(loss + penalty, rel=1e-4)
+
+
 def test_parts_carry_over_to_what_training_never_saw():
     """The tag adj:a:x occurs only alone, and so never before the noun that it agrees with."""
     data = [rows for rows in phrases(300) if rows[0][1] != "adj:a:x"] + [[["big", "adj:a:x"]]]
     wanted = ["adj:a:x", "noun:a:x", "stop"]
-    assert trained(data).tag(["big", "x0a", "."]) == wanted
+    assert trained(data, tolerance=1e-4).tag(["big", "x0a", "."]) == wanted
     assert trained(data, label_parts=None).tag(["big", "x0a", "."]) != wanted
 
 
@@ -252,7 +282,7 @@ def test_refusals(options, message):
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [([], (4, 0.3, 0.03)), (["-c", "1", "--l1-ratio", "0", "-e", "1e-4"], (1, 0, 1e-4))],
+    [([], (1.5, 0.2, 0.03)), (["-c", "1", "--l1-ratio", "0", "-e", "1e-4"], (1, 0, 1e-4))],
 )
 def test_the_defaults_change_and_given_values_do_not(tmp_path, words, expected):
     data, path = tmp_path / "train.txt", tmp_path / "model"

@@ -15,7 +15,9 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._agenda cimport Hypothesis
-from pycrfpp.kernels cimport RowKernels, SparsePath
+from pycrfpp._beam cimport Beam
+from pycrfpp._contenders cimport Contenders
+from pycrfpp.kernels cimport RowKernels, SparsePath, set_number
 from pycrfpp.kernels.tables cimport Table, TableKernels
 
 cdef enum:
@@ -68,9 +70,7 @@ cdef class Lattice:
     # replaces `path_potential`, so pair_marginals, calcExpectation and sample are then not for
     # scaled chains. _packed_path.pyx has their expectations.
     cdef const SparsePath* sparse
-    # 0, or a probability up to which a label may be left out of the products with a shared path,
-    # which makes them inexact. It is for float32. See "beam" in docs/mathematics.md.
-    cdef float beam
+    cdef Beam beam  # set its limit to make the products with a shared path quick, but inexact
     cdef void* floors  # [W]
     cdef void* scratch  # [W]
     cdef int64_t* positions  # [N] where each chain that is still running stands
@@ -79,11 +79,7 @@ cdef class Lattice:
     # The best labellings
     cdef double* best  # [N, W] Viterbi's table
     cdef int32_t* came_from  # [N, W] the label before, on the best way to each
-    cdef void* margins  # [L + 2, W] for a shared path; see find_contenders
-    cdef double* lowest  # [L] the lowest shared score from each label
-    cdef int64_t* leads  # [L] how often each label has led since the shared path was set
-    cdef bint ranges_ready
-    cdef int32_t* contenders  # [L]
+    cdef Contenders contenders
     cdef Hypothesis* agenda
     cdef int64_t agenda_size
 
@@ -136,7 +132,4 @@ cdef class Lattice:
         return (<const double*>array)[index]
 
     cdef inline void put(self, void* array, int64_t index, double value) noexcept nogil:
-        if self.kernels.item_size == sizeof(float):
-            (<float*>array)[index] = <float>value
-        else:
-            (<double*>array)[index] = value
+        set_number(&self.kernels, array, index, value)

@@ -5,11 +5,13 @@ and McCallum (2012), section 4.1, and the scaling is that of their section 4.3.
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, fabs, isfinite, log
+from libc.math cimport INFINITY, exp, isfinite, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from pycrfpp._agenda cimport Hypothesis, pop, push
+from pycrfpp._beam cimport Beam, add_pairs_in_beam, step_in_beam
+from pycrfpp._contenders cimport Contenders, find_contenders
 from pycrfpp.kernels cimport row_kernels
 from pycrfpp.kernels.tables cimport Table, table_kernels
 from pycrfpp.support.memory cimport allocate
@@ -23,12 +25,9 @@ from pycrfpp.kernels import variant_for
 cdef double FLOAT32_FLOOR = 1e-15, FLOAT64_FLOOR = 1e-140
 # Scale factors are multiplied up, to save logarithms, while the next cannot overflow the product.
 cdef double LARGEST_PRODUCT = 1e150
-# Viterbi drops a label only if it loses by this fraction, which is several float32 roundings.
-cdef double SLACK = 1e-6
 
 cdef enum:
     CORRECTION_STEPS = 8  # beta is renormalised this often, or rounding errors would add up
-    BEAM_COST = 4  # a row that is added alone takes as long as this many do in a matrix product
     PRUNING_LABELS = 12  # with more, it pays Viterbi to drop hopeless predecessors first
 
 
@@ -49,10 +48,15 @@ cdef class Lattice:
         self.scratch = allocate(self.arrays, "scratch", row)
         self.shared_path = allocate(self.arrays, "shared_path", labels * row)
         self.transposed_potential = allocate(self.arrays, "transposed_potential", labels * row)
-        self.margins = allocate(self.arrays, "margins", (labels + 2) * row)
-        self.lowest = <double*>allocate(self.arrays, "lowest", labels * sizeof(double))
-        self.leads = <int64_t*>allocate(self.arrays, "leads", labels * sizeof(int64_t))
-        self.contenders = <int32_t*>allocate(self.arrays, "contenders", labels * sizeof(int32_t))
+        self.contenders = Contenders(
+            &self.kernels, labels, width, self.shared_path,
+            allocate(self.arrays, "margins", (labels + 3) * row),
+            <double*>allocate(self.arrays, "lowest", labels * sizeof(double)),
+            <int64_t*>allocate(self.arrays, "leads", labels * sizeof(int64_t)),
+            <int32_t*>allocate(self.arrays, "found", 2 * width * sizeof(int32_t)), False)
+        self.beam = Beam(0, &self.kernels, &self.table_kernels, labels, width,
+                         self.contenders.found, <float*>allocate(self.arrays, "beam", 2 * row),
+                         NULL)
         for j in range(labels):
             self.put(self.floors, j, FLOAT64_FLOOR if float64 else FLOAT32_FLOOR)
         for j in range(labels, width):
@@ -72,6 +76,7 @@ cdef class Lattice:
         self.chains = <Chain*>allocate(self.arrays, "chains", size * sizeof(Chain))
         self.positions = <int64_t*>allocate(self.arrays, "positions", size * sizeof(int64_t))
         self.remaining = <int64_t*>allocate(self.arrays, "remaining", size * sizeof(int64_t))
+        self.beam.crowded = <int64_t*>allocate(self.arrays, "crowded", size * sizeof(int64_t))
         self.node = allocate(self.arrays, "node", rows * item)
         self.path = allocate(self.arrays, "path", tables * item) if paths_vary else self.shared_path
         self.path_potential = allocate(self.arrays, "path_potential", tables * item)
@@ -103,7 +108,7 @@ cdef class Lattice:
         """Copy path[L, L]. Pass NULL after writing to `shared_path` in place."""
         if path:
             copy_padded(self, self.shared_path, path, self.labels)
-        self.potentials_ready = self.ranges_ready = False
+        self.potentials_ready = self.contenders.ready = False
         self.sparse = NULL
 
     cdef Chain* add_chain(self, int64_t length) noexcept nogil:
@@ -359,7 +364,8 @@ cdef class Lattice:
             for t in range(chain.start + 1, chain.stop):
                 self.kernels.max_plus(
                     self.best + t * width, self.came_from + t * width, self.row(self.node, t),
-                    self.path, 0, 1, self.contenders, find_contenders(self, t - 1), labels, width)
+                    self.path, 0, 1, self.contenders.found,
+                    find_contenders(&self.contenders, self.best + (t - 1) * width), labels, width)
         out[last - chain.start] = <int32_t>self.kernels.leader(self.best + last * width, labels)
         backtrack(self, chain, out, last - 1, False)
         return self.best[last * width + out[last - chain.start]]
@@ -471,64 +477,28 @@ cdef inline void step_shared(Lattice lattice, void* out, const void* rows, int64
                              bint transposed) noexcept nogil:
     """out[t] = rows[t] @ exp(shared path), or its transpose, for each running chain's position."""
     cdef int64_t labels = lattice.labels, width = lattice.width
+    cdef const void* table = lattice.transposed_potential if transposed else lattice.path_potential
     if lattice.sparse:
         lattice.kernels.sparse_product(
             out, rows, &lattice.sparse.tables[transposed], lattice.positions, running, labels,
             width, lattice.sparse.workspace)
-    elif not (lattice.beam and step_in_beam(lattice, out, <float*>rows, running, transposed)):
-        lattice.kernels.product(
-            out, rows, lattice.transposed_potential if transposed else lattice.path_potential,
-            lattice.positions, running, labels, width, width, 1, False)
-
-
-cdef bint step_in_beam(Lattice lattice, void* out, float* rows, int64_t running,
-                       bint backward) noexcept nogil:
-    """Do `step_shared` with only the labels in the beam, unless too many are. Return if it did.
-
-    Forward, a label that is left out loses its alpha too, so the marginals still sum to 1.
-    """
-    cdef int64_t k, i, t, inside = 0, labels = lattice.labels, width = lattice.width
-    cdef const float* chances = <float*>lattice.marginal + width if backward else rows
-    cdef void* table = lattice.transposed_potential if backward else lattice.path_potential
-    cdef float beam = lattice.beam
-    for k in range(running):
-        t = lattice.positions[k] * width
-        for i in range(t, t + labels):
-            inside += chances[i] > beam
-    if inside * BEAM_COST > running * labels:
-        return False
-    for k in range(running):
-        t, inside = lattice.positions[k] * width, 0
-        for i in range(labels):
-            lattice.contenders[inside] = <int32_t>i
-            inside += chances[t + i] > beam
-        for i in range(t, t if backward else t + labels):
-            rows[i] = rows[i] if rows[i] > beam else 0
-        lattice.kernels.fill(<float*>out + t, 0, width)
-        for i in range(inside):
-            lattice.kernels.add_rows(<float*>out + t, 0, lattice.row(table, lattice.contenders[i]),
-                                     0, rows[t + lattice.contenders[i]], 1, width)
-    return True
+    elif lattice.beam.limit:
+        step_in_beam(&lattice.beam, <float*>out, <float*>rows,
+                     <float*>lattice.row(lattice.alpha, 1 if transposed else -1),
+                     <const float*>table, lattice.positions, running)
+    else:
+        lattice.kernels.product(out, rows, table, lattice.positions, running, labels, width, width,
+                                1, False)
 
 
 cdef void add_pair_sums(Lattice lattice, void* out, int64_t start, int64_t stop) noexcept nogil:
     """out[i] += the sum over t in [start, stop) of alpha[t, i] * potential[t + 1]."""
-    cdef int64_t t, i, inside = 0, labels = lattice.labels, width = lattice.width
-    cdef const float* chances = <float*>lattice.marginal
-    cdef float beam = lattice.beam
-    for i in range(start * width, (stop if beam else start) * width):
-        inside += chances[i] > beam
-    if not beam or inside * BEAM_COST > (stop - start) * labels:
-        lattice.kernels.product(out, lattice.row(lattice.alpha, start),
-                                lattice.row(lattice.potential, start + 1), NULL, labels,
-                                stop - start, width, 1, width, True)
-        return
-    for t in range(start, stop):
-        for i in range(labels):
-            if chances[t * width + i] > beam:
-                lattice.kernels.add_rows(
-                    lattice.row(out, i), 0, lattice.row(lattice.potential, t + 1), 0,
-                    (<float*>lattice.alpha)[t * width + i], 1, width)
+    cdef void* left = lattice.row(lattice.alpha, start)
+    cdef void* right = lattice.row(lattice.potential, start + 1)
+    if not (lattice.beam.limit and add_pairs_in_beam(
+            &lattice.beam, <float*>out, <float*>left, <float*>right, stop - start)):
+        lattice.kernels.product(out, left, right, NULL, lattice.labels, stop - start, lattice.width,
+                                1, lattice.width, True)
 
 
 cdef inline int64_t advance(Lattice lattice, int64_t running, int64_t direction) noexcept nogil:
@@ -541,58 +511,6 @@ cdef inline int64_t advance(Lattice lattice, int64_t running, int64_t direction)
         positions[kept], remaining[kept] = positions[k] + direction, left
         kept += left > 0  # a branch here would often be mispredicted
     return kept
-
-
-cdef inline int64_t find_contenders(Lattice lattice, int64_t t) noexcept nogil:
-    """List the labels at t that could lie on the best way to some label at t + 1.
-
-    Let k be the label that leads at t. Label i loses to it, whichever label follows, if
-
-        best[t, i] + margins[k, i] < best[t, k]
-        where margins[k, i] = max over j of (path[i, j] - path[k, j])
-
-    Row k costs as much as a step that drops nothing, so it is computed only when k has led a few
-    times. Until then its bound serves: the highest score from i, less the lowest from k.
-    """
-    cdef int64_t labels = lattice.labels, often = 2 + labels // 16
-    cdef const double* best = lattice.best + t * lattice.width
-    cdef int64_t k = lattice.kernels.leader(best, labels), row = k
-    cdef double floor = best[k]
-    if not lattice.ranges_ready:
-        find_path_ranges(lattice)
-    lattice.leads[k] += 1
-    if lattice.leads[k] < often:
-        row, floor = labels, floor + lattice.lowest[k]
-    elif lattice.leads[k] == often:
-        find_margins(lattice, k)
-    return lattice.kernels.labels_above(lattice.contenders, best, lattice.row(lattice.margins, row),
-                                        floor - SLACK * (1 + fabs(floor)), labels)
-
-
-cdef void find_path_ranges(Lattice lattice) noexcept nogil:
-    """Set `lowest`, and put the highest score from each label in row L of `margins`."""
-    cdef int64_t i, j, labels = lattice.labels, width = lattice.width
-    for i in range(labels):
-        lattice.put(lattice.margins, labels * width + i,
-                    lattice.kernels.largest(lattice.row(lattice.path, i), width))
-        lattice.kernels.scale(lattice.scratch, lattice.row(lattice.path, i), -1, width)
-        for j in range(labels, width):
-            lattice.put(lattice.scratch, j, -INFINITY)
-        lattice.lowest[i], lattice.leads[i] = -lattice.kernels.largest(lattice.scratch, width), 0
-    lattice.ranges_ready = True
-
-
-cdef void find_margins(Lattice lattice, int64_t k) noexcept nogil:
-    """Where both labels forbid a step the difference is NaN, which `largest` passes over."""
-    cdef int64_t i, width = lattice.width
-    cdef void* negated = lattice.row(lattice.margins, lattice.labels + 1)
-    cdef double margin
-    lattice.kernels.scale(negated, lattice.row(lattice.path, k), -1, width)
-    for i in range(lattice.labels):
-        lattice.kernels.add(lattice.scratch, lattice.row(lattice.path, i), negated, 0, width)
-        margin = lattice.kernels.largest(lattice.scratch, width)
-        margin *= 1 + SLACK if margin > 0 else 1 - SLACK
-        lattice.put(lattice.margins, k * width + i, margin)
 
 
 cdef inline const void* scores_onward(Lattice lattice, const Chain* chain, const int32_t* labels,

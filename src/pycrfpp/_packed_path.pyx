@@ -5,17 +5,14 @@ from libc.math cimport fabsf
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from pycrfpp._lattice cimport Chain, Lattice
+from pycrfpp._lattice cimport LARGEST_UNSCALED, Chain, Lattice
 from pycrfpp._parts cimport PartScorer
 from pycrfpp.kernels cimport Firings, Matrix, SparseTable, sparse_workspace, weight_kernels
 from pycrfpp.support.memory cimport allocate_floats, floats_of, int32s_of, int64s_of
 
-# The sparse products do not scale exp(path). While all weights are within this of zero, a term
-# that underflows is at most 1e-38 * exp(4 * 15) = 1e-12 of any later sum.
-cdef float LARGEST_SPARSE_WEIGHT = 15
 # A beam costs about 30 times its size in each token's objective, which this keeps near a tenth of
 # the duality gap. So the beam closes as the solver converges.
-cdef float BEAM_SHARE = 0.1
+cdef float BEAM_SHARE = 0.25
 
 
 @cython.final
@@ -60,7 +57,7 @@ cdef class PackedPath:
     cdef void set_beam(self, float threshold) noexcept nogil:
         """Allow inexact steps, if the stochastic solver ignores a token's gap below `threshold`."""
         if self.part_count:  # the likeliest label has at least 1 / L, and must stay
-            self.lattice.beam = min(BEAM_SHARE * threshold, <float>0.5 / self.lattice.labels)
+            self.lattice.beam.limit = min(BEAM_SHARE * threshold, <float>0.5 / self.lattice.labels)
 
     cdef void load(self, const float* weights) noexcept nogil:
         """Set the lattice's shared path scores."""
@@ -75,7 +72,7 @@ cdef class PackedPath:
             return
         for k in range(self.count):
             path[self.previous[k] * width + self.following[k]] = weights[k]
-            small &= fabsf(weights[k]) <= LARGEST_SPARSE_WEIGHT
+            small &= fabsf(weights[k]) <= LARGEST_UNSCALED
         if small and self.potentials:
             self.load_sparse(weights)
 
@@ -154,8 +151,7 @@ cdef class PackedPath:
             return
         self.kernels.sum_features(self.part_rows, self.zeros, &table, &self.labels_of_part, 0,
                                   count, width)
-        self.lattice.kernels.product(self.part_pairs, self.part_rows, self.parts.transposed, NULL,
-                                     count, self.lattice.labels, self.parts.width, width, 1, False)
+        self.parts.sum_into(self.part_pairs, self.part_rows, count)
         for k in range(count):
             memcpy(self.flat + self.count + k * count, self.part_pairs + k * self.parts.width,
                    count * sizeof(float))

@@ -47,6 +47,7 @@ class Dataset:
     joins: int = 0  # the data had so many more sequences, which training ran into those before them
     tokenizer: "Tokenizer | None" = None  # if one was learnt from the text
     text: "TrainingText | None" = None  # if there are context lines, which folds must name again
+    temperature: float = 1  # the trained weights are divided by it; see `add_costs`
 
     @property
     def model_weights(self) -> int:

@@ -1,6 +1,7 @@
 """The weights that are trained when labels have parts, and how a model's weights follow from them.
 
 A node feature has a weight for each label that it occurs with, and for each part of those labels.
+If those are many, it has a weight for them all.
 A shared transition has a weight for each pair of labels that occurs, and for every pair of parts:
 that is how agreement in case or gender carries over to pairs of tags that training never saw.
 """
@@ -14,12 +15,16 @@ from pycrfpp.datasets.options import DataOptions
 from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers.packing import LabelPairs, PackedWeights
-from pycrfpp.support.arrays import Floats, arange, offsets_of, spans
+from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of, spans
 
 # A pair of parts adds this much of its weight to a score, so its penalty is stronger: dozens of
-# them add up in each transition. Held-out accuracy hardly changes with it.
+# them add up in each transition. It was chosen on held-out data.
 _PAIR_FACTOR = np.float32(0.5)
 _MOST_PAIRED = 256  # parts; with more, their pairs would cost as much as the lattice does
+# A feature that has these shares of the parts, or of the labels, gets them all. It can then count
+# against the others, and a full row is quicker to add. Lower shares scored worse on held-out data.
+_MANY_PARTS, _MANY_LABELS = 1 / 8, 1 / 4
+_FEW = 16  # weights, which are never many
 
 
 def layout_with_parts(
@@ -41,9 +46,14 @@ def layout_with_parts(
     numbers = np.nonzero(parts.table.T)[1][spans(offsets_of(sizes)[label], counts)]
     cells = np.repeat(rows * columns + labels, counts) + numbers
     cells, sums = summed([(cells, np.repeat(seen[1], counts))])
-    least = -np.inf if options.pair_cutoff is None else options.pair_cutoff
     rows, label = np.divmod(own.cells(), labels)
-    cells = np.sort(np.append(rows * columns + label, cells[sums >= least]), kind="stable")
+    own_cells = rows * columns + label
+    if options.pair_cutoff is None:
+        cells = _filled(cells, range(labels, columns), columns, _MANY_PARTS, edge_rows)
+        own_cells = _filled(own_cells, range(labels), columns, _MANY_LABELS, edge_rows)
+    else:
+        cells = cells[sums >= options.pair_cutoff]
+    cells = np.sort(np.append(own_cells, cells), kind="stable")
     layout, pairs = layout_of_cells(cells, own.rows, columns), None
     if one_path:
         table = layout.take(arange(labels))
@@ -51,6 +61,15 @@ def layout_with_parts(
         paired = parts.members[: min(room, _MOST_PAIRED)]
         pairs = LabelPairs.of(table, paired * _PAIR_FACTOR)
     return PackedWeights.with_pairs(layout, pairs, parts.members)
+
+
+def _filled(cells: Longs, some: range, columns: int, share: float, edge_rows: int) -> Longs:
+    """The cells are all in `some` columns. A node feature that has this share of those gets all."""
+    rows = cells // columns
+    is_full = np.bincount(rows) >= max(share * len(some), _FEW)
+    is_full[:edge_rows] = False
+    full = np.flatnonzero(is_full)[:, None] * columns + arange(some.start, some.stop)
+    return np.append(cells[~is_full[rows]], full)
 
 
 def unpacked(packed: Weights) -> Weights:

@@ -44,14 +44,14 @@ def costs_of(tagset: Tagset, scale: float) -> Floats:
     return (scale * costs).astype(np.float32)
 
 
-def temperature(costs: Floats | None) -> float:
+def temperature(costs: Floats) -> float:
     """Return what the weights are divided by after training with these costs.
 
     Weights that win by a margin make a model too sure of itself. Dividing them changes no best
     labelling. This brings the mean probability of the entities found close to their precision, as
     docs/entities.md shows.
     """
-    return 1 if costs is None else 1 + _TEMPERATURE_SLOPE * float(costs.max()) / _MISSED
+    return 1 + _TEMPERATURE_SLOPE * float(costs.max()) / _MISSED
 
 
 def span_tagset(parameters: Parameters) -> Tagset:

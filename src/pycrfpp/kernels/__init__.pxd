@@ -44,8 +44,6 @@ cdef struct RowKernels:
                     int64_t inner_step, bint add) noexcept nogil
     void (*dot_rows)(void* out, const void* rows, const void* vector, int64_t count,
                      int64_t width) noexcept nogil
-    void (*outer_product)(void* out, const void* left, const void* table, const void* right,
-                          int64_t labels, int64_t width) noexcept nogil
     void (*log_product)(void* out, const void* left, const void* table, int64_t labels,
                         int64_t width) noexcept nogil
     void (*max_plus)(double* best, int32_t* came_from, const void* node, const void* path,
@@ -113,6 +111,14 @@ cdef struct WeightKernels:
                        int64_t width) noexcept nogil
     void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count, float factor,
                           const float* steps) noexcept nogil
+
+
+cdef inline void set_number(const RowKernels* kernels, void* array, int64_t index,
+                            double value) noexcept nogil:
+    if kernels.item_size == sizeof(float):
+        (<float*>array)[index] = <float>value
+    else:
+        (<double*>array)[index] = value
 
 
 cdef inline int64_t sparse_workspace(int64_t width, int64_t lanes) noexcept nogil:

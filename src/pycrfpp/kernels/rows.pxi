@@ -158,16 +158,6 @@ cdef void dot_rows(void* out, const void* rows, const void* vector, int64_t coun
         item(out, n)[0] = dot(item(rows, n * width), vector, width)
 
 
-cdef void outer_product(void* out, const void* left, const void* table, const void* right,
-                        int64_t labels, int64_t width) noexcept nogil:
-    """out[i, j] = left[i] * table[i, j] * right[j], for i < labels."""
-    cdef int64_t i, j
-    for i in range(labels):
-        for j from 0 <= j < width by LANES:
-            v_store(item(out, i * width + j), v_mul(
-                v_mul(v_splat(item(left, i)[0]), load(table, i * width + j)), load(right, j)))
-
-
 cdef void log_product(void* out, const void* left, const void* table, int64_t labels,
                       int64_t width) noexcept nogil:
     """out[j] = log sum over i < labels of exp(left[i] + table[i, j])."""
@@ -244,7 +234,7 @@ cdef void sparse_product(void* out, const void* left, const SparseTable* table, 
 cdef RowKernels ROW_KERNELS = RowKernels(
     lanes=LANES, item_size=sizeof(real), fill=fill, scale=scale, add=add, multiply=multiply,
     largest=largest, exponentiate=exponentiate, exponentiate_rows=exponentiate_rows,
-    add_rows=add_rows, product=product, dot_rows=dot_rows, outer_product=outer_product,
+    add_rows=add_rows, product=product, dot_rows=dot_rows,
     log_product=log_product, max_plus=max_plus, normalise_alpha=normalise_alpha,
     normalise_beta=normalise_beta, transpose=transpose, sparse_product=sparse_product,
     sum_pairs=sum_pairs, leader=leader, labels_above=labels_above,

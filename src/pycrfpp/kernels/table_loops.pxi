@@ -1,6 +1,6 @@
 # The kernels that tables.pxd declares. They follow rows.pxi.
 
-from pycrfpp.kernels.tables cimport PairDraw, Table, TableKernels
+from pycrfpp.kernels.tables cimport PairDraw, Table, TableKernels, Tiles
 
 cdef extern from "tables.h" nogil:
     void row_times_table(real* out, const real* row, const real* table, int64_t stride,
@@ -11,6 +11,10 @@ cdef extern from "tables.h" nogil:
                                 const int32_t* rows, int64_t count)
     int64_t append_above(int32_t* keys, real* values, vec terms, vec limits, int32_t first,
                          int32_t skipped)
+    void sum_chosen(real* out, const real* table, int64_t stride, const int32_t* chosen,
+                    const real* factors, int64_t count, int64_t labels)
+    void add_tiles(int rows, real* out, int64_t out_width, const real* left, int64_t left_width,
+                   const int32_t* sources, const real* tiles, int64_t count)
 
 
 cdef void forward(void* out, const void* rows, const Table* tables, const int64_t* at,
@@ -31,8 +35,8 @@ cdef void backward(void* out, const void* rows, const Table* tables, const int64
                            tables[t].stride, labels, width)
 
 
-cdef void outer_table(void* out, const void* left, Table table, const void* right,
-                      int64_t labels, int64_t width) noexcept nogil:
+cdef void outer_product(void* out, const void* left, Table table, const void* right,
+                        int64_t labels, int64_t width) noexcept nogil:
     """out[i, j] = left[i] * table[i, j] * right[j], for i < labels."""
     cdef int64_t i, j
     for i in range(labels):
@@ -80,8 +84,48 @@ cdef int64_t draw_pairs(int32_t* keys, void* values, const PairDraw* source, int
     return count
 
 
+cdef int64_t list_above(int32_t* out, void* values, const void* row, double limit,
+                        int64_t labels) noexcept nogil:
+    """List the labels whose entries are over a limit, with those entries, and return how many.
+
+    The row's padding is 0, and both lists need W spare places.
+    """
+    cdef int64_t j, count = 0
+    for j from 0 <= j < labels by LANES:
+        count += append_above(out + count, item(values, count), load(row, j), v_splat(<real>limit),
+                              <int32_t>j, -1)
+    return count
+
+
+cdef void sum_chosen_rows(void* out, const void* table, const int32_t* chosen, const void* factors,
+                          int64_t count, int64_t labels, int64_t width) noexcept nogil:
+    """out = the sum over k < count of factors[k] * table[chosen[k]], whose padding is 0."""
+    cdef int64_t used = (labels + LANES - 1) // LANES * LANES
+    sum_chosen(item(out, 0), item(table, 0), width, chosen, item(factors, 0), count, labels)
+    fill(item(out, used), 0, width - used)
+
+
+cdef void add_tiled_product(void* out, int64_t out_width, const void* left, int64_t left_width,
+                            const Tiles* right, int64_t count) noexcept nogil:
+    """out[n] += left[n] @ right, for n < count."""
+    cdef int64_t column, first, tiles, n = 0
+    cdef real* target
+    while n < count:
+        for column in range(right.columns):
+            first, target = right.starts[column], item(out, n * out_width + column * LANES)
+            tiles = right.starts[column + 1] - first
+            if n + 8 <= count:  # so many sums hide the latency of a multiply-add
+                add_tiles(8, target, out_width, item(left, n * left_width), left_width,
+                          right.rows + first, item(right.values, first * LANES), tiles)
+            else:
+                add_tiles(1, target, out_width, item(left, n * left_width), left_width,
+                          right.rows + first, item(right.values, first * LANES), tiles)
+        n += 8 if n + 8 <= count else 1
+
+
 cdef TableKernels TABLE_KERNELS = TableKernels(
-    forward=forward, backward=backward, outer_product=outer_table,
-    exponentiate_sum=exponentiate_sum, draw_pairs=draw_pairs,
+    forward=forward, backward=backward, outer_product=outer_product,
+    exponentiate_sum=exponentiate_sum, draw_pairs=draw_pairs, list_above=list_above,
+    sum_chosen=sum_chosen_rows, add_tiled_product=add_tiled_product,
 )
 table_kernels = PyCapsule_New(&TABLE_KERNELS, "TableKernels", NULL)

@@ -1,4 +1,4 @@
-/* The products of a lattice whose positions each have their own table. table_loops.pxi wraps them. */
+/* The inner loops of the kernels in table_loops.pxi. */
 #pragma once
 #include "products.h"
 #include "sparse.h"
@@ -117,4 +117,35 @@ INLINE int64_t append_above(int32_t *keys, real *values, vec terms, vec limits, 
     }
     return count;
 #endif
+}
+
+/* out = the sum over k < count of factors[k] * table[chosen[k]]. Rows are `stride` apart. */
+INLINE void sum_chosen_panel(const int vectors, real *out, const real *table, int64_t stride,
+                             const int32_t *chosen, const real *factors, int64_t count) {
+    vec sum[4];
+    for (int v = 0; v < vectors; v++) sum[v] = v_splat(0);
+    for (int64_t k = 0; k < count; k++)
+        for (int v = 0; v < vectors; v++)
+            sum[v] = v_fma(v_splat(factors[k]), v_load(table + chosen[k] * stride + v * LANES),
+                           sum[v]);
+    for (int v = 0; v < vectors; v++) v_store(out + v * LANES, sum[v]);
+}
+
+INLINE void sum_chosen(real *out, const real *table, int64_t stride, const int32_t *chosen,
+                       const real *factors, int64_t count, int64_t labels) {
+    FOR_PANELS(labels, LANES, 4, sum_chosen_panel(vectors, out + column, table + column, stride,
+                                                  chosen, factors, count))
+}
+
+/* out[r][:LANES] += the sum over k < count of left[r][sources[k]] * tiles[k], for r < rows. */
+INLINE void add_tiles(const int rows, real *out, int64_t out_width, const real *left,
+                      int64_t left_width, const int32_t *sources, const real *tiles,
+                      int64_t count) {
+    vec sum[8];
+    for (int r = 0; r < rows; r++) sum[r] = v_load(out + r * out_width);
+    for (int64_t k = 0; k < count; k++)
+        for (int r = 0; r < rows; r++)
+            sum[r] = v_fma(v_splat(left[r * left_width + sources[k]]), v_load(tiles + k * LANES),
+                           sum[r]);
+    for (int r = 0; r < rows; r++) v_store(out + r * out_width, sum[r]);
 }

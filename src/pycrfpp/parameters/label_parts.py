@@ -17,6 +17,7 @@ from pycrfpp.errors import ModelError
 from pycrfpp.support.arrays import Bools, Floats
 
 CHARACTERS = "characters"
+_FEWEST_PARTS = 4  # labels with fewer count as having so many, or each part would weigh too much
 
 
 def parts_of(label: str, separator: str) -> set[str]:
@@ -52,6 +53,14 @@ class LabelParts:
     @cached_property
     def members(self) -> Floats:
         return self.table.astype(np.float32)
+
+    def distances(self) -> Floats:
+        """Return [L, L]: in how many parts two labels differ, over the mean number of parts."""
+        sizes = self.members.sum(axis=0)
+        shared = np.stack([self.members[has].sum(axis=0) for has in self.table.T])
+        distances: Floats = np.maximum(np.maximum.outer(sizes, sizes) - shared, 1)
+        np.fill_diagonal(distances, 0)
+        return distances / max(float(sizes.mean()), _FEWEST_PARTS)
 
     def scores(self, rows: Floats) -> Floats:
         """Return the labels' scores [n, L] for some rows of weights [n, L + P]."""

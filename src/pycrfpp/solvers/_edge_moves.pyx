@@ -38,7 +38,7 @@ MOST_LABELS = 512  # with more, the tables of a part's tokens could take gigabyt
 TOKEN_FLOATS = 2 * USUAL_PAIRS + 1
 
 # A token's noise aims for this share of the threshold under which its marginals would not move.
-cdef float NOISE_SHARE = 0.25
+cdef float NOISE_SHARE = 0.6
 cdef float FIRST_THRESHOLD = 1e-4  # before any gap is known; about that of a third cycle
 cdef float LOWEST_FLOOR = 1e-9  # a smaller residual adds nothing to a float32 weight
 cdef float HIGHEST_FLOOR = 0.02  # so few pairs are over it that a higher one would save no time

@@ -32,7 +32,7 @@ class SolverOptions(Settings):
     )
     tolerance: float = option(
         1e-4,
-        "stop when the objective seems to be within about this share of its minimum",
+        "stop when the objective seems to be within three times this share of its minimum",
         above=0,
         flag="-e",
         metavar="SHARE",

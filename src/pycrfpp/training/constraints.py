@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.entities.balance import costs_of, default_scale
+from pycrfpp.entities.balance import costs_of, default_scale, temperature
 from pycrfpp.errors import OptionError, warn
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.transitions import training_tagset
@@ -13,6 +13,10 @@ from pycrfpp.support.schemes import NO_SCHEME, Tagset, detect
 from pycrfpp.support.threads import Workers
 from pycrfpp.text.encodings import to_text
 from pycrfpp.training.options import Options
+
+# For labels with parts: the cost of a label that shares none with the right one, and what that adds
+# to the temperature. docs/training.md says how they were chosen.
+_PARTS_COST, _PARTS_TEMPERATURE = 8, 0.6
 
 
 def label_names(dataset: Dataset) -> list[str]:
@@ -48,13 +52,17 @@ def _examined(dataset: Dataset, scheme: str | None) -> tuple[Tagset | None, str 
 
 
 def add_costs(dataset: Dataset, options: Options, workers: Workers) -> None:
-    """Make the loss a softmax-margin one, if the options or the template ask for that."""
+    """Make the loss a softmax-margin one, if the options or the template ask for that.
+
+    Labels that mark spans get the costs of spans. Others get costs only if they have parts.
+    """
     template, corpus, scale = dataset.vocabulary.template, dataset.corpus, options.softmax_margin
     is_default = scale is None and template and template.for_entities and options.algorithm == "crf"
-    if not (is_default or scale or options.recall):
+    parts = dataset.vocabulary.label_parts
+    if not (is_default or scale or options.recall or (parts and scale is None)):
         return
     tagset = _examined(dataset, options.scheme)[0]
-    if not tagset and (scale or options.recall):
+    if not tagset and (options.recall or (scale and not parts)):
         raise OptionError(
             "softmax_margin and recall need labels that mark spans, such as B-PER and O"
         )
@@ -63,6 +71,11 @@ def add_costs(dataset: Dataset, options: Options, workers: Workers) -> None:
     if tagset and corpus and (is_default or scale):
         assert corpus.labels is not None
         corpus.costs = costs_of(tagset, scale or default_scale(tagset, corpus.labels))
+        dataset.temperature = temperature(corpus.costs)
+    elif parts and corpus and not tagset:
+        corpus.costs = parts.distances() * np.float32(_PARTS_COST * (scale or 1))
+        dataset.temperature = 1 + _PARTS_TEMPERATURE * (scale or 1)
+    if corpus and corpus.costs is not None:
         dataset.loss = LocalLoss(corpus, dataset.layout, workers)
 
 

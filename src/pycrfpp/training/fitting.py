@@ -11,7 +11,7 @@ import numpy as np
 
 from pycrfpp import formats
 from pycrfpp.datasets.dataset import Dataset
-from pycrfpp.entities.balance import temperature, with_recall
+from pycrfpp.entities.balance import with_recall
 from pycrfpp.errors import ConvergenceWarning, FileError, OptionError, warn
 from pycrfpp.inference.model import Model
 from pycrfpp.parameters import Parameters
@@ -79,7 +79,7 @@ class Fit:
         self.warn_at_limit, self.count_errors = warn_at_limit, count_errors
         self.tagset = tagset_of(dataset, options.scheme)
         self.permitted = constraints_for(dataset, self.tagset, options.scheme, warm_start)
-        self.temperature = temperature(dataset.corpus.costs if dataset.corpus else None)
+        self.temperature = dataset.temperature
         self._reset()
 
     def again(self, dataset: Dataset, options: Options) -> "Fit":

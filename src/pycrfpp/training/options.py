@@ -34,7 +34,8 @@ class Options(SolverOptions, DataOptions):
     softmax_margin: float | None = option(
         None,
         "in training, add a cost to the score of each wrong label, most of all for a missed span; "
-        "the default is 0, but for the template 'entities' 0.4 to 1.25, more where spans are rarer",
+        "the default is 0, but 1 with --label-parts, and for the template 'entities' 0.4 to 1.25, "
+        "more where spans are rarer",
         least=0,
         most=10,
         metavar="SCALE",
@@ -55,7 +56,7 @@ class Options(SolverOptions, DataOptions):
     checkpoint_seconds: float = option(60.0, "time between checkpoints", least=0, metavar="SECONDS")
 
     # The defaults with `label_parts`. docs/training.md says how they were chosen.
-    PART_DEFAULTS: ClassVar = {"c": 4.0, "l1_ratio": 0.3, "tolerance": 0.03}
+    PART_DEFAULTS: ClassVar = {"c": 1.5, "l1_ratio": 0.2, "tolerance": 0.03}
     # The defaults with `megabytes`. On held-out data of four corpora, shares of L1 from 0.3 to 0.5
     # scored alike, and a tighter tolerance only took longer.
     SMALL_DEFAULTS: ClassVar = {"l1_ratio": 0.5, "tolerance": 0.01}

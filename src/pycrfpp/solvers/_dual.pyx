@@ -32,6 +32,7 @@ cdef enum:
     AHEAD = 160  # firings, which covers the time that memory takes to answer
     WARY_BATCHES = 3  # so many are checked after one that was too long,
     CHECK_PERIOD = 8  # and then one in this many
+    LAST_BATCHES = 4  # these too, since no later batch may come to mend what they overshot
 
 LARGEST_TEAM = MOST_PORTIONS
 
@@ -167,6 +168,7 @@ def run(list portions, int64_t thread, Barrier barrier, const int64_t[::1] order
     with nogil:
         while going and done < total:
             checked = guard.calm < WARY_BATCHES or <int64_t>guard.calm % CHECK_PERIOD == 0
+            checked |= total - done <= LAST_BATCHES * count
             guard.calm += 1
             for p in range(me.first, me.last):
                 k, later = done + p, done + (p + 1 if p + 1 < me.last else count + me.first)

@@ -26,6 +26,7 @@ _REVISITS = 0.6  # of a pass, in each cycle
 _SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
 _PASS_RATE, _ROUND_RATE = 2.0, 0.6  # how far the centres move in a pass, and in the largest round
 _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the stale residuals
+_STRONG_L2_BALANCE = 0.25  # where the L2 term holds the rare rows, the residuals settle faster
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
 _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
@@ -51,7 +52,7 @@ class Cycles:
         """Make a cycle, and return an estimate of the duality gap. End early if it is `enough`."""
         state, before = team.state, self._stale + self._pull
         if self._done:
-            growth = self._growth()
+            growth = self._growth(strong_l2=state.centred_rows < len(state.steps))
             state.proximal_scale *= growth
             team.move_frequent_centres(0, growth)
             team.move_rare_centres(1, growth)
@@ -116,12 +117,13 @@ class Cycles:
         self._pull = team.move_centres(range(team.state.centred_rows), 0)
         return self._stale + self._pull
 
-    def _growth(self) -> float:
+    def _growth(self, strong_l2: bool) -> float:
         """Return the factor for the proximal weights that brings the gap's parts nearer to level.
 
         The power and the bounds keep the change gentle, as the gap is only an estimate.
         """
-        balance = _CAUTIOUS_BALANCE if self._cautious else _BALANCE
+        balance = _STRONG_L2_BALANCE if strong_l2 else _BALANCE
+        balance = _CAUTIOUS_BALANCE if self._cautious else balance
         wanted = (balance * self._stale / (self._pull + TINY)) ** 0.35
         return float(min(max(0.5, wanted), 2)) if self._done > 1 else 1
 

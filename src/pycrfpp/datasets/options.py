@@ -24,7 +24,8 @@ class DataOptions(Markers):
     label_parts: str | None = option(
         None,
         "share weights among the parts of labels, which are split at SEP, or into 'characters'; "
-        "implies --sparse, and changes the defaults of C, the share of L1 and the tolerance",
+        "implies --sparse, and changes the defaults of C, the share of L1, the tolerance and "
+        "the softmax margin",
         metavar="SEP",
     )
     scratch: str | None = option(

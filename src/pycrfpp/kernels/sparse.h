@@ -25,14 +25,18 @@ INLINE void v_zip(vec a, vec b, vec *low, vec *high) {
 #endif
 }
 
+INLINE void zip_tile(vec *tile) {
+    vec next[LANES + 1];
+    for (int r = 0; r < LANES / 2; r++)
+        v_zip(tile[r], tile[r + LANES / 2], &next[2 * r], &next[2 * r + 1]);
+    for (int r = 0; r < LANES; r++) tile[r] = next[r];
+}
+
 /* Transpose a square tile. Each round of zips rotates the bits of an entry's index by one. */
 INLINE void transpose_tile(vec *tile) {
-    for (int round = 1; round < LANES; round *= 2) {
-        vec next[LANES + 1];
-        for (int r = 0; r < LANES / 2; r++)
-            v_zip(tile[r], tile[r + LANES / 2], &next[2 * r], &next[2 * r + 1]);
-        for (int r = 0; r < LANES; r++) tile[r] = next[r];
-    }
+    if (LANES > 1) zip_tile(tile), zip_tile(tile);
+    if (LANES > 4) zip_tile(tile);
+    if (LANES > 8) zip_tile(tile);
 }
 
 INLINE void fold(const int half, vec *sums) {

@@ -25,8 +25,8 @@ _MASK_BITS = 64  # the most that a row's mask has
 # The sparse products transpose their rows, and do not fill their vectors. So they win only with
 # many labels, of whose pairs a small share has a weight.
 _FEWEST_LABELS, _LARGEST_SHARE = 64, 1 / 8
-_TOKENS_A_ROW = 6  # summing a row of a packed table costs about as much as a few tokens do
-_FULL_VECTORS = 384  # tokens, which as a rule have enough sequences to fill the widest vector
+_TOKENS_A_ROW = 4  # summing a row of a packed table costs about as much as a few tokens do
+_FULL_VECTORS = 320  # tokens, whose sequences fill most of a vector; more would need more passes
 
 
 class Bundles(NamedTuple):

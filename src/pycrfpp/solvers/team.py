@@ -15,7 +15,7 @@ from pycrfpp.solvers._barrier import Barrier
 from pycrfpp.solvers.blocks import SHORTEST
 from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import Problem, token_cost
-from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.arrays import Longs, arange, offsets_of
 
 # A batch's tokens are about this factor times the square root of the corpus's. In a larger corpus
 # the common rows move more slowly, and can bear a longer wait between their updates.
@@ -28,6 +28,9 @@ _TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a po
 # one portion, with which it also takes fewer passes.
 _SHARED_PASS = 1e8
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
+# The sparse products have a sequence in each lane, and lanes stand idle unless the sequences end
+# together. So this many blocks at a time are sorted by length.
+_SORTED = 128
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
 _FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after the others did not pay
 # Where cores are far apart, threads may lose time without ever stalling. So a few visits are made
@@ -56,6 +59,9 @@ class Team:
         self._slice_tokens = _SLICE / cost
         self._lengths = np.diff(state.blocks.starts)
         self._firings = np.diff(corpus.states.offsets[state.blocks.starts])
+        self._longest = None  # for the sparse products, each block's longest sequence
+        if state.weights.pairs and state.weights.pairs.bundles:
+            self._longest = np.maximum.reduceat(np.diff(corpus.sequences), state.blocks.sequences)
 
     def sweep(self, order: Longs, rate: float) -> None:
         """Visit these blocks, while the frequent rows' centres go `rate` of the way."""
@@ -89,6 +95,8 @@ class Team:
         return float(sum(self._workers.over_slices(move, len(rows), self.state.weights.labels)))
 
     def _visit(self, order: Longs) -> None:
+        if self._longest is not None:
+            order = order[np.lexsort((self._longest[order], arange(len(order)) // _SORTED))]
         offsets = offsets_of(self._lengths[order])
         bounds = np.flatnonzero(np.diff(offsets[:-1] // self._portion_tokens, prepend=-1))
         bounds = np.append(bounds, [len(order)] * (1 + -len(bounds) % len(self._portions)))

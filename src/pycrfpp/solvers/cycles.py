@@ -26,7 +26,7 @@ _REVISITS = 0.6  # of a pass, in each cycle
 _SMALLEST_ROUND, _LARGEST_ROUND = 0.025, 0.2  # shares of the blocks
 _PASS_RATE, _ROUND_RATE = 2.0, 0.6  # how far the centres move in a pass, and in the largest round
 _BALANCE = 0.8  # the aim for the centres' part of the gap, over that of the stale residuals
-_STRONG_L2_BALANCE = 0.25  # where the L2 term holds the rare rows, the residuals settle faster
+_STRONG_L2_BALANCE = 0.5  # where the L2 term holds the rare rows, the residuals settle faster
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
 _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5

@@ -161,7 +161,7 @@ def minimise(problem: Problem, start: Floats) -> Steps:
     # A weak penalty lets tokens with large values saturate. Until they have, their curvature hides
     # a gain from the decrement, so ever more exact steps must bring the gradient itself down.
     curvatures = problem.penalty_curvatures()
-    strict = hessian is not None and curvatures.max() < _WEAK
+    strict = hessian is not None and bool(curvatures.max() < _WEAK)
     best = Step(start, problem.evaluate(start.astype(np.float64)))
 
     def probe(length: float) -> Point:

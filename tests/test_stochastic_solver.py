@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pycrfpp
-from pycrfpp.solvers import cycles, lbfgs, packing
+from pycrfpp.solvers import cycles, dual, lbfgs, packing
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 
@@ -42,3 +42,27 @@ def test_the_first_bound_on_the_transitions_does_not_last(monkeypatch):
     corpus = [[["w", "x", f"L{s % 3}"]] * 20 for s in range(60)] + make_corpus(40, labels=3)
     model = assert_at_minimum(monkeypatch, TEMPLATE, corpus)
     assert np.abs(model.parameters.weights.matrix()[:3]).max() > 1
+
+
+def test_a_rare_feature_with_large_values_may_join_the_working_set_late(monkeypatch):
+    sequences, labels = make_dicts(400, labels=5, words=2000)
+    sequences = [[{k: v for k, v in t.items() if isinstance(v, str)} for t in s] for s in sequences]
+    for number, sequence in enumerate(sequences):
+        sequence[0][f"rare{number}"] = 4.0
+    assert_at_minimum(monkeypatch, None, sequences, labels, l1_ratio=0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 0.5}], ids=str)
+def test_a_warm_start_finds_the_residuals_of_its_weights(monkeypatch, options):
+    """At the minimum they explain the weights, so the centres have nothing left to hold."""
+    template, corpus = pycrfpp.Template(TEMPLATE), make_corpus(100)
+    start_from, distances = dual._start_from, []
+
+    def measured(problem, state, start):
+        start_from(problem, state, start)
+        distances.append(np.linalg.norm(state.centres - start) / np.linalg.norm(start))
+
+    monkeypatch.setattr(dual, "_start_from", measured)
+    best = pycrfpp.train(template, corpus, tolerance=1e-7, **options)
+    pycrfpp.train(template, corpus, warm_start=best, **options)
+    assert distances[0] < 0.1

@@ -81,8 +81,7 @@ cdef void move_weights(const Proximal* arrays, const Move* moves, int64_t count)
     cdef Proximal state = arrays[0]  # a copy, which the compiler knows that no store changes
     cdef int64_t n, labels = state.weights.labels
     cdef Move move
-    cdef float* weights = state.weights.values
-    cdef float* shrunk = weights if state.l1 else NULL
+    cdef float* shrunk = state.weights.values if state.l1 else NULL
     cdef int64_t start
     for n in range(count):
         move = moves[n]
@@ -106,8 +105,8 @@ cdef void move_weights(const Proximal* arrays, const Move* moves, int64_t count)
             step_rows(state.unshrunk + start, shrunk + start, labels, state.steps + move.shift,
                       state.l1, move.change, move.rows, NULL, move.count)
         else:
-            step_rows(weights + start, NULL, labels, state.steps + move.shift, 0, move.change,
-                      move.rows, NULL, move.count)
+            step_rows(state.unshrunk + start, NULL, labels, state.steps + move.shift, 0,
+                      move.change, move.rows, NULL, move.count)
 
 
 cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nogil:

@@ -105,12 +105,14 @@ class Cycles:
 
     def _uniform(self, count: int) -> Doubles:
         """Return random numbers between 0 and 1."""
-        return (np.frombuffer(self._random.randbytes(4 * count), "<u4") + 0.5) / 2**32
+        numbers: Doubles = np.frombuffer(self._random.randbytes(4 * count), "<u4") + 0.5
+        return numbers / 2**32
 
     def _shuffled(self, blocks: Longs) -> Longs:
         """Sort the blocks with random high bits, which leave no two keys equal."""
         keys = np.frombuffer(self._random.randbytes(8 * len(blocks)), "<i8") << _BLOCK_BITS | blocks
-        return np.sort(keys) & (1 << _BLOCK_BITS) - 1
+        order: Longs = np.sort(keys) & (1 << _BLOCK_BITS) - 1
+        return order
 
     def _measure(self, team: Team) -> float:
         self._stale = float(team.state.gaps.sum(dtype=float))

@@ -27,7 +27,7 @@ from pycrfpp.features.corpus import Corpus
 from pycrfpp.solvers import _edge_moves
 from pycrfpp.solvers._lbfgs import inner, steepest
 from pycrfpp.solvers.cycles import Cycles
-from pycrfpp.solvers.dual_state import DualState, ProximalWeights
+from pycrfpp.solvers.dual_state import DualState, ProximalWeights, needs_all_centres
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
 from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
@@ -78,7 +78,7 @@ def _start_from(problem: Problem, state: DualState, start: Floats) -> None:
     for array in (sums, state.residuals, state.pair_residuals):
         array *= share
     if state.edge_residuals:
-        state.edge_residuals.scale(share)
+        state.edge_residuals.scale(float(share))
     slopes += sums
     steepest(values, slopes, state.l1, state.centres, 0, len(values))
     if state.l1:
@@ -110,7 +110,8 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
     `watched`, one lasts until the gap has fallen tenfold.
     """
     working = WorkingSet.first(problem) if start is None else WorkingSet(problem)
-    state = DualState(working.problem, all_centres=start is not None)
+    # Weights to start from are held by centres. The choice must be the same for every working set.
+    state = DualState(working.problem, start is not None or needs_all_centres(problem))
     best, lowest = np.zeros(len(problem.layout.values), np.float32), Evaluation(math.inf, 0, 0)
     if start is not None:
         best, lowest = start, problem.evaluate(start)

@@ -33,11 +33,18 @@ def _proximal_weights(l1: float, l2: Any, counts: Any, squares: Any) -> Any:
     return 0.2 * np.sqrt(l2 + np.float32(l1)) * counts**0.4 * squares
 
 
+def needs_all_centres(problem: Problem) -> bool:
+    """Whether the L2 term is too weak to hold the rare rows by itself."""
+    l2 = problem.l2.max()
+    is_weak = _proximal_weights(problem.l1, l2, _RARE, 1) >= _NEEDLESS * l2
+    return bool(is_weak or problem.moments[1].max() > 1)
+
+
 class ProximalWeights:
     """The arrays that belong to rows. A cluster's driver has only these.
 
-    Without `all_centres`, rare rows get no proximal term if the L2 term is enough to hold them.
-    Most rows are rare, so that saves much of the memory, and the time to move their centres.
+    Without `all_centres`, rare rows get no proximal term. Most rows are rare, so that saves much of
+    the memory, and the time to move their centres.
     """
 
     def __init__(self, problem: Problem, all_centres: bool = True) -> None:
@@ -59,9 +66,8 @@ class ProximalWeights:
         """Edge rows come first, and then node rows, each by falling count."""
         edges, tokens, counts = problem.edge_rows, problem.tokens, problem.counts
         means, self._squares = problem.moments
-        self.centred_rows, l2 = len(counts), self.l2.max()
-        wanted = _proximal_weights(self.l1, l2, _RARE, 1)
-        if not self._all_centres and self._squares.max() <= 1 and wanted < _NEEDLESS * l2:
+        self.centred_rows = len(counts)
+        if not self._all_centres:
             self.centred_rows = edges + int(np.count_nonzero(counts[edges:] > _RARE))
         counts, l2, squares = (a[: self.centred_rows] for a in (counts, self.l2, self._squares))
         counts = counts.copy()
@@ -159,8 +165,8 @@ class DualState(ProximalWeights):
         total = float(steps.sum(dtype=float)) + TINY
         if not 1 / _DRIFT < total / self._estimated_at < _DRIFT:
             self._estimated_at, self.overlap = total, float(np.sum(steps * self._mean_squared))
-            rows = [] if self.corpus.vector_rows is None else self.corpus.vector_rows
-            rows = [row for row in rows if row >= 0]
+            rows = np.empty(0, np.int32) if (known := self.corpus.vector_rows) is None else known
+            rows = rows[rows >= 0]
             dense = float(np.sum(self.steps[rows] * self._squares[rows]))  # at a usual token
             sum_steps(self.corpus.states, self.steps, dense, self.curvatures)
             if self.corpus.edges:

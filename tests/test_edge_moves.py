@@ -18,6 +18,8 @@ CASES = {
     "sequences that are cut": (MACRO, {"sequences": 3, "longest": 400}, {}),
     "sequences of one token": (MACRO, {"longest": 2}, {}),
     "sparse": (MACRO, {}, {"sparse": True}),
+    "sparse, with wide masks": (MACRO, {"labels": 20, "words": 100}, {"sparse": True}),
+    "sparse, with many labels": (MACRO, {"labels": 80, "words": 400}, {"sparse": True}),
     "elastic net": (MACRO, {}, {"l1_ratio": 0.5}),
     "sparse elastic net": (MACRO, {}, {"sparse": True, "l1_ratio": 0.5}),
     "a cut-off": (TEMPLATE + "B1:%x[0,0]\n", {}, {"cutoff": 5}),

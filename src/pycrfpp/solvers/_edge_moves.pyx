@@ -14,13 +14,14 @@ the gap, which keeps the noise a small share of it. So the minimum is that of th
 
 cimport cython
 from libc.math cimport sqrtf
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from pycrfpp._lattice cimport Chain
 from pycrfpp._scorer cimport Scorer, matrix_of, owner
-from pycrfpp.kernels cimport Firings
+from pycrfpp.kernels cimport Firings, Matrix
+from pycrfpp.kernels.dual cimport mask_bytes
 from pycrfpp.kernels.tables cimport PairDraw, Table
 from pycrfpp.support.memory cimport (
     address, allocate, allocate_floats, floats_of, int64s_of, prefetch, prefetch_span)
@@ -360,26 +361,46 @@ cdef inline double visit_pair(EdgeMoves self, int64_t count, int64_t cell, float
         for row in self.features[:count]:
             unshrunk[row * labels + cell] -= steps[row] * amount
         return 0
+    cdef int64_t previous = cell // labels, label = cell % labels
+    cdef float spare = 0  # stands in for a weight that a sparse matrix lacks, to save a branch
+    cdef float* weight
+    cdef float* moved
     for row in self.features[:count]:
-        entry = row * labels + cell
-        if self.weights.offsets:
-            entry = entry_of(&self.weights, row + cell // labels, cell % labels)
-        if entry >= 0 and moving:
-            unshrunk[entry] = value = unshrunk[entry] - steps[row] * amount
-            if self.l1:
-                limit = self.l1 * steps[row]
-                self.weights.values[entry] = value - max(min(value, limit), -limit)
-        elif entry >= 0:
-            score += self.weights.values[entry]
+        entry = entry_of(&self.weights, row + previous, label)
+        weight = self.weights.values + entry if entry >= 0 else &spare
+        if not moving:
+            score += weight[0]
+            continue
+        moved = unshrunk + entry if entry >= 0 else &spare
+        moved[0] = value = moved[0] - steps[row] * amount
+        if self.l1:
+            limit = self.l1 * steps[row]
+            weight[0] = value - max(min(value, limit), -limit)
     return score * amount
 
 
 cdef inline int64_t entry_of(const Matrix* matrix, int64_t row, int64_t column) noexcept nogil:
-    """Return where a weight is in a sparse matrix's values, or -1 if it has no such weight."""
-    cdef int64_t middle, low = matrix.offsets[row], high = matrix.offsets[row + 1]
+    """Return where a weight is in the matrix's values, or -1 if it has no such weight."""
+    cdef int64_t k, middle, low, high, size = mask_bytes(matrix.labels)
+    cdef uint64_t mask = 0
+    if not matrix.offsets:
+        return row * matrix.labels + column
+    low, high = matrix.offsets[row], matrix.offsets[row + 1]
+    if matrix.masks:  # keep the bits up to this column's, which becomes the highest
+        for k in range(size):
+            mask |= <uint64_t>matrix.masks[row * size + k] << 8 * k
+        mask <<= 63 - column
+        return (low + count_bits(mask)) * <int64_t>(mask >> 63) - 1
     while low < high:
         middle = (low + high) // 2
         if matrix.columns[middle] == column:
             return middle
         low, high = (middle + 1, high) if matrix.columns[middle] < column else (low, middle)
     return -1
+
+
+cdef inline int64_t count_bits(uint64_t bits) noexcept nogil:
+    """Add up neighbouring bits, then twos, then fours, and then all the bytes."""
+    bits -= bits >> 1 & 0x5555555555555555ULL
+    bits = (bits & 0x3333333333333333ULL) + (bits >> 2 & 0x3333333333333333ULL)
+    return <int64_t>(((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56)

@@ -16,7 +16,7 @@ from pycrfpp.solvers.loss import LocalLoss
 from pycrfpp.solvers.precise import LocalPreciseLoss
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem
 from pycrfpp.solvers.team import Team
-from pycrfpp.support.arrays import Doubles, Floats, Longs, realigned
+from pycrfpp.support.arrays import Doubles, Floats, Longs, arange, realigned
 from pycrfpp.support.storage import Storage
 from pycrfpp.support.threads import Workers
 
@@ -77,7 +77,8 @@ class ShardSolver:
         self._width = state.weights.labels if state.weights.offsets is None else 1
         self._agreed = np.zeros_like(state.centres)  # `unshrunk`, less this shard's unsent changes
         self._random = np.random.default_rng(0)
-        self._stretches = np.array_split(self._random.permutation(len(state.blocks)), STRETCHES)
+        order = self._random.permutation(arange(len(state.blocks)))
+        self._stretches = np.array_split(order, STRETCHES)
 
     def visit(
         self, workers: Workers, frequent: Floats, stretch: int, rate: float, growth: float

@@ -34,10 +34,10 @@ def test_cross_validation_agrees_with_separate_runs(options):
     weights = np.resize([1, 3, 0.2], 150)
     trials = []
     tuning = pycrfpp.tune(
-        EDGES, CORPUS, folds=3, candidates=[0.3, 3], weights=weights, progress=trials.append,
+        EDGES, CORPUS, folds=3, candidates=[0.5, 3], weights=weights, progress=trials.append,
         tolerance=1e-7, **options,
     )  # fmt: skip
-    assert [(t.fold, t.c) for t in trials] == [(f, c) for f in (1, 2, 3) for c in (0.3, 3)]
+    assert [(t.fold, t.c) for t in trials] == [(f, c) for f in (1, 2, 3) for c in (0.5, 3)]
     right = dict.fromkeys(tuning.accuracies, 0)
     for trial in trials:
         start, stop = 50 * trial.fold - 50, 50 * trial.fold

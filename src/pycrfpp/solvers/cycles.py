@@ -34,6 +34,7 @@ _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
 # optimum. That takes many cycles to undo, and sends the lattice to log space. So their centres have
 # a bound, which grows in each cycle by a little, and by the logarithm of the gap's fall.
 _FIRST_BOUND, _BOUND_GROWTH = 8.0, 0.2
+_FASTEST_FALL = 12  # of the gap in a cycle; a faster one is a swing, and will not last
 _BLOCK_BITS = 32  # enough to number the blocks of 100 billion tokens
 
 
@@ -59,9 +60,10 @@ class Cycles:
         else:
             self._warm_up(team)
         self._make_pass(team)
+        least = before / _FASTEST_FALL
         share = _LARGEST_ROUND if self._cautious else _round_share(state.gaps.astype(float))
         for _ in range(round(_REVISITS / share)):
-            if state.gaps.sum(dtype=float) <= enough and self._measure(team) <= enough:
+            if max(least, state.gaps.sum(dtype=float)) <= enough and self._measure(team) <= enough:
                 break
             self._revisit(team, share)
         gap = self._measure(team)
@@ -70,7 +72,7 @@ class Cycles:
         state.transition_bound += _BOUND_GROWTH
         self._done += 1
         self._cautious |= self._done > 2 and gap > _RISE * before
-        return gap
+        return max(least, gap)
 
     def _warm_up(self, team: Team) -> None:
         """No gaps are known yet, so each sample also gives the threshold for what follows it."""

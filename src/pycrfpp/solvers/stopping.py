@@ -21,7 +21,7 @@ class StoppingRule:
         # Under L2 the gap is nearly a bound, and the true distance is about 0.7 of it. An L1 term,
         # or feature values over 1, make it only an estimate, which needs a margin. So do partial
         # labels: the gap takes the marginals that stand in for them as fixed, which they are not.
-        self._least_factor = 0.7 + 0.4 * problem.l1 / (problem.l1 + problem.l2.max())
+        self._least_factor = 0.7 + 1.3 * (problem.l1 / (problem.l1 + problem.l2.max())) ** 2
         self._least_factor *= 8 if problem.corpus and problem.corpus.label_sets is not None else 1
         self._least_factor *= 3 if problem.moments[1].max() > 1 else 1
         self._factor, self._lowest, self._setbacks = self._least_factor, math.inf, 0

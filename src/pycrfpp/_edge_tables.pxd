@@ -21,7 +21,6 @@ cdef class EdgeTables:
     cdef int32_t* slots  # [mask + 1] for the hash of a context, the table last made for it
     cdef int64_t mask
     cdef float* shared  # [L, L] the scores of the edge features that fire everywhere
-    cdef int32_t* row_starts  # [L * L + 1] a workspace, which is all zeros between uses
 
     cdef int reserve(self) except -1
     cdef void load_shared(self) noexcept nogil

@@ -23,7 +23,6 @@ cdef class EdgeTables:
         self.arrays, self.lattice = {}, lattice
         self.size = ((labels - 1) * labels + lattice.width + line - 1) // line * line
         self.shared = allocate_floats(self.arrays, "shared", self.size)
-        self.row_starts = <int32_t*>allocate(self.arrays, "rows", (self.size + 1) * sizeof(int32_t))
 
     cdef int reserve(self) except -1:
         """Make room for as many positions as the lattice has."""
@@ -95,32 +94,17 @@ cdef inline void prefetch_weights(const Matrix* weights, const Firings* edges,
             prefetch_span(weights.values + edges.rows[k] * labels, labels * labels * sizeof(float))
 
 
-cdef inline void add_sparse_table(float* out, const Matrix* weights, int64_t row, int64_t labels,
-                                  int32_t* row_starts) noexcept nogil:
-    """Add one edge feature's weights to a table.
-
-    A loop over each row would end where no CPU can predict. So each row's first entry is marked
-    with its place in the table, and then one loop takes all the entries.
-    """
-    cdef int64_t i, n, first = weights.offsets[row], count = weights.offsets[row + labels] - first
-    cdef int32_t start = 0
-    for i in range(labels):
-        row_starts[weights.offsets[row + i] - first] = <int32_t>(i * labels)
-    for n in range(count):
-        start, row_starts[n] = max(start, row_starts[n]), 0
-        out[start + weights.columns[first + n]] += weights.values[first + n]
-    row_starts[count] = 0
-
-
 cdef inline bint fill_table(EdgeTables self, float* out, const Matrix* weights,
                             const int32_t* rows, int64_t count) noexcept nogil:
     """Set the potentials of one context, and return whether its scores were small enough."""
-    cdef int64_t k, labels = self.lattice.labels
+    cdef int64_t k, i, n, labels = self.lattice.labels
     cdef const float* initial = self.shared
     if weights.offsets:
         memcpy(out, self.shared, labels * labels * sizeof(float))
         for k in range(count):
-            add_sparse_table(out, weights, rows[k], labels, self.row_starts)
+            for i in range(labels):
+                for n in range(weights.offsets[rows[k] + i], weights.offsets[rows[k] + i + 1]):
+                    out[i * labels + weights.columns[n]] += weights.values[n]
         initial, count = out, 0
     return self.lattice.table_kernels.exponentiate_sum(out, initial, weights.values, labels, rows,
                                                        count) <= LARGEST_UNSCALED

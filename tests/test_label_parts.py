@@ -282,7 +282,7 @@ def test_refusals(options, message):
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [([], (1.5, 0.2, 0.03)), (["-c", "1", "--l1-ratio", "0", "-e", "1e-4"], (1, 0, 1e-4))],
+    [([], (1.5, 0.2, 0.015)), (["-c", "1", "--l1-ratio", "0", "-e", "1e-4"], (1, 0, 1e-4))],
 )
 def test_the_defaults_change_and_given_values_do_not(tmp_path, words, expected):
     data, path = tmp_path / "train.txt", tmp_path / "model"

@@ -56,7 +56,7 @@ class Options(SolverOptions, DataOptions):
     checkpoint_seconds: float = option(60.0, "time between checkpoints", least=0, metavar="SECONDS")
 
     # The defaults with `label_parts`. docs/training.md says how they were chosen.
-    PART_DEFAULTS: ClassVar = {"c": 1.5, "l1_ratio": 0.2, "tolerance": 0.03}
+    PART_DEFAULTS: ClassVar = {"c": 1.5, "l1_ratio": 0.2, "tolerance": 0.015}
     # The defaults with `megabytes`. On held-out data of four corpora, shares of L1 from 0.3 to 0.5
     # scored alike, and a tighter tolerance only took longer.
     SMALL_DEFAULTS: ClassVar = {"l1_ratio": 0.5, "tolerance": 0.01}

@@ -3,3 +3,4 @@
 row_kernels: object
 table_kernels: object
 weight_kernels: object
+dual_kernels: object

@@ -1,1 +1,2 @@
 row_kernels: object
+table_kernels: object

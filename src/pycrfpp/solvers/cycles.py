@@ -30,6 +30,9 @@ _STRONG_L2_BALANCE = 0.5  # where the L2 term holds the rare rows, the residuals
 # Under a weak penalty, the centres can outrun the blocks that are seldom visited, and the gap then
 # swings. Once it has risen by this factor, no block sits out, rounds are large, and centres slower.
 _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
+# Under L1 a rise comes from a few hard blocks, which need the small rounds: with large ones the gap
+# never closes. So there the centres only slow down, by this factor.
+_L1_PACE = 0.65
 # While the residuals are far out of date, they can drive the transitions to several times their
 # optimum. That takes many cycles to undo, and sends the lattice to log space. So their centres have
 # a bound, which grows in each cycle by a little, and by the logarithm of the gap's fall.
@@ -47,7 +50,7 @@ class Cycles:
     def __init__(self, cold: bool) -> None:
         self._random = random.Random(0)  # to import NumPy's takes as long as a small corpus does
         self._done, self._stale, self._pull = 0, 0.0, 0.0
-        self._cold, self._cautious = cold, False
+        self._cold, self._cautious, self._pace = cold, False, 1.0
 
     def run(self, team: Team, enough: float) -> float:
         """Make a cycle, and return an estimate of the duality gap. End early if it is `enough`."""
@@ -71,7 +74,8 @@ class Cycles:
             state.transition_bound += math.log(before / gap)
         state.transition_bound += _BOUND_GROWTH
         self._done += 1
-        self._cautious |= self._done > 2 and gap > _RISE * before
+        if self._done > 2 and gap > _RISE * before:
+            self._cautious, self._pace = (False, _L1_PACE) if state.l1 else (True, 1.0)
         return max(least, gap)
 
     def _warm_up(self, team: Team) -> None:
@@ -93,7 +97,7 @@ class Cycles:
         unsettled = state.gaps >= (0 if visits_all else _SETTLED_BLOCKS * state.gaps.mean())
         unsettled[self._done % _SETTLED_PERIOD :: _SETTLED_PERIOD] = True
         # In the first pass the weights go too far for the centres to follow.
-        rate = _PASS_RATE if self._done else 0
+        rate = self._pace * _PASS_RATE if self._done else 0
         team.sweep(self._shuffled(np.flatnonzero(unsettled)), rate)
         state.threshold = _IGNORED_TOKENS * state.gaps.sum(dtype=float) / state.corpus.tokens
 
@@ -103,7 +107,8 @@ class Cycles:
         keys = -np.log(self._uniform(len(gaps))) / (gaps + TINY)
         size = int(share * len(gaps))
         chosen = np.sort(np.argpartition(keys, size)[: size + 1])
-        team.sweep(self._shuffled(chosen), _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5)
+        rate = self._pace * _ROUND_RATE * (share / _LARGEST_ROUND) ** 0.5
+        team.sweep(self._shuffled(chosen), rate)
 
     def _uniform(self, count: int) -> Doubles:
         """Return random numbers between 0 and 1."""

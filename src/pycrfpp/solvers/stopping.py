@@ -5,6 +5,7 @@ import math
 from pycrfpp.solvers.problem import TINY, Problem
 
 _FEW_ROWS = 20  # tokens for each row of weights, beyond which passes of L-BFGS are hard to beat
+_NOISE = 3  # tolerances; near the minimum the objective wanders by so much, which is no setback
 _LARGE_SQUARE = 1e3  # values beyond about 30 are better served by the Hessian that L-BFGS uses
 
 
@@ -65,7 +66,8 @@ class StoppingRule:
 
     def compare(self, gap: float, value: float) -> None:
         """Note the objective, and update `distance`."""
-        self._setbacks = 0 if value < self._lowest else self._setbacks + 1
+        is_setback = value > self._lowest * (1 + _NOISE * self.tolerance)
+        self._setbacks = self._setbacks + 1 if is_setback else 0
         self._lowest = min(value, self._lowest)
         if self._last_cycle:
             fall = max(self._last_gap - gap, gap / 2) + TINY

@@ -5,6 +5,8 @@ import pytest
 
 import pycrfpp
 from pycrfpp.solvers import cycles, dual, lbfgs, packing
+from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.solvers.team import Team
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 
@@ -50,6 +52,23 @@ def test_a_rare_feature_with_large_values_may_join_the_working_set_late(monkeypa
     for number, sequence in enumerate(sequences):
         sequence[0][f"rare{number}"] = 4.0
     assert_at_minimum(monkeypatch, None, sequences, labels, l1_ratio=0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 1}], ids=str)
+@pytest.mark.parametrize("template", ["U0:%x[0,0]", "B0:%x[0,0]"])
+def test_changes_under_the_last_bit_of_a_frequent_weight_add_up(monkeypatch, template, options):
+    corpus = [[["w", label] for label in "aaaaaaabba"]] * 2000
+    problems, minimise = [], dual.minimise
+    monkeypatch.setattr(dual, "minimise", lambda *call: problems.append(call[0]) or minimise(*call))
+    pycrfpp.train(pycrfpp.Template(template), corpus, **options)
+    moves = []
+    for weight in 0, 1:  # equal weights give the same marginals, however large they are
+        state = DualState(problems[0])
+        state.steps[:], state.unshrunk.values[:] = 2**-25, weight
+        state.shrink()
+        Team(problems[0], state).sweep(np.arange(len(state.blocks), dtype=np.int64), 0)
+        moves.append(state.unshrunk.values - weight)
+    assert moves[1][0] == pytest.approx(moves[0][0], rel=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"sparse": True}, {"l1_ratio": 0.5}], ids=str)

@@ -230,9 +230,9 @@ cdef class Scorer:
                 updates[listed] = update
                 listed += parts == 1 or owner(update.row, parts) == part
                 if listed == UPDATES:
-                    self.kernels.apply_updates(target, updates, listed, 1, NULL)
+                    self.kernels.apply_updates(target, updates, listed)
                     listed = 0
-        self.kernels.apply_updates(target, updates, listed, 1, NULL)
+        self.kernels.apply_updates(target, updates, listed)
 
 
 cdef inline const float* empty_row(Scorer scorer) noexcept nogil:

@@ -72,8 +72,9 @@ class _Solvers:
             slot = self._slots[leaf.home] = cluster.submit(leaf.home, Slot)
             own = slot, leaf.shard, leaf.layout, Whole.of(problem, leaf.rows, len(tree.leaves))
             futures.append(cluster.submit(leaf.home, begin, *own, pinned=True))
-        applies, partial = zip(*cluster.results(futures), strict=True)
+        applies, partial, cut_shares = zip(*cluster.results(futures), strict=True)
         self.apply, self.have_partial_labels = all(applies), any(partial)
+        self.cut_share = max(cut_shares)
 
     def call(
         self,
@@ -126,7 +127,7 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
     if not solvers.apply:
         return
     problem = replace(problem, loss=solvers)
-    state, rule = ProximalWeights(problem), StoppingRule(problem)
+    state, rule = ProximalWeights(problem), StoppingRule(problem, solvers.cut_share)
     best, lowest = np.zeros_like(state.centres), Evaluation(math.inf, 0, 0)
     for gap, pull in _rounds(solvers, problem, state):
         due = rule.is_due(gap)

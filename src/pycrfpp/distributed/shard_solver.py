@@ -78,6 +78,7 @@ class ShardSolver:
         self._agreed = np.zeros_like(state.centres)  # `unshrunk`, less this shard's unsent changes
         self._random = np.random.default_rng(0)
         order = self._random.permutation(arange(len(state.blocks)))
+        self.cut_share = state.blocks.cut_share
         self._stretches = np.array_split(order, STRETCHES)
 
     def visit(
@@ -164,8 +165,9 @@ class ShardSolver:
 
 def begin(
     slot: Slot[ShardSolver], shard: Shard, sparse: Weights | None, whole: Whole
-) -> tuple[bool, bool]:
-    """Return whether the solver applies to this shard, and whether it has partial labels."""
+) -> tuple[bool, bool, float]:
+    """Return whether the solver applies to this shard, whether it has partial labels, and the
+    share of its blocks that begin inside a sequence."""
     shard, sparse, arrays = realigned((shard, sparse, (whole.l2, whole.counts, whole.moments)))
     corpus, (l2, counts, moments) = shard.corpus, arrays
     layout, ones = dense_layout(len(l2), shard.labels), np.broadcast_to(np.float32(1), len(l2))
@@ -187,9 +189,10 @@ def begin(
         corpus=corpus,
         storage=whole.storage,
     )
-    if applies := len(layout.values) > 0 and dual.applies_to(problem, corpus):
-        slot.content = ShardSolver(problem, whole.shards)
-    return applies, corpus.label_sets is not None
+    if not (len(layout.values) and dual.applies_to(problem, corpus)):
+        return False, False, 0
+    slot.content = solver = ShardSolver(problem, whole.shards)
+    return True, corpus.label_sets is not None, solver.cut_share
 
 
 def take_turn(

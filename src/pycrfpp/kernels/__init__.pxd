@@ -109,8 +109,7 @@ cdef struct WeightKernels:
     void (*sum_tables)(float* out, const float* initial, int64_t initial_step,
                        const Matrix* weights, const int32_t* rows, int64_t count, int64_t labels,
                        int64_t width) noexcept nogil
-    void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count, float factor,
-                          const float* steps) noexcept nogil
+    void (*apply_updates)(const Matrix* matrix, const Update* updates, int64_t count) noexcept nogil
 
 
 cdef inline void set_number(const RowKernels* kernels, void* array, int64_t index,

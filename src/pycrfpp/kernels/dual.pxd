@@ -30,6 +30,7 @@ cdef struct DualKernels:
     void (*move_residuals)(const Move* moves, int64_t count, float length, int64_t labels,
                            int64_t width) noexcept nogil
     void (*move_weights)(const Proximal* arrays, const Move* moves, int64_t count) noexcept nogil
+    void (*shrink_rows)(const Proximal* arrays, int64_t first, int64_t last) noexcept nogil
     double (*score_moves)(const Matrix* weights, const Move* moves, int64_t count, float* scratch,
                           int64_t width) noexcept nogil
     double (*move_centres)(const Proximal* arrays, float rate, float growth, int64_t first,

@@ -115,7 +115,6 @@ cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nog
     cdef const float* change = move.change
     cdef const uint16_t* columns = state.weights.columns
     cdef float amount
-    cdef int size
     for k in range(move.count):
         row = move.rows[k] + move.shift
         start, stop = state.weights.offsets[row], state.weights.offsets[row + 1]
@@ -125,10 +124,19 @@ cdef void step_sparse_rows(const Proximal* state, const Move* move) noexcept nog
         else:
             for j in range(start, stop):
                 unshrunk[j] += amount * change[columns[j]]
-        for j from start <= j < (stop if state.l1 else start) by LANES:
+        shrink_rows(state, row, row + 1)
+
+
+cdef inline void shrink_rows(const Proximal* state, int64_t first, int64_t last) noexcept nogil:
+    """Set some rows' weights from `unshrunk`. Without an L1 term the two are one array."""
+    cdef int64_t row, j, stop
+    cdef int size
+    for row in range(first, last if state.l1 else first):
+        stop = row_start(&state.weights, row + 1)
+        for j from row_start(&state.weights, row) <= j < stop by LANES:
             size = <int>min(<int64_t>LANES, stop - j)
             v_store_first(state.weights.values + j, v_shrunk(
-                v_load_first(unshrunk + j, size), v_splat(state.steps[row]), state.l1), size)
+                v_load_first(state.unshrunk + j, size), v_splat(state.steps[row]), state.l1), size)
 
 
 cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count, float* scratch,
@@ -216,6 +224,6 @@ cdef double move_centres(const Proximal* arrays, float rate, float growth, int64
 cdef DualKernels DUAL_KERNELS = DualKernels(
     sum_cached_features=sum_cached_features, residual_changes=residual_changes,
     weigh_moves=weigh_moves, move_residuals=move_residuals, move_weights=move_weights,
-    score_moves=score_moves, move_centres=move_centres,
+    shrink_rows=shrink_rows, score_moves=score_moves, move_centres=move_centres,
 )
 dual_kernels = PyCapsule_New(&DUAL_KERNELS, "DualKernels", NULL)

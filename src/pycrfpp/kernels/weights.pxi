@@ -161,26 +161,20 @@ cdef void sum_tables(float* out, const float* initial, int64_t initial_step, con
                          matrix.values + i * matrix.labels, matrix.labels, rows, NULL, count, width)
 
 
-cdef void apply_updates(const Matrix* target, const Update* updates, int64_t count, float factor,
-                        const float* steps) noexcept nogil:
-    """target[row] += factor * steps[row] * value * change, wherever the target has an entry.
-
-    `steps` may be NULL, which stands for ones.
-    """
+cdef void apply_updates(const Matrix* target, const Update* updates, int64_t count) noexcept nogil:
+    """target[row] += value * change, wherever the target has an entry."""
     cdef Matrix matrix = target[0]
     cdef int64_t n, j, start, stop, labels = matrix.labels
     cdef Update update
-    cdef float amount
     for n in range(count):
         prefetch_rows(&matrix, &updates[min(n + WRITE_AHEAD, count - 1)].row, 1)
         update = updates[n]
-        amount = factor * update.value * (steps[update.row] if steps else <float>1)
         start, stop = row_start(&matrix, update.row), row_start(&matrix, update.row + 1)
         if stop - start == labels:
-            add_to_row(matrix.values + start, update.change, amount, labels)
+            add_to_row(matrix.values + start, update.change, update.value, labels)
         else:
             for j in range(start, stop):
-                matrix.values[j] += amount * update.change[matrix.columns[j]]
+                matrix.values[j] += update.value * update.change[matrix.columns[j]]
 
 
 cdef WeightKernels WEIGHT_KERNELS = WeightKernels(

@@ -22,6 +22,7 @@ from pycrfpp._scorer cimport firings_of, matrix_of, owner
 from pycrfpp.kernels cimport Firings, Proximal
 from pycrfpp.kernels.dual cimport DualKernels, Move, dual_kernels
 from pycrfpp.solvers._barrier cimport Barrier
+from pycrfpp.solvers._batch_sums cimport BatchSums
 from pycrfpp.solvers._proposal cimport Proposal
 from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, prefetch, writable
 
@@ -84,11 +85,12 @@ def sum_steps(firings, const float[::1] steps, float least, float[::1] out):
 
 @cython.final
 cdef class Portion:
-    """The workspace of one portion of each batch."""
+    """The workspace of one portion of each batch. `summed` are the features of its BatchSums."""
 
     cdef object state
     cdef dict arrays
     cdef Proposal proposal
+    cdef BatchSums sums
     cdef Proximal proximal
     cdef Guard* guard
     cdef float* scratch  # [W]
@@ -98,9 +100,12 @@ cdef class Portion:
     cdef int32_t* own_rows
     cdef float* own_values
 
-    def __cinit__(self, state):
+    def __cinit__(self, state, list summed):
         self.state, self.arrays, self.proposal = state, {}, Proposal(state)
         self.proximal, self.guard = proximal_of(state), <Guard*>writable(state.guard, 8)
+        self.sums = BatchSums(state, summed)
+        self.sums.proximal = &self.proximal
+        self.sums.kernels, self.sums.dual = self.proposal.kernels, self.proposal.dual
         self.scratch = allocate_floats(self.arrays, "scratch", self.proposal.lattice.width)
 
     def prepare(self, int64_t size, int64_t blocks, int64_t firings):
@@ -193,9 +198,11 @@ cdef bint follow(Member* me, Barrier barrier) noexcept nogil:
     cdef int64_t p
     if not barrier.wait(&me.waited):
         return False
+    (<Portion>me.team[me.first]).sums.begin(me.thread, barrier.threads)
     for p in range(me.count):
         (<Portion>me.team[me.first]).follow((<Portion>me.team[p]).proposal, me.thread,
                                             barrier.threads)
+    (<Portion>me.team[me.first]).sums.finish(me.thread, barrier.threads)
     return True
 
 

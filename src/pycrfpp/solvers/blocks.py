@@ -41,3 +41,7 @@ class Blocks:
 
     def __len__(self) -> int:
         return len(self.sequences)
+
+    @property
+    def cut_share(self) -> float:
+        return float(self.cuts.max() + 1) / len(self)

@@ -116,7 +116,8 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
     if start is not None:
         best, lowest = start, problem.evaluate(start)
         _start_from(problem, state, start)
-    team, cycles, rule = Team(working.problem, state), Cycles(start is None), StoppingRule(problem)
+    team, cycles = Team(working.problem, state), Cycles(start is None)
+    rule = StoppingRule(problem, state.blocks.cut_share)
     yielded, doubts, checked_gap = False, 0, math.inf
     while True:
         gap = cycles.run(team, rule.enough)

@@ -13,16 +13,17 @@ class StoppingRule:
     """Estimates the distance to the minimum as the duality gap times a factor.
 
     The factor grows if the objective has fallen by more than the gap did, for then the gap was
-    too small.
+    too small. `cut_share` is the share of the blocks that begin inside a sequence.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, cut_share: float) -> None:
         self.tolerance = 3 * problem.tolerance  # CRF++ too stops after three changes of `eta`
         self.distance = 1.0  # as a share of the objective
         # Under L2 the gap is nearly a bound, and the true distance is about 0.7 of it. An L1 term,
         # or feature values over 1, make it only an estimate, which needs a margin. So do partial
         # labels: the gap takes the marginals that stand in for them as fixed, which they are not.
         self._least_factor = 0.7 + 1.3 * (problem.l1 / (problem.l1 + problem.l2.max())) ** 2
+        self._least_factor += 0.7 * cut_share  # the gap misses messages that are out of date
         self._least_factor *= 8 if problem.corpus and problem.corpus.label_sets is not None else 1
         self._least_factor *= 3 if problem.moments[1].max() > 1 else 1
         self._factor, self._lowest, self._setbacks = self._least_factor, math.inf, 0

@@ -32,10 +32,23 @@ _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is promp
 # together. So this many blocks at a time are sorted by length.
 _SORTED = 128
 _CENTRE_MOVES = 4  # in a pass, so that the centres follow the weights smoothly
+_SUMMED_FIRINGS = 16  # in a batch, which repay the time that it takes to set a feature aside
 _FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after the others did not pay
 # Where cores are far apart, threads may lose time without ever stalling. So a few visits are made
 # on one thread, to compare: one soon after the first pass, and then ever more seldom.
 _FIRST_TRIAL, _TRIAL_GROWTH = 7, 6
+
+
+def _summed_features(problem: Problem, state: DualState, batch: int) -> list[range]:
+    """Return the rows of each feature that needs _batch_sums.pyx, for batches of so many tokens.
+
+    Without B macros, a portion's changes to the transitions are already one sum.
+    """
+    edges, labels = problem.edge_rows, state.weights.label_count
+    often = problem.counts[: state.frequent_rows] * batch >= _SUMMED_FIRINGS * problem.tokens
+    tables = np.flatnonzero(often[:edges:labels]) * labels if state.corpus.edges else ()
+    nodes = np.flatnonzero(often[edges:]) + edges
+    return [range(row, row + labels) for row in tables] + [range(row, row + 1) for row in nodes]
 
 
 class Team:
@@ -52,7 +65,8 @@ class Team:
             most = max(SHORTEST, _TABLE_FLOATS // labels**2)
             self._portion_tokens = min(self._portion_tokens, most)
         portions = portions if cost * corpus.tokens >= _SHARED_PASS else 1
-        self._portions = [_dual.Portion(state) for _ in range(portions)]
+        summed = _summed_features(problem, state, portions * self._portion_tokens)
+        self._portions = [_dual.Portion(state, summed) for _ in range(portions)]
         self._threads = min(portions, 1 << int(math.log2(self._workers.count)))
         self._alone_until, self._rest = 0.0, _FIRST_REST
         self._visits, self._next_trial, self._pace_alone = 0, _FIRST_TRIAL, math.inf

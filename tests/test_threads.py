@@ -2,15 +2,15 @@
 
 import math
 import os
+import random
 import threading
-import time
 from types import SimpleNamespace
 
 import pytest
 
 import pycrfpp
 from pycrfpp import OptionError
-from pycrfpp.solvers import _dual, team
+from pycrfpp.solvers import team
 from pycrfpp.support import cgroups, threads
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
@@ -85,6 +85,7 @@ def corpus():
 @pytest.fixture(autouse=True)
 def small_corpora_are_shared_among_threads(monkeypatch):
     monkeypatch.setattr(team, "_SHARED_PASS", 0)
+    monkeypatch.setattr(team, "_WAKING_SECONDS", 0)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,8 @@ def small_corpora_are_shared_among_threads(monkeypatch):
         (TEMPLATE, {"solver": "lbfgs", "max_iterations": 8}),
         (TEMPLATE, {"unknown": "L3", "sparse": True, "max_iterations": 8}),
         (TEMPLATE + "B1:%x[0,1]", {"max_iterations": 2}),
+        (TEMPLATE + "B1:%x[0,1]", {"sparse": True, "l1_ratio": 0.5, "max_iterations": 2}),
+        (TEMPLATE, {"label_parts": "characters", "max_iterations": 4}),
         (TEMPLATE + "B1:%x[0,1]", {"solver": "lbfgs", "max_iterations": 2}),
     ],
 )
@@ -103,42 +106,44 @@ def test_the_model_is_the_same_on_any_number_of_threads(tmp_path, corpus, templa
     assert len({saved(tmp_path, template, corpus, threads=n, **options) for n in (1, 2, 3)}) == 1
 
 
-def test_so_is_a_model_of_real_values_in_batches_of_many_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "_USUAL_PORTION", 1)
+def test_so_is_a_model_of_real_values_in_a_deeper_pipeline(tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "_USUAL_BATCH", 1)
     data = make_dicts(3000, labels=20, longest=20)
     options = {"max_iterations": 3, "warn_at_limit": False}
     assert len({saved(tmp_path, None, *data, threads=n, **options) for n in (1, 2, 4)}) == 1
 
 
-def test_one_thread_goes_on_alone_when_another_is_late(tmp_path, monkeypatch, corpus):
-    run, cut_short = _dual.run, []
+def test_threads_may_join_late_and_leave_early(tmp_path, monkeypatch, corpus):
+    def come_and_go(self, left):
+        """A pace of minus infinity makes a thread leave after one turn."""
+        for thread in random.Random(left).choices([0, 1], k=left):
+            self._pipeline.run(thread, self._pipeline.turns, -math.inf)
+        turns.append(left)
 
-    def late(parts, thread, barrier, order, bounds):
-        time.sleep(0.05 * thread)
-        done = run(parts, thread, barrier, order, bounds)
-        cut_short.append(done < len(bounds) - 1)
-        return done
-
-    alone = saved(tmp_path, TEMPLATE, corpus, threads=1)
-    monkeypatch.setattr(_dual, "run", late)
+    alone, turns = saved(tmp_path, TEMPLATE, corpus, threads=1), []
+    monkeypatch.setattr(team.Team, "_run_together", come_and_go)
     assert saved(tmp_path, TEMPLATE, corpus, threads=2) == alone
-    assert any(cut_short)
+    assert sum(turns) > 100
 
 
 def test_threads_that_are_slower_than_one_alone_are_rested(tmp_path, monkeypatch, corpus):
-    """By this clock, which only their runs advance, threads never stall but always lose."""
-    clock, shared = [0.0], []
+    """By this clock, to start a thread takes longer than a whole visit does on one."""
+    clock, submit, starts = [0.0], threads.Workers.submit, []
 
-    def together(self, order, bounds):
-        shared.append(self._visits)
-        clock[0] += 1e-3
-        _dual.run(self._portions, 0, team.Barrier(1), order, bounds)
-        return len(bounds) - 1
+    def now():
+        clock[0] += 1e-7
+        return clock[0]
 
-    monkeypatch.setattr(team, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
-    monkeypatch.setattr(team.Team, "_run_together", together)
+    def slow(self, function, *arguments):
+        if function.__name__ == "run":
+            clock[0] += 1e-3
+            starts.append(arguments)
+        return submit(self, function, *arguments)
+
+    monkeypatch.setattr(team, "time", SimpleNamespace(perf_counter=now))
+    monkeypatch.setattr(threads.Workers, "submit", slow)
     saved(tmp_path, TEMPLATE, corpus, threads=2)
-    assert shared[-1] == team._FIRST_TRIAL + 1
+    assert len(starts) == 1
 
 
 def test_a_map_does_not_wait_for_threads_that_have_not_started():

@@ -32,12 +32,14 @@ cdef class AgreeingLabellings:
         return 0
 
     cdef void decode(self, Lattice free, const int64_t* chain_tokens) noexcept nogil:
-        """Copy the scores of the `free` lattice, whose chain c starts at token chain_tokens[c]."""
+        """Copy the scores of the `free` lattice, whose chain c starts at token chain_tokens[c].
+
+        The caller has loaded the path scores of this `scorer`.
+        """
         cdef int64_t c, t, j, best, labels = free.labels, width = free.width
         cdef const int32_t* gold
         cdef const float* marginal
         cdef const Chain* chain
-        self.scorer.load_shared_path()
         self.scorer.lattice.clear()
         memcpy(self.scorer.lattice.node, free.node, free.size * width * sizeof(float))
         for c in range(free.count):

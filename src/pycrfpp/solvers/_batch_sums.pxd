@@ -5,20 +5,20 @@ from pycrfpp.kernels cimport Proximal, RowKernels
 from pycrfpp.kernels.dual cimport DualKernels
 
 
-cdef struct Feature:
-    int64_t first_row, last_row
-    int64_t start, size  # its entries in the matrix
-    float* earlier  # [size] what those were before the batch
+cdef struct Rows:
+    int64_t first, last
+    float* values  # their unshrunk weights
+    float* earlier  # what those were before the batch
+    int64_t size  # of both
 
 
 @cython.final
 cdef class BatchSums:
     cdef dict arrays
-    cdef const Proximal* proximal
+    cdef Proximal proximal
     cdef const RowKernels* kernels
     cdef const DualKernels* dual
-    cdef Feature* features
-    cdef int64_t count
+    cdef Rows[2] rows  # of edge features, and of node features
 
-    cdef void begin(self, int64_t thread, int64_t threads) noexcept nogil
-    cdef void finish(self, int64_t thread, int64_t threads) noexcept nogil
+    cdef void begin(self) noexcept nogil
+    cdef void finish(self) noexcept nogil

@@ -11,42 +11,37 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from pycrfpp._scorer cimport owner
-from pycrfpp.support.memory cimport allocate, allocate_floats
+from pycrfpp.kernels cimport row_kernels
+from pycrfpp.kernels.dual cimport dual_kernels
+from pycrfpp.solvers._dual cimport proximal_of
+from pycrfpp.support.memory cimport allocate_floats
+
+from pycrfpp.kernels import variant_for
 
 
 @cython.final
 cdef class BatchSums:
-    """`features` has each feature's rows. The caller sets `proximal` and the kernels."""
+    """Covers two ranges of rows. The caller keeps the state alive."""
 
-    def __cinit__(self, state, list features):
-        cdef int64_t n, start, size, total = 0
-        self.arrays, self.count = {}, len(features)
-        self.features = <Feature*>allocate(self.arrays, "features", self.count * sizeof(Feature))
-        for n, rows in enumerate(features):
+    def __cinit__(self, state, edge_rows, node_rows):
+        cdef int64_t n, start, size
+        variant = variant_for(state.weights.labels)
+        self.kernels, self.dual = row_kernels(variant), dual_kernels(variant)
+        self.arrays, self.proximal = {}, proximal_of(state)
+        for n, rows in enumerate((edge_rows, node_rows)):
             start = state.weights.start_of(rows.start)
             size = state.weights.start_of(rows.stop) - start
-            self.features[n] = Feature(rows.start, rows.stop, start, size, NULL)
-            total += size
-        cdef float* earlier = allocate_floats(self.arrays, "earlier", total)
-        for n in range(self.count):
-            self.features[n].earlier = earlier
-            earlier += self.features[n].size
+            self.rows[n] = Rows(rows.start, rows.stop, self.proximal.unshrunk + start,
+                                allocate_floats(self.arrays, str(n), size), size)
 
-    cdef void begin(self, int64_t thread, int64_t threads) noexcept nogil:
-        """Put zeros in place of those unshrunk weights that belong to this thread."""
-        cdef Feature feature
-        cdef float* values = self.proximal.unshrunk
-        for feature in self.features[:self.count]:
-            if owner(feature.first_row, threads) == thread:
-                memcpy(feature.earlier, values + feature.start, feature.size * sizeof(float))
-                memset(values + feature.start, 0, feature.size * sizeof(float))
+    cdef void begin(self) noexcept nogil:
+        cdef Rows rows
+        for rows in self.rows:
+            memcpy(rows.earlier, rows.values, rows.size * sizeof(float))
+            memset(rows.values, 0, rows.size * sizeof(float))
 
-    cdef void finish(self, int64_t thread, int64_t threads) noexcept nogil:
-        """Add the earlier weights to the sums."""
-        cdef Feature feature
-        for feature in self.features[:self.count]:
-            if owner(feature.first_row, threads) == thread:
-                self.kernels.add_rows(self.proximal.unshrunk + feature.start, 0, feature.earlier, 0,
-                                      1, 1, feature.size)
-                self.dual.shrink_rows(self.proximal, feature.first_row, feature.last_row)
+    cdef void finish(self) noexcept nogil:
+        cdef Rows rows
+        for rows in self.rows:
+            self.kernels.add_rows(rows.values, 0, rows.earlier, 0, 1, 1, rows.size)
+            self.dual.shrink_rows(&self.proximal, rows.first, rows.last)

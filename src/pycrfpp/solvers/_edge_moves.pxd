@@ -54,7 +54,7 @@ cdef class EdgeMoves:
     cdef const float* curvatures
     cdef float l1, threshold, overlap, gap_factor
 
-    # The moves of this part of a batch. The block after the last is the one that was compared.
+    # The moves of a batch. The block after the last is the one that was compared.
     cdef BlockMove* blocks
     cdef int64_t count
     cdef Change* changes
@@ -84,4 +84,4 @@ cdef class EdgeMoves:
     cdef void accept(self, float length) noexcept nogil
     cdef void take_back(self, float share) noexcept nogil
     cdef double score(self) noexcept nogil
-    cdef void follow(self, EdgeMoves moves, int64_t thread, int64_t threads) noexcept nogil
+    cdef void move_weights(self) noexcept nogil

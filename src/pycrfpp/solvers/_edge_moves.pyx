@@ -19,7 +19,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from pycrfpp._lattice cimport Chain
-from pycrfpp._scorer cimport Scorer, matrix_of, owner
+from pycrfpp._scorer cimport Scorer, matrix_of
 from pycrfpp.kernels cimport Firings, Matrix
 from pycrfpp.kernels.dual cimport mask_bytes
 from pycrfpp.kernels.tables cimport PairDraw, Table
@@ -35,7 +35,7 @@ cdef enum:
     CELL_BITS = 20  # room for MOST_LABELS^2 pairs, and in the rest of a key for a block's tokens
     CELL_MASK = (1 << CELL_BITS) - 1
 
-MOST_LABELS = 512  # with more, the tables of a part's tokens could take gigabytes
+MOST_LABELS = 512  # with more, the tables of a batch's tokens could take gigabytes
 TOKEN_FLOATS = 2 * USUAL_PAIRS + 1
 
 # A token's noise aims for this share of the threshold under which its marginals would not move.
@@ -81,11 +81,11 @@ cdef class EdgeResiduals:
 
 @cython.final
 cdef class EdgeMoves:
-    """The moves of one part of a batch, whose chains are in the `scorer`'s lattice."""
+    """The moves of one batch, whose chains are in the `scorer`'s lattice."""
 
     def __cinit__(self, Scorer scorer, state):
         cdef int64_t labels = scorer.lattice.labels, width = scorer.lattice.width
-        cdef int64_t lanes = scorer.lattice.kernels.lanes
+        cdef int64_t k, lanes = scorer.lattice.kernels.lanes
         self.arrays, self.lattice, self.corpus = {"scorer": scorer}, scorer.lattice, &scorer.corpus
         self.stored, self.l1 = state.edge_residuals, state.l1
         self.weights, self.unshrunk = matrix_of(state.weights), matrix_of(state.unshrunk)
@@ -97,6 +97,8 @@ cdef class EdgeMoves:
         self.rows = <int32_t*>allocate(self.arrays, "rows", 2 * width * sizeof(int32_t))
         features = np.diff(state.corpus.edges.offsets).max() + self.corpus.shared_edge_count
         self.features = <int32_t*>allocate(self.arrays, "features", features * sizeof(int32_t))
+        for k in range(self.corpus.shared_edge_count):
+            self.features[k] = self.corpus.shared_edges[k]
         self.lattice.kernels.fill(self.ones, 1, width)
 
     cdef int prepare(self, state, int64_t size, int64_t blocks) except -1:
@@ -195,11 +197,10 @@ cdef class EdgeMoves:
 
     cdef double score(self) noexcept nogil:
         """Return the sum over the moves of each amount times the score of its pair."""
-        return visit(self, self, 0, 1, False)
+        return visit(self, False)
 
-    cdef void follow(self, EdgeMoves moves, int64_t thread, int64_t threads) noexcept nogil:
-        """Apply the moves of some part to one thread's edge features."""
-        visit(self, moves, thread, threads, True)
+    cdef void move_weights(self) noexcept nogil:
+        visit(self, True)
 
 
 cdef inline int64_t right_cell(EdgeMoves self, int64_t token) noexcept nogil:
@@ -310,20 +311,19 @@ cdef bint make_room(EdgeResiduals stored, int64_t block, int64_t count) noexcept
     return True
 
 
-cdef inline double visit(EdgeMoves self, EdgeMoves moves, int64_t thread, int64_t threads,
-                         bint moving) noexcept nogil:
-    """Do `visit_pair` for each of some part's amounts, and for each token's right pair."""
-    cdef const Change* changes = moves.changes
-    cdef const float* amounts = moves.amounts
+cdef inline double visit(EdgeMoves self, bint moving) noexcept nogil:
+    """Do `visit_pair` for each of the amounts, and for each token's right pair."""
+    cdef const Change* changes = self.changes
+    cdef const float* amounts = self.amounts
     cdef int64_t b, k, last, place, token, count
     cdef float total
     cdef double score = 0
-    for b in range(moves.count):
-        k, last = moves.blocks[b].first, moves.blocks[b].last
+    for b in range(self.count):
+        k, last = self.blocks[b].first, self.blocks[b].last
         while k < last:
             place = changes[k].key >> CELL_BITS
-            token = self.stored.starts[moves.blocks[b].block] + place
-            count, total = list_features(self, token, thread, threads), 0
+            token = self.stored.starts[self.blocks[b].block] + place
+            count, total = list_features(self, token), 0
             while k < last and changes[k].key >> CELL_BITS == place:
                 score += visit_pair(self, count, changes[k].key & CELL_MASK, amounts[k], moving)
                 total += amounts[k]
@@ -332,19 +332,13 @@ cdef inline double visit(EdgeMoves self, EdgeMoves moves, int64_t thread, int64_
     return score
 
 
-cdef inline int64_t list_features(EdgeMoves self, int64_t token, int64_t thread,
-                                  int64_t threads) noexcept nogil:
-    """List those of a token's edge features that belong to a thread, and return how many."""
+cdef inline int64_t list_features(EdgeMoves self, int64_t token) noexcept nogil:
+    """List a token's edge features after the shared ones, and return how many there are in all."""
     cdef const Firings* edges = &self.corpus.edges
-    cdef int64_t k, count = 0
-    cdef int32_t row
-    cdef int32_t* features = self.features
-    for k in range(self.corpus.shared_edge_count):
-        features[count] = row = self.corpus.shared_edges[k]
-        count += threads == 1 or owner(row, threads) == thread
+    cdef int64_t k, count = self.corpus.shared_edge_count
     for k in range(edges.offsets[token], edges.offsets[token + 1]):
-        features[count] = row = edges.rows[k]
-        count += threads == 1 or owner(row, threads) == thread
+        self.features[count] = edges.rows[k]
+        count += 1
     return count
 
 

@@ -16,7 +16,7 @@ cdef class Prefetcher:
     cdef const int64_t* block_sequences
     cdef const int64_t* cuts
     cdef int64_t cached_rows, rows
-    cdef const int64_t* blocks  # those of the next portion
+    cdef const int64_t* blocks  # those of the next batch
     cdef int64_t count
 
     cdef void fetch_bounds(self, const int64_t* blocks, int64_t count) noexcept nogil

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._lattice cimport Chain, Lattice
 from pycrfpp._scorer cimport CorpusView, Residual, Scorer
-from pycrfpp.kernels cimport RowKernels
+from pycrfpp.kernels cimport Proximal, RowKernels
 from pycrfpp.kernels.dual cimport DualKernels, Move
 from pycrfpp.solvers._agreeing cimport AgreeingLabellings
 from pycrfpp.solvers._edge_moves cimport EdgeMoves
@@ -29,6 +29,7 @@ cdef class Proposal:
     cdef const DualKernels* dual
 
     # Views of `DualState` and of its `Blocks`, which document them
+    cdef Proximal proximal
     cdef const int64_t* starts
     cdef const int64_t* block_sequences
     cdef const int64_t* cuts
@@ -40,6 +41,9 @@ cdef class Proposal:
     cdef const float* steps
     cdef const float* curvatures
     cdef float threshold, overlap
+
+    cdef const int64_t* blocks  # of the batch
+    cdef int64_t block_count
 
     # The result. A move's change has its length in it, and the stored residuals have it already.
     cdef Move* moves  # first `stored_count` of them, and then those of the features of every token
@@ -59,6 +63,7 @@ cdef class Proposal:
     cdef float* chain_weights
     cdef int64_t* chain_tokens  # each chain's first token
     cdef int64_t* block_chains  # each block's first chain
+    cdef float* scores  # [W]
     cdef float* table  # [L, W]
     cdef float* pairs  # [L, W] the sum of the blocks' changes for the shared edge features
     cdef float* vectors  # [D, W] the change for the dense features
@@ -68,8 +73,11 @@ cdef class Proposal:
     cdef Residual* shared  # [L + D] the rows of `pairs` and `vectors`, with their features
     cdef int64_t shared_count
 
-    cdef int64_t prepare(self, state, int64_t size, int64_t blocks) except -1
-    cdef void propose(self, const int64_t* blocks, int64_t count, float caution) noexcept nogil
+    cdef int prepare(self, state, int64_t size, int64_t blocks) except -1
+    cdef void gather(self, const int64_t* blocks, int64_t count) noexcept nogil
+    cdef void propose(self, float caution) noexcept nogil
+    cdef void move_weights(self) noexcept nogil
+    cdef double score(self) noexcept nogil
     cdef void take_back(self, float share) noexcept nogil
 
     cdef void prefetch_residuals(self, int64_t block) noexcept nogil

@@ -1,4 +1,4 @@
-"""The first stage of a stochastic step: decode some blocks, and find how far each should move.
+"""The moves of one batch: decode its blocks, and find how far each should move.
 
 dual.py explains the method. Let d be a block's residuals as the model now gives them, less those
 stored. If the stored ones move by x d, the dual objective gains about slope x - curvature x^2 / 2:
@@ -11,7 +11,7 @@ So the best length is x = slope / curvature. The sum over rows is only estimated
     caution * (sum over tokens of curvatures[token] * |d|^2 + overlap * |d summed over tokens|^2)
 
 The first term is exact for rows that fire once in a batch, and the second stands for those that
-tokens share. _dual.pyx measures the true sum for whole batches, and sets the *caution* to match.
+tokens share. _pipeline.pyx measures the true sum for whole batches, and sets the *caution* to it.
 With macros on B lines, _edge_moves.pyx adds the terms of the edge features.
 """
 
@@ -25,6 +25,7 @@ from pycrfpp._scorer cimport Residual, Scorer, matrix_of, weight_of
 from pycrfpp.kernels cimport Firings
 from pycrfpp.kernels.dual cimport Move, dual_kernels
 from pycrfpp.solvers._agreeing cimport AgreeingLabellings
+from pycrfpp.solvers._dual cimport proximal_of
 from pycrfpp.solvers._edge_moves cimport EdgeMoves
 from pycrfpp.solvers._prefetcher cimport Prefetcher
 from pycrfpp.support.memory cimport allocate, allocate_floats, floats_of, int64s_of, prefetch_span
@@ -37,20 +38,24 @@ cdef float LEAST_ERROR = 1e-5  # added to a probability of error that is divided
 
 @cython.final
 cdef class Proposal:
-    """The moves of one portion of a batch."""
+    """Proposals of one thread share the lattices of a `sibling`. Only their moves outlast those."""
 
-    def __cinit__(self, state):
-        self.arrays = {}
-        self.scorer = Scorer(state.weights.labels, state.weights.members, state.weights.pairs)
-        self.scorer.use_corpus(state.corpus)
-        self.scorer.weights = matrix_of(state.weights)
+    def __cinit__(self, state, Proposal sibling=None):
+        if sibling is None:
+            self.scorer = Scorer(state.weights.labels, state.weights.members, state.weights.pairs)
+            self.scorer.use_corpus(state.corpus)
+            self.scorer.weights = matrix_of(state.weights)
+            self.prefetcher = Prefetcher(state)
+            if state.corpus.label_sets is not None:
+                self.agreeing = AgreeingLabellings(state.corpus, state.weights)
+        else:
+            self.scorer, self.prefetcher = sibling.scorer, sibling.prefetcher
+            self.agreeing = sibling.agreeing
+        self.arrays, self.proximal = {}, proximal_of(state)
         self.lattice, self.corpus = self.scorer.lattice, &self.scorer.corpus
         self.kernels, self.dual = &self.lattice.kernels, dual_kernels(self.lattice.variant)
-        self.prefetcher = Prefetcher(state)
         self.prefetcher.corpus = self.corpus
         self.scorer.kernels.sum_features = self.dual.sum_cached_features
-        if self.corpus.label_sets:
-            self.agreeing = AgreeingLabellings(state.corpus, state.weights)
         if state.corpus.edges:
             self.edges = EdgeMoves(self.scorer, state)
         self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
@@ -61,6 +66,7 @@ cdef class Proposal:
         self.gaps, self.steps = floats_of(state.gaps), floats_of(state.steps)
         cdef int64_t labels = self.lattice.labels, width = self.lattice.width
         cdef int64_t dimensions = self.corpus.dimensions
+        self.scores = allocate_floats(self.arrays, "scores", width)
         self.table = allocate_floats(self.arrays, "table",
                                      max(labels, self.scorer.pair_rows) * width)
         self.pairs = allocate_floats(self.arrays, "pairs", labels * width)
@@ -71,11 +77,8 @@ cdef class Proposal:
         if self.edges is not None and self.corpus.shared_edge_count:  # it moves their rows too
             self.shared_count -= labels
 
-    cdef int64_t prepare(self, state, int64_t size, int64_t blocks) except -1:
-        """Make room for `size` positions in this many blocks, and read the state's figures.
-
-        Return the most moves that there can be.
-        """
+    cdef int prepare(self, state, int64_t size, int64_t blocks) except -1:
+        """Make room for `size` positions in this many blocks, and read the state's figures."""
         cdef dict arrays = self.arrays
         cdef int64_t width = self.lattice.width
         cdef int64_t rows = size + self.scorer.pair_rows * blocks
@@ -99,11 +102,14 @@ cdef class Proposal:
         if self.scorer.packed is not None:
             self.scorer.packed.set_beam(self.threshold)
         self.curvatures, self.overlap = floats_of(state.curvatures), state.overlap
-        return rows + self.shared_count
+        return 0
 
-    cdef void propose(self, const int64_t* blocks, int64_t count, float caution) noexcept nogil:
-        """Find the moves of some blocks. The prefetcher has been told which come next."""
-        cdef int64_t k, width = self.lattice.width, dimensions = self.corpus.dimensions
+    cdef void gather(self, const int64_t* blocks, int64_t count) noexcept nogil:
+        """Score some blocks. Nothing that `propose` then does reads the weights."""
+        cdef int64_t k
+        self.blocks, self.block_count = blocks, count
+        if self.agreeing is not None:
+            self.agreeing.scorer.load_shared_path()
         self.scorer.load_shared_path()
         self.scorer.load_vector_weights()
         self.lattice.clear()
@@ -111,6 +117,12 @@ cdef class Proposal:
             self.block_chains[k] = self.lattice.count
             self.add_block(blocks[k])
         self.block_chains[count] = self.lattice.count
+
+    cdef void propose(self, float caution) noexcept nogil:
+        """Find the blocks' moves. The prefetcher has been told which blocks come next."""
+        cdef int64_t k, count = self.block_count
+        cdef int64_t width = self.lattice.width, dimensions = self.corpus.dimensions
+        cdef const int64_t* blocks = self.blocks
         self.prefetcher.fetch_tokens()
         if self.edges is not None:
             self.edges.prefetch_tokens(self.prefetcher.blocks, self.prefetcher.count)
@@ -119,8 +131,7 @@ cdef class Proposal:
         if self.edges is not None:
             self.edges.clear()
             self.edges.prefetch_features(self.prefetcher.blocks, self.prefetcher.count)
-        if count:
-            self.prefetch_residuals(blocks[0])
+        self.prefetch_residuals(blocks[0])
         self.lattice.calcBeta()
         if self.agreeing is not None:
             self.agreeing.decode(self.lattice, self.chain_tokens)
@@ -146,6 +157,17 @@ cdef class Proposal:
             self.moves[self.count] = Move(shared.row, NULL, shared.rows, NULL, shared.count,
                                           shared.shift, 0)
             self.count += 1
+
+    cdef void move_weights(self) noexcept nogil:
+        self.dual.move_weights(&self.proximal, self.moves, self.count)
+        if self.edges is not None:
+            self.edges.move_weights()
+
+    cdef double score(self) noexcept nogil:
+        """Return the sum over the moves of each change times the score that the weights give it."""
+        cdef double edges = 0 if self.edges is None else self.edges.score()
+        return edges + self.dual.score_moves(&self.proximal.weights, self.moves, self.count,
+                                             self.scores, self.lattice.width)
 
     cdef void take_back(self, float share) noexcept nogil:
         """Turn the moves into those that undo this share of them."""

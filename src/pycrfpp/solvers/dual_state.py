@@ -125,7 +125,7 @@ class DualState(ProximalWeights):
         self.edge_curvatures = storage.zeros((corpus.tokens * bool(corpus.edges),), np.float32)
         self.overlap = self.edge_overlap = self.edge_gap_factor = 0.0
         self.transition_bound = math.inf  # `Cycles` sets it
-        self.guard = np.array([1.0, 0.0])  # a `Guard` of _dual.pyx
+        self.guard = np.array([1.0, 0.0])  # a `Guard` of _pipeline.pyx
 
     def use_rows(self, problem: Problem) -> None:
         assert problem.corpus

@@ -20,10 +20,11 @@ class StoppingRule:
         self.tolerance = 3 * problem.tolerance  # CRF++ too stops after three changes of `eta`
         self.distance = 1.0  # as a share of the objective
         # Under L2 the gap is nearly a bound, and the true distance is about 0.7 of it. An L1 term,
-        # or feature values over 1, make it only an estimate, which needs a margin. So do partial
-        # labels: the gap takes the marginals that stand in for them as fixed, which they are not.
-        self._least_factor = 0.7 + 1.3 * (problem.l1 / (problem.l1 + problem.l2.max())) ** 2
-        self._least_factor += 0.7 * cut_share  # the gap misses messages that are out of date
+        # or feature values over 1, make it only an estimate, which needs a margin. So do cuts and
+        # partial labels: the gap takes the messages, and the marginals that stand in for labels, as
+        # fixed, which they are not.
+        l1_share = problem.l1 / (problem.l1 + problem.l2.max())
+        self._least_factor = 0.7 + 1.3 * max(l1_share**2, cut_share)
         self._least_factor *= 8 if problem.corpus and problem.corpus.label_sets is not None else 1
         self._least_factor *= 3 if problem.moments[1].max() > 1 else 1
         self._factor, self._lowest, self._setbacks = self._least_factor, math.inf, 0

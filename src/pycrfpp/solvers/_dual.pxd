@@ -1,0 +1,4 @@
+from pycrfpp.kernels cimport Proximal
+
+
+cdef Proximal proximal_of(state) except *

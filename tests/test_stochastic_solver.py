@@ -6,7 +6,9 @@ import pytest
 import pycrfpp
 from pycrfpp.solvers import cycles, dual, lbfgs, packing
 from pycrfpp.solvers.dual_state import DualState
+from pycrfpp.solvers.stopping import StoppingRule
 from pycrfpp.solvers.team import Team
+from pycrfpp.support.threads import Workers
 from tests.dicts import make_dicts
 from tests.helpers import TEMPLATE, make_corpus
 
@@ -20,6 +22,13 @@ def assert_at_minimum(monkeypatch, template, *data, **options):
     model = pycrfpp.train(template, *data, **options)
     assert model.training["objective"] == pytest.approx(best.training["objective"], rel=5e-4)
     return model
+
+
+def problem_of(monkeypatch, template, corpus, **options):
+    problems, minimise = [], dual.minimise
+    monkeypatch.setattr(dual, "minimise", lambda *call: problems.append(call[0]) or minimise(*call))
+    pycrfpp.train(pycrfpp.Template(template), corpus, **options)
+    return problems[0]
 
 
 @pytest.mark.parametrize("labels", [3, 8, 9, 16, 17, 25, 32, 33, 48, 49, 64])
@@ -37,6 +46,28 @@ def test_blocks_that_all_push_the_same_rare_rows_do_not_overshoot(monkeypatch):
     """Each word fires only within a few blocks, which the estimate of the curvature misses."""
     corpus = [[[f"w{s // 3}", f"L{(s // 3 + (t == s)) % 3}"] for t in range(30)] for s in range(90)]
     assert_at_minimum(monkeypatch, "U0:%x[0,0]\nU1:%x[1,0]", corpus, c=10)
+
+
+def test_a_weak_l1_term_does_not_let_the_weights_run_away(monkeypatch):
+    corpus = make_corpus(300, labels=5, words=1000, noise=0)
+    assert_at_minimum(monkeypatch, TEMPLATE, corpus, l1_ratio=1, c=100)
+
+
+def test_a_weight_that_is_far_out_counts_by_the_way_that_it_has_to_go(monkeypatch):
+    state = DualState(problem_of(monkeypatch, TEMPLATE, make_corpus(), l1_ratio=1, c=10))
+    state.weights.values[-1] = 50
+    state.centres[-1] = 50 + state.l1 / state.proximal_weights[-1]  # so only the L1 term pulls
+    gap = state.gap_of_centres(Workers(1)) + state.gap_of_outliers()
+    assert 2 * gap == pytest.approx(50 * state.l1, rel=1e-4)
+
+
+@pytest.mark.parametrize(("rise", "stalled"), [(1e-4, False), (1e-2, True)])
+def test_an_objective_that_only_wanders_is_no_reason_to_give_up(monkeypatch, rise, stalled):
+    rule = StoppingRule(problem_of(monkeypatch, TEMPLATE, make_corpus(words=1000)), 0)
+    for cycle in range(10):
+        rule.is_due(gap := 10 / 2**cycle)
+        rule.compare(gap, 100 * (1 + rise * bool(cycle)))
+    assert rule.stalled == stalled
 
 
 def test_the_first_bound_on_the_transitions_does_not_last(monkeypatch):
@@ -58,15 +89,13 @@ def test_a_rare_feature_with_large_values_may_join_the_working_set_late(monkeypa
 @pytest.mark.parametrize("template", ["U0:%x[0,0]", "B0:%x[0,0]"])
 def test_changes_under_the_last_bit_of_a_frequent_weight_add_up(monkeypatch, template, options):
     corpus = [[["w", label] for label in "aaaaaaabba"]] * 2000
-    problems, minimise = [], dual.minimise
-    monkeypatch.setattr(dual, "minimise", lambda *call: problems.append(call[0]) or minimise(*call))
-    pycrfpp.train(pycrfpp.Template(template), corpus, **options)
+    problem = problem_of(monkeypatch, template, corpus, **options)
     moves = []
     for weight in 0, 1:  # equal weights give the same marginals, however large they are
-        state = DualState(problems[0])
+        state = DualState(problem)
         state.steps[:], state.unshrunk.values[:] = 2**-25, weight
         state.shrink()
-        Team(problems[0], state).sweep(np.arange(len(state.blocks), dtype=np.int64), 0)
+        Team(problem, state).sweep(np.arange(len(state.blocks), dtype=np.int64), 0)
         moves.append(state.unshrunk.values - weight)
     assert moves[1][0] == pytest.approx(moves[0][0], rel=0.1)
 

@@ -40,7 +40,6 @@ from pycrfpp.distributed.shard_solver import (
 from pycrfpp.distributed.tree import Leaf, Tree
 from pycrfpp.parameters.weights import Weights
 from pycrfpp.solvers import dual
-from pycrfpp.solvers._dual import move_centres
 from pycrfpp.solvers.dual_state import ProximalWeights
 from pycrfpp.solvers.problem import TINY, Evaluation, Problem, Step, fraction_done
 from pycrfpp.solvers.stopping import StoppingRule
@@ -153,22 +152,14 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
 
 
 class _Centres:
-    """Moves the centres of the driver's copy of the weights."""
+    """Moves the frequent rows' centres in the driver's copy of the weights."""
 
     def __init__(self, problem: Problem, state: ProximalWeights) -> None:
-        self._state, self._workers, edges = state, problem.workers, problem.edge_rows
+        self._state, edges = state, problem.edge_rows
         count = edges + int(np.count_nonzero(problem.counts[edges:] > _FREQUENT))
         self.frequent, self.rare = range(count), range(count, len(state.steps))
         self.frequent_values = slice(state.weights.start_of(count))
         self._last_move = np.zeros_like(state.centres[self.frequent_values])
-
-    def move(self, rows: range, rate: float, growth: float = 1) -> float:
-        """Move some rows' centres, scale their proximal weights, and return their gap."""
-
-        def some(start: int, stop: int) -> float:
-            return move_centres(self._state, rate, growth, rows.start + start, rows.start + stop)
-
-        return sum(self._workers.over_slices(some, len(rows), self._state.weights.labels))
 
     def move_frequent(self, momentum: float) -> None:
         """Move their centres to the weights, and further if they went the same way last time.
@@ -193,8 +184,9 @@ def _rounds(
     rate, growth, momentum, last_gap = 0.0, _FIRST_GROWTH, _MOMENTUM, math.inf
     trusted = 0.0
     for done in count():
-        centres.move(centres.frequent, 0, growth)
-        centres.move(centres.rare, rate, growth)  # as the workers will with their copies
+        # The workers will do the same with their copies.
+        state.move_centres(problem.workers, centres.frequent, 0, growth)
+        state.move_centres(problem.workers, centres.rare, rate, growth)
         for stretch in range(STRETCHES):
             centres.move_frequent(momentum if done * STRETCHES + stretch >= _FIRST_MOMENTUM else 0)
             summed = change if stretch == STRETCHES - 1 else change[: len(frequent)]
@@ -202,7 +194,7 @@ def _rounds(
             values[: len(summed)] += summed
             state.shrink()
         stale = solvers.call(ShardSolver.receive, values=values).value
-        pull = centres.move(range(len(state.steps)), 0)
+        pull = state.gap_of_centres(problem.workers)
         trusted = max(pull, trusted / _FASTEST_FALL)
         yield stale + trusted, trusted
         if done > 2 and stale + pull > _RISE * last_gap:

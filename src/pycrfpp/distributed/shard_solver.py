@@ -92,7 +92,7 @@ class ShardSolver:
         state, values = self._state, self._state.unshrunk.values
         team = Team(self._on(workers), state)
         if stretch == 0:
-            team.move_centres(range(len(state.steps)), rate, growth)
+            state.move_centres(workers, range(len(state.steps)), rate, growth)
             self._agreed[:] = values
         values[: frequent.size] = self._agreed[: frequent.size] = frequent.reshape(-1)
         state.shrink()

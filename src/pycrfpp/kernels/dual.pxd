@@ -33,8 +33,9 @@ cdef struct DualKernels:
     void (*shrink_rows)(const Proximal* arrays, int64_t first, int64_t last) noexcept nogil
     double (*score_moves)(const Matrix* weights, const Move* moves, int64_t count, float* scratch,
                           int64_t width) noexcept nogil
-    double (*move_centres)(const Proximal* arrays, float rate, float growth, int64_t first,
-                           int64_t last) noexcept nogil
+    double (*weigh_pulls)(const Proximal* arrays, int64_t first, int64_t last) noexcept nogil
+    void (*move_centres)(const Proximal* arrays, float rate, float growth, int64_t first,
+                         int64_t last) noexcept nogil
 
 
 cdef inline const DualKernels* dual_kernels(variant) except NULL:

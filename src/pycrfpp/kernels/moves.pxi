@@ -163,7 +163,10 @@ cdef double score_moves(const Matrix* weights, const Move* moves, int64_t count,
 
 
 cdef double weigh_pulls(const Proximal* state, int64_t first, int64_t last) noexcept nogil:
-    """Return some rows' part of the duality gap: the sum of gap_factors[row] * pull^2 / 2."""
+    """Return some rows' part of the duality gap: the sum of gap_factors[row] * pull^2 / 2.
+
+    With a row's proximal weight m, its pull is m (w - centre).
+    """
     cdef int64_t row, j, stop
     cdef int size
     cdef vec pull, sums = v_splat(0)
@@ -181,21 +184,18 @@ cdef double weigh_pulls(const Proximal* state, int64_t first, int64_t last) noex
     return (total + v_sum(sums)) / 2
 
 
-cdef double move_centres(const Proximal* arrays, float rate, float growth, int64_t first,
-                         int64_t last) noexcept nogil:
+cdef void move_centres(const Proximal* arrays, float rate, float growth, int64_t first,
+                       int64_t last) noexcept nogil:
     """For some rows, move the proximal centres `rate` of the way to the weights, which follow.
 
-    With a row's proximal weight m, its pull is m (w - centre). First m is multiplied by `growth`,
-    and the centre placed so that the pull stays the same. Return what weigh_pulls would have.
+    First the proximal weights are multiplied by `growth`, and the centres placed so that the pulls
+    stay the same.
     """
     cdef Proximal state = arrays[0]
     cdef int64_t row, j, stop
     cdef int size
     cdef float step
-    cdef vec weight, moved, offset, pull, sums = v_splat(0)
-    cdef double total = 0
-    if not rate and growth == 1:
-        return weigh_pulls(&state, first, last)
+    cdef vec weight, moved, offset, pull
     for row in range(first, last):
         state.proximal_weights[row] *= growth
         step = <float>1 / (state.l2[row] + state.proximal_weights[row])
@@ -207,7 +207,6 @@ cdef double move_centres(const Proximal* arrays, float rate, float growth, int64
                            v_splat(1 / growth))
             v_store_first(state.centres + j, v_fma(offset, v_splat(rate - 1), weight), size)
             pull = v_mul(offset, v_splat(state.proximal_weights[row]))
-            sums = v_fma(v_mul(pull, pull), v_splat(state.gap_factors[row]), sums)
             moved = v_fma(pull, v_splat(rate * step), weight)
             if state.l1:
                 moved = v_fma(v_sub(v_load_first(state.unshrunk + j, size), weight),
@@ -216,14 +215,12 @@ cdef double move_centres(const Proximal* arrays, float rate, float growth, int64
                 moved = v_shrunk(moved, v_splat(step), state.l1)
             v_store_first(state.weights.values + j, moved, size)
         state.steps[row] = step
-        if row % ROWS_IN_A_SUM == 0:
-            total, sums = total + v_sum(sums), v_splat(0)
-    return (total + v_sum(sums)) / 2
 
 
 cdef DualKernels DUAL_KERNELS = DualKernels(
     sum_cached_features=sum_cached_features, residual_changes=residual_changes,
     weigh_moves=weigh_moves, move_residuals=move_residuals, move_weights=move_weights,
-    shrink_rows=shrink_rows, score_moves=score_moves, move_centres=move_centres,
+    shrink_rows=shrink_rows, score_moves=score_moves, weigh_pulls=weigh_pulls,
+    move_centres=move_centres,
 )
 dual_kernels = PyCapsule_New(&DUAL_KERNELS, "DualKernels", NULL)

@@ -21,12 +21,20 @@ cdef Proximal proximal_of(state) except *:
 
 
 def move_centres(state, float rate, float growth, int64_t first, int64_t last):
-    """Run the kernel of this name on rows [first, last), and return their part of the gap."""
+    """Run the kernel of this name on rows [first, last)."""
+    cdef Proximal arrays = proximal_of(state)
+    cdef const DualKernels* kernels = dual_kernels(variant_for(state.weights.labels))
+    with nogil:
+        kernels.move_centres(&arrays, rate, growth, first, last)
+
+
+def weigh_pulls(state, int64_t first, int64_t last):
+    """Return the part of the gap that comes from the centres of rows [first, last)."""
     cdef Proximal arrays = proximal_of(state)
     cdef const DualKernels* kernels = dual_kernels(variant_for(state.weights.labels))
     cdef double gap
     with nogil:
-        gap = kernels.move_centres(&arrays, rate, growth, first, last)
+        gap = kernels.weigh_pulls(&arrays, first, last)
     return gap
 
 

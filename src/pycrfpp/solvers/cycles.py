@@ -33,6 +33,9 @@ _RISE, _CAUTIOUS_BALANCE = 1.5, 1.5
 # Under L1 a rise comes from a few hard blocks, which need the small rounds: with large ones the gap
 # never closes. So there the centres only slow down, by this factor.
 _L1_PACE = 0.65
+# Under a weak L1 term, the first cycles' estimate of the centres' part is many times too large. To
+# level it would leave the weights with nothing to hold them.
+_LEAST_L1_SCALE = 0.25
 # While the residuals are far out of date, they can drive the transitions to several times their
 # optimum. That takes many cycles to undo, and sends the lattice to log space. So their centres have
 # a bound, which grows in each cycle by a little, and by the logarithm of the gap's fall.
@@ -57,6 +60,8 @@ class Cycles:
         state, before = team.state, self._stale + self._pull
         if self._done:
             growth = self._growth(strong_l2=state.centred_rows < len(state.steps))
+            if state.l1:
+                growth = max(growth, _LEAST_L1_SCALE / state.proximal_scale)
             state.proximal_scale *= growth
             team.move_frequent_centres(0, growth)
             team.move_rare_centres(1, growth)
@@ -123,7 +128,7 @@ class Cycles:
 
     def _measure(self, team: Team) -> float:
         self._stale = float(team.state.gaps.sum(dtype=float))
-        self._pull = team.move_centres(range(team.state.centred_rows), 0)
+        self._pull = team.state.gap_of_centres(team.workers)
         return self._stale + self._pull
 
     def _growth(self, strong_l2: bool) -> float:

@@ -135,7 +135,8 @@ def minimise(problem: Problem, start: Floats | None) -> Generator[Step, None, tu
                 working.expand(state.weights.values, best)
                 lowest = found
             if due:
-                rule.compare(gap + (check.gap if check else 0), found.value)
+                unseen = check.gap + state.gap_of_outliers() if check else 0
+                rule.compare(gap + unseen, found.value)
             done = fraction_done(rule.distance, rule.tolerance)
             near = rule.distance <= rule.tolerance
             certain = near and is_certain(working.problem, state, lowest.value)

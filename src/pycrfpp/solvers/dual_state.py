@@ -1,16 +1,18 @@
 """The arrays of the stochastic solver. dual.py explains the method."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pycrfpp.solvers._dual import sum_steps
+from pycrfpp.solvers._dual import move_centres, sum_steps, weigh_pulls
 from pycrfpp.solvers._edge_moves import EdgeResiduals
 from pycrfpp.solvers.blocks import Blocks
 from pycrfpp.solvers.packing import PackedWeights
-from pycrfpp.solvers.problem import TINY, Problem
+from pycrfpp.solvers.problem import TINY, USUAL_WEIGHT, Problem
 from pycrfpp.support.arrays import Floats
+from pycrfpp.support.threads import Workers
 
 _FREQUENT = 50  # if a row fires more often, its centre moves during a pass, and not only after it
 _RARE = 10  # a row that fires no more often may do without a proximal term
@@ -90,8 +92,33 @@ class ProximalWeights:
         np.reciprocal(self.steps, out=self.steps)
         # A row's part of the gap is gap_factors * pull^2 / 2, where the pull is the proximal weight
         # times (weight - centre). Large values add to a row's curvature, so its part is smaller.
-        curvature = l2 + np.float32(0.3 * self.l1)
+        curvature = l2 + np.float32(self.l1 / USUAL_WEIGHT)
         self.gap_factors = 1 / (curvature * np.sqrt(np.maximum(squares, 1)))
+
+    def move_centres(self, workers: Workers, rows: range, rate: float, growth: float = 1) -> None:
+        """Scale some rows' proximal weights by `growth`, and move their centres."""
+
+        def move(start: int, stop: int) -> None:
+            move_centres(self, rate, growth, rows.start + start, rows.start + stop)
+
+        if rate or growth != 1:
+            workers.over_slices(move, len(rows), self.weights.labels)
+
+    def gap_of_centres(self, workers: Workers) -> float:
+        weigh = partial(weigh_pulls, self)
+        return sum(workers.over_slices(weigh, self.centred_rows, self.weights.labels))
+
+    def gap_of_outliers(self) -> float:
+        """Return what `gap_factors` miss under L1, where a rare feature's weight is very large.
+
+        The loss is flat so far out. Only the L1 term draws the weight back, and it has far to go.
+        """
+        start, stop = map(self.weights.start_of, (self.frequent_rows, self.centred_rows))
+        entries = start + np.flatnonzero(np.abs(self.weights.values[start:stop]) > USUAL_WEIGHT)
+        rows, weights = self.weights.rows_of(entries), self.weights.values[entries].astype(float)
+        pulls = self.proximal_weights[rows] * (weights - self.centres[entries])
+        factors = 1 / (self.l2[rows] + self.l1 / np.abs(weights))
+        return float(np.sum(pulls**2 * (factors - self.gap_factors[rows]))) / 2
 
     def shrink(self, rows: int | None = None) -> None:
         """Set the weights from `unshrunk`, in all rows or in so many."""

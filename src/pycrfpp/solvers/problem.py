@@ -21,6 +21,7 @@ TINY = 1e-30  # keeps a divisor or a logarithm finite
 # The stopping tests assume that in no direction has the loss less than this share of the curvature
 # on its diagonal. With 0 they would be the duality gap, which a weak penalty makes useless.
 LEAST_CURVATURE = 0.02
+USUAL_WEIGHT = 3.3  # few weights are larger, unless their feature's values are small
 
 
 class Evaluation(NamedTuple):
@@ -139,11 +140,10 @@ class Problem:
                 np.copyto(table, np.einsum("ij->i", table)[:, None] / table.shape[1], where=shared)
         return diagonal
 
-    def penalty_curvatures(self, l1_share: float = 0.3) -> Floats:
+    def penalty_curvatures(self, l1_share: float = 1 / USUAL_WEIGHT) -> Floats:
         """Return, for each row, the curvature that the penalty has or acts like.
 
-        An L1 term has none, but holds a weight of size w as a curvature of l1 / w would. Weights
-        seldom pass 3, unless their feature's values are small.
+        An L1 term has none, but holds a weight of size w as a curvature of l1 / w would.
         """
         if not self.l1:
             return self.l2

@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 
-from pycrfpp.solvers import _dual
 from pycrfpp.solvers._batch_sums import BatchSums
 from pycrfpp.solvers._pipeline import GREATEST_DEPTH, Pipeline
 from pycrfpp.solvers.blocks import SHORTEST
@@ -52,7 +51,7 @@ def _batch_sums(problem: Problem, state: DualState, batch_tokens: int) -> BatchS
 
 class Team:
     def __init__(self, problem: Problem, state: DualState) -> None:
-        self._workers, self.state = problem.workers, state
+        self.workers, self.state = problem.workers, state
         corpus, labels = state.corpus, state.weights.labels
         cost, ahead = token_cost(corpus, labels), _AHEAD_FACTOR * math.sqrt(corpus.tokens)
         depth = min(max(2, int(ahead / _USUAL_BATCH)), GREATEST_DEPTH)
@@ -63,7 +62,7 @@ class Team:
             self._batch_tokens = min(self._batch_tokens, most)
         many_tables = corpus.edges and len(corpus.edges.rows) > _MANY_TABLES * corpus.tokens
         depth = 1 if many_tables or cost * corpus.tokens < _SHARED_PASS else depth
-        self._threads = min(depth, self._workers.count)
+        self._threads = min(depth, self.workers.count)
         sums = _batch_sums(problem, state, self._batch_tokens)
         self._pipeline = Pipeline(state, sums, depth, self._threads)
         self._alone_until, self._rest = 0.0, _FIRST_REST
@@ -87,23 +86,14 @@ class Team:
             self._visit(blocks, ends_sweep=blocks is slices[-1])
             state.messages[:] = state.new_messages
 
-    def move_frequent_centres(self, rate: float, growth: float = 1) -> float:
+    def move_frequent_centres(self, rate: float, growth: float = 1) -> None:
         rare, stop = self.state.rare_edges, self.state.frequent_rows
-        runs = (range(rare.start), range(rare.stop, stop)) if rare else (range(stop),)
-        return sum(self.move_centres(rows, rate, growth) for rows in runs)
+        for rows in (range(rare.start), range(rare.stop, stop)) if rare else (range(stop),):
+            self.state.move_centres(self.workers, rows, rate, growth)
 
-    def move_rare_centres(self, rate: float, growth: float) -> float:
-        runs = self.state.rare_edges, range(self.state.frequent_rows, self.state.centred_rows)
-        return sum(self.move_centres(rows, rate, growth) for rows in runs if rows)
-
-    def move_centres(self, rows: range, rate: float, growth: float = 1) -> float:
-        """Move some rows' centres, scale their proximal weights, and return their gap."""
-
-        def move(start: int, stop: int) -> float:
-            first, last = rows.start + start, rows.start + stop
-            return _dual.move_centres(self.state, rate, growth, first, last)
-
-        return float(sum(self._workers.over_slices(move, len(rows), self.state.weights.labels)))
+    def move_rare_centres(self, rate: float, growth: float) -> None:
+        for rows in self.state.rare_edges, range(self.state.frequent_rows, self.state.centred_rows):
+            self.state.move_centres(self.workers, rows, rate, growth)
 
     def _visit(self, order: Longs, ends_sweep: bool) -> None:
         if self._longest is not None:
@@ -136,7 +126,7 @@ class Team:
         """The other threads leave as soon as all together fall behind the pace of one."""
         run, turns, began = self._pipeline.run, self._pipeline.turns, time.perf_counter()
         others = [
-            self._workers.submit(run, thread, turns, self._pace_alone)
+            self.workers.submit(run, thread, turns, self._pace_alone)
             for thread in range(1, self._threads)
         ]
         run(0, turns)

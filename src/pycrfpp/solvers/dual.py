@@ -35,7 +35,7 @@ from pycrfpp.solvers.working_set import WorkingSet
 from pycrfpp.support.arrays import Floats, arange
 
 VECTORS = 4  # arrays as large as the weights, which this solver allocates
-_CHECK_FALL = 4  # under L1, all rows are checked each time that the gap has fallen by this factor
+_CHECK_FALL = 12  # under L1, all rows are checked each time that the gap has fallen by this factor
 _DOUBTS = 4  # further cycles for the true gap to close; L-BFGS would cost about as much
 _WEAKEST = 1e-5  # the least penalty, since the dual's steps shrink with it
 _LARGEST_SQUARE = 1e4  # with values beyond about 100, rounding parts the weights from the residuals

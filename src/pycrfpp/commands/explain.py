@@ -7,13 +7,15 @@ example: pycrfpp explain -m chunker.crf --mistakes test.txt
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import asdict
+
+import numpy as np
 
 from pycrfpp.analysis.explanation import Explainer
 from pycrfpp.commands.common import Arguments, add_inputs, add_settings
 from pycrfpp.commands.reports import as_json, show
 from pycrfpp.inference.model import Model, load
 from pycrfpp.inference.tagging import reader_for
+from pycrfpp.support.arrays import arange
 from pycrfpp.support.labels import Markers
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.dialect import Dialect
@@ -47,13 +49,15 @@ def _explanations(model: Model, table: Table, arguments: Arguments) -> Iterator[
     explainer, whole = Explainer(model, batch, arguments.top), table.original or table
     encoding = model.parameters.encoding
     markers = Markers.of(model.parameters.training)
-    for token, label in enumerate(model.labels[number] for number in explainer.labels.tolist()):
-        gold = to_text(batch.labels[token], encoding) if batch.labels else None
-        if gold is not None and label in (markers.choices(gold) or [label]):
-            continue
-        row = [to_text(cell, encoding) for cell in whole.row(token)]
-        where, explanation = table.where(token), explainer.explain(token)
+    tokens = arange(table.tokens)
+    if batch.labels:
+        guesses = (model.labels[number] for number in explainer.labels.tolist())
+        choices = (markers.choices(to_text(gold, encoding)) for gold in batch.labels)
+        pairs = zip(guesses, choices, strict=True)
+        tokens = np.flatnonzero([guess not in (right or [guess]) for guess, right in pairs])
+    for token, explanation in zip(tokens.tolist(), explainer.explain(tokens), strict=True):
+        where, row = table.where(token), [to_text(cell, encoding) for cell in whole.row(token)]
         if arguments.json:
-            yield as_json({"where": where, "row": row, **asdict(explanation)}, indent=None)
+            yield as_json({"where": where, "row": row, **vars(explanation)}, indent=None)
         else:
             yield printable(f"{where}: {' '.join(row)}") + f"\n{explanation}\n"

@@ -19,9 +19,8 @@ from pycrfpp.text.table import Table
 class View(NamedTuple):
     """How a table is to be seen. Training hides some of what tagging would know."""
 
-    horizons: (
-        Longs | None
-    )  # [sequences] the first token of each one's document, or None for its own
+    # [sequences] the first token of each one's document, or None if each is a document of its own
+    horizons: Longs | None
     given: dict[int, Ints] | None = None  # [tokens] the constants that some sources give instead
 
 
@@ -60,7 +59,7 @@ class Context:
         self._idle.append(namer)
 
     def _horizons(self, table: Table) -> Longs | None:
-        if table.document_ends is None or not self.resources.documents:
+        if table.document_ends is None or not self.resources.documents or len(table.sequences) == 2:
             return None
         numbers = arange(len(table.sequences) - 1)
         horizons: Longs = table.sequences[np.maximum.accumulate(numbers * begins_document(table))]

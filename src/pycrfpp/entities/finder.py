@@ -34,6 +34,7 @@ class Finder:
         self._predictor, self.tokenizer = predictor, tokenizer_of(parameters)
         tagset = span_tagset(parameters)
         self._type_names, self._tables = tagset.types, tagset.continuations()
+        self._finders: dict[object, SpanFinder] = {}  # by their decoders, while those are idle
 
     def find_many(self, texts: Iterable[str], threads: int | None) -> Iterator[Entities]:
         with Workers(threads) as workers:
@@ -58,12 +59,16 @@ class Finder:
         predictor = self._predictor
         corpus = predictor.of_table(tokens.table(predictor.parameters.encoding))
         decoder = predictor.take_decoder(1.0, True)
-        spans, probabilities, scores = SpanFinder(decoder, *self._tables).find(corpus)
+        finder = self._finders.pop(decoder, None) or SpanFinder(decoder, *self._tables)
+        spans, probabilities, scores = finder.find(corpus)
+        self._finders[decoder] = finder
         predictor.give_back(decoder)
         if not np.isfinite(scores).all():
             start = tokens.spans[tokens.sequences[np.isfinite(scores).argmin()], 0]
             sentence = tokens.text[start : start + 40]
             raise DataError(f"no labelling of {sentence!r} meets the model's constraints")
+        if not len(spans):
+            return iter(())
         starts, stops = tokens.spans[spans[:, 0], 0], tokens.spans[spans[:, 1] - 1, 1]
         numbers = tokens.texts_of(starts)
         origins = tokens.origins[numbers]

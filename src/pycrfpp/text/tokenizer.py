@@ -9,12 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import filterfalse
+from itertools import accumulate, filterfalse
 from typing import Any, Self
 
 import numpy as np
 
-from pycrfpp.support.arrays import Longs, offsets_of
+from pycrfpp.support.arrays import Longs
 from pycrfpp.text._tokenizer import Splitter, utf8_offsets
 from pycrfpp.text.strings import Strings
 from pycrfpp.text.table import Table
@@ -114,7 +114,9 @@ class Tokenizer:
 
     def split(self, texts: Sequence[str]) -> "Tokens":
         text = _PARAGRAPH.join(texts)
-        origins = offsets_of([len(each) + len(_PARAGRAPH) for each in texts])
+        origins = np.array(
+            [0, *accumulate(len(each) + len(_PARAGRAPH) for each in texts)], np.int64
+        )
         return Tokens(text, origins, *Splitter(text, self).split())
 
 
@@ -153,11 +155,13 @@ class Tokens:
 
     def texts_of(self, offsets: Longs) -> Longs:
         """Return the number of the text that holds each of these characters."""
-        return np.searchsorted(self.origins, offsets, "right") - 1
+        return self.origins.searchsorted(offsets, "right") - 1
 
     @property
     def documents(self) -> Longs:
         """The first sentence of each text that has any."""
+        if len(self.origins) == 2:  # one text, which is often short
+            return np.zeros(min(len(self.spans), 1), np.int64)
         owners = self.texts_of(self.spans[self.sequences[:-1], 0])
         return np.flatnonzero(np.diff(owners, prepend=-1))
 

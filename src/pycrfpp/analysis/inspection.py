@@ -11,22 +11,13 @@ from pycrfpp.inference.model import Model, require_model
 from pycrfpp.parameters import Parameters
 from pycrfpp.parameters.label_parts import LabelParts
 from pycrfpp.parameters.transitions import transition_weights
+from pycrfpp.solvers.options import SolverOptions
 from pycrfpp.support.arrays import Floats, Longs, arange, offsets_of
 from pycrfpp.support.settings import require_count
 from pycrfpp.support.terminal import printable
 from pycrfpp.text.encodings import to_text
 
 _Column = tuple[Longs, Floats]  # the node features that have a weight in it, and those weights
-
-_USERS = {  # the algorithms that read an option; the report of any other model leaves it out
-    "shrinking": ("mira",),
-    "averaging": ("perceptron", "pa"),
-    "min_loss": ("perceptron", "pa", "arow"),
-    "pa_type": ("pa",),
-    "error_sensitive": ("pa",),
-    "variance": ("arow",),
-    "gamma": ("arow",),
-}
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class Inspection:
     def __str__(self) -> str:
         options = self.training.get("options")
         facts = {**self.facts, **self.training, **(options if isinstance(options, dict) else {})}
-        unused = [name for name, users in _USERS.items() if facts.get("algorithm") not in users]
+        unused = SolverOptions.unused_by(facts.get("algorithm"))
         parts = [
             "\n".join(
                 printable(f"{name.replace('_', ' '):<19} {_shown(value)}")

@@ -1,6 +1,6 @@
 """The options that choose a trainer, and say how it steps and when it stops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from pycrfpp.support.settings import Settings, option
 
@@ -41,7 +41,11 @@ class SolverOptions(Settings):
         None, "stop after N iterations (100,000 for crf and mira, else 20)", least=1, flag="-m"
     )
     shrinking: int = option(
-        20, "MIRA skips a sequence that was right N times running", least=1, flag="-H"
+        20,
+        "MIRA skips a sequence that was right N times running",
+        least=1,
+        flag="-H",
+        algorithms=("mira",),
     )
     pa_type: int = option(
         1,
@@ -49,21 +53,37 @@ class SolverOptions(Settings):
         least=0,
         most=2,
         metavar="TYPE",
+        algorithms=("pa",),
     )
     error_sensitive: bool = option(
-        True, "PA asks for a margin of the square root of the number of wrong labels, not of 1"
+        True,
+        "PA asks for a margin of the square root of the number of wrong labels, not of 1",
+        algorithms=("pa",),
     )
     averaging: bool = option(
-        True, "the perceptron and PA give the mean of the weights over all steps, not the last ones"
+        True,
+        "the perceptron and PA give the mean of the weights over all steps, not the last ones",
+        algorithms=("perceptron", "pa"),
     )
-    variance: float = option(1.0, "AROW's first variance of each weight", least=1e-9, most=1e9)
-    gamma: float = option(1.0, "a larger one damps AROW's steps more", least=1e-9, most=1e9)
+    variance: float = option(
+        1.0, "AROW's first variance of each weight", least=1e-9, most=1e9, algorithms=("arow",)
+    )
+    gamma: float = option(
+        1.0, "a larger one damps AROW's steps more", least=1e-9, most=1e9, algorithms=("arow",)
+    )
     min_loss: float = option(
         0.0,
         "the perceptron, PA and AROW stop when their mean loss on a sequence is below this",
         least=0,
         metavar="LOSS",
+        algorithms=("perceptron", "pa", "arow"),
     )
+
+    @classmethod
+    def unused_by(cls, algorithm: object) -> list[str]:
+        """Return the options that are declared to be only for other `algorithms`."""
+        users = {field.name: field.metadata.get("algorithms") for field in fields(cls)}
+        return [name for name, some in users.items() if some and algorithm not in some]
 
     @property
     def iteration_limit(self) -> int:

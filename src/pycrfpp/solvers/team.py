@@ -16,8 +16,8 @@ from pycrfpp.solvers.dual_state import DualState
 from pycrfpp.solvers.problem import Problem, token_cost
 from pycrfpp.support.arrays import Longs, arange, offsets_of
 
-# The batches that are under way at once hold about this factor times the square root of the corpus's
-# tokens. In a larger corpus the common rows move more slowly, and can wait longer for an update.
+# The batches under way hold about this factor times the square root of the corpus's tokens. In a
+# larger corpus the common rows move more slowly, and can wait longer for an update.
 _AHEAD_FACTOR = 0.6
 _SMALLEST_BATCH = 96  # tokens: enough for the matrix products
 _LARGEST_BATCH = 1024  # tokens: within the cache

@@ -1,5 +1,6 @@
 """Raw text in and spans out: training on annotated text, finding entities, and showing them."""
 
+import gc
 import json
 import os
 import subprocess
@@ -19,6 +20,7 @@ import pycrfpp
 from pycrfpp import Model
 from pycrfpp.entities.balance import span_tagset
 from pycrfpp.entities.page import Page, Passage
+from pycrfpp.inference._tagger import ModelDecoder
 from tests.entity_data import as_documents, make_examples
 from tests.helpers import random_model, run
 
@@ -79,6 +81,20 @@ def test_a_long_text_is_decoded_in_pieces_with_the_right_offsets(model, monkeypa
         assert [text[e.start : e.stop] for e in found] == ["Oslo", "Zoë Müller"] * text.count(
             "Oslo"
         )
+
+
+def test_calls_that_fail_leave_no_decoders_behind(model):
+    def decoders():
+        gc.collect()
+        return sum(type(each) is ModelDecoder for each in gc.get_objects())
+
+    model.entities("Ann")
+    before = decoders()
+    for _ in range(10):
+        model.entities("Ann is here")
+        with pytest.raises(pycrfpp.DataError):
+            model.tag([[]])
+    assert 1 <= decoders() <= before + 1
 
 
 def test_models_trained_on_tokens_or_characters_find_entities(folder):

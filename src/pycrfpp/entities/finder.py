@@ -34,7 +34,7 @@ class Finder:
         self._predictor, self.tokenizer = predictor, tokenizer_of(parameters)
         tagset = span_tagset(parameters)
         self._type_names, self._tables = tagset.types, tagset.continuations()
-        self._finders: dict[object, SpanFinder] = {}  # by their decoders, while those are idle
+        self._last: tuple[object, SpanFinder] | None = None  # a decoder, and its finder of spans
 
     def find_many(self, texts: Iterable[str], threads: int | None) -> Iterator[Entities]:
         with Workers(threads) as workers:
@@ -59,9 +59,9 @@ class Finder:
         predictor = self._predictor
         corpus = predictor.of_table(tokens.table(predictor.parameters.encoding))
         decoder = predictor.take_decoder(1.0, True)
-        finder = self._finders.pop(decoder, None) or SpanFinder(decoder, *self._tables)
-        spans, probabilities, scores = finder.find(corpus)
-        self._finders[decoder] = finder
+        if (last := self._last) is None or last[0] is not decoder:
+            self._last = last = decoder, SpanFinder(decoder, *self._tables)
+        spans, probabilities, scores = last[1].find(corpus)
         predictor.give_back(decoder)
         if not np.isfinite(scores).all():
             start = tokens.spans[tokens.sequences[np.isfinite(scores).argmin()], 0]

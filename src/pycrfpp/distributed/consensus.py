@@ -142,7 +142,7 @@ def _attempt(tree: Tree, problem: Problem) -> Iterator[Step]:
         if due:
             if rule.is_near(gap):  # the small sample may have been a lucky one
                 gap = solvers.call(ShardSolver.confirm_gap).value + pull
-            rule.compare(gap, found.value)
+            rule.compare(gap + (state.gap_of_outliers() if state.l1 else 0), found.value)
         near = rule.distance <= rule.tolerance
         certain = near and not solvers.have_partial_labels
         certain = certain and dual.is_certain(problem, state, lowest.value)

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from pycrfpp._lattice cimport Lattice
-from pycrfpp._scorer cimport CorpusView
+from pycrfpp._scorer cimport CorpusView, Scorer
 from pycrfpp.kernels cimport Matrix
 
 
@@ -43,7 +43,8 @@ cdef class EdgeResiduals:
 
 @cython.final
 cdef class EdgeMoves:
-    cdef dict arrays
+    cdef dict arrays, room
+    cdef Scorer scorer
     cdef Lattice lattice
     cdef const CorpusView* corpus
     cdef EdgeResiduals stored

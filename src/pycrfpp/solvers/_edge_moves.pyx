@@ -81,12 +81,16 @@ cdef class EdgeResiduals:
 
 @cython.final
 cdef class EdgeMoves:
-    """The moves of one batch, whose chains are in the `scorer`'s lattice."""
+    """The moves of one batch, whose chains are in the `scorer`'s lattice.
 
-    def __cinit__(self, Scorer scorer, state):
+    Each token may have L x L changes. So the room for them is in `room`, which others may share.
+    """
+
+    def __cinit__(self, Scorer scorer, state, dict room):
         cdef int64_t labels = scorer.lattice.labels, width = scorer.lattice.width
         cdef int64_t k, lanes = scorer.lattice.kernels.lanes
-        self.arrays, self.lattice, self.corpus = {"scorer": scorer}, scorer.lattice, &scorer.corpus
+        self.arrays, self.lattice, self.corpus = {}, scorer.lattice, &scorer.corpus
+        self.scorer, self.room = scorer, room
         self.stored, self.l1 = state.edge_residuals, state.l1
         self.weights, self.unshrunk = matrix_of(state.weights), matrix_of(state.unshrunk)
         self.steps = floats_of(state.steps)
@@ -95,7 +99,7 @@ cdef class EdgeMoves:
         self.table = allocate_floats(self.arrays, "table", labels * width)
         self.ones = allocate_floats(self.arrays, "ones", width)
         self.rows = <int32_t*>allocate(self.arrays, "rows", 2 * width * sizeof(int32_t))
-        features = np.diff(state.corpus.edges.offsets).max() + self.corpus.shared_edge_count
+        features = state.most_edge_features + self.corpus.shared_edge_count
         self.features = <int32_t*>allocate(self.arrays, "features", features * sizeof(int32_t))
         for k in range(self.corpus.shared_edge_count):
             self.features[k] = self.corpus.shared_edges[k]
@@ -108,10 +112,10 @@ cdef class EdgeMoves:
         if self.stored.out_of_memory:
             raise MemoryError("there is no room for the residuals of the edge features")
         self.blocks = <BlockMove*>allocate(arrays, "blocks", blocks * sizeof(BlockMove))
-        self.changes = <Change*>allocate(arrays, "changes", pairs * sizeof(Change))
-        self.amounts = allocate_floats(arrays, "amounts", pairs)
-        self.keys = <int32_t*>allocate(arrays, "keys", pairs * sizeof(int32_t))
-        self.values = allocate_floats(arrays, "values", pairs)
+        self.changes = <Change*>allocate(self.room, "changes", pairs * sizeof(Change))
+        self.amounts = allocate_floats(self.room, "amounts", pairs)
+        self.keys = <int32_t*>allocate(self.scorer.arrays, "drawn keys", pairs * sizeof(int32_t))
+        self.values = allocate_floats(self.scorer.arrays, "drawn values", pairs)
         self.token_sums = allocate_floats(arrays, "token_sums", size)
         self.threshold, self.gap_factor = state.threshold or FIRST_THRESHOLD, state.edge_gap_factor
         self.curvatures, self.overlap = floats_of(state.edge_curvatures), state.edge_overlap

@@ -6,9 +6,10 @@ Blocks are taken a *batch* at a time, in three stages:
     propose   decode the blocks, find a step for each, and move their residuals
     follow    let the weights follow those moves
 
-Only the first and the last use the weights, and threads take *turns* for them. In turn k, the
-weights follow batch k - depth, and then batch k is gathered. The same thread goes on to propose
-batch k, while others have their turns. So a batch's rare rows stay in one core's cache.
+Only the first and the last use the weights, and threads take *turns* for them. The *depth* is how
+many batches are under way at once. In turn k, the weights follow batch k - depth, and then batch k
+is gathered. The same thread goes on to propose batch k, while others have their turns. So a batch's
+rare rows stay in one core's cache.
 
 The order of the turns is fixed, and so the weights are the same to the bit whichever thread takes
 which. Threads may therefore join and leave at any time.
@@ -32,7 +33,7 @@ from pycrfpp.support.memory cimport int64s_of, writable
 import numpy as np
 
 cdef enum:
-    MOST_AHEAD = 4  # the turns are over a quarter of the work, so more threads would only wait
+    MOST_AHEAD = 4  # the turns are about 40% of the work, so more threads would only wait
     WARY_TURNS = 3  # times the depth; so many batches are checked after one that was too long,
     CHECK_PERIOD = 8  # and then one in so many times the depth
     LAST_BATCHES = 4  # and these of a sweep, since no later batch may come to mend them
@@ -80,9 +81,10 @@ cdef class Pipeline:
     def __cinit__(self, state, BatchSums sums, int64_t depth, int64_t threads):
         self.state, self.sums, self.guard = state, sums, <Guard*>writable(state.guard, 8)
         self.depth, self.slot_count, self.proposals = depth, 2 * depth if depth > 1 else 1, []
+        rooms = [{} for _ in range(self.slot_count)]
         for _ in range(threads):
-            first = Proposal(state)
-            self.proposals += [first] + [Proposal(state, first) for _ in range(1, self.slot_count)]
+            first = Proposal(state, rooms[0])
+            self.proposals += [first] + [Proposal(state, room, first) for room in rooms[1:]]
 
     def start(self, order, bounds, int64_t size, bint ends_sweep):
         """Batch k has the blocks order[bounds[k]:bounds[k + 1]], of at most `size` positions."""

@@ -38,9 +38,12 @@ cdef float LEAST_ERROR = 1e-5  # added to a probability of error that is divided
 
 @cython.final
 cdef class Proposal:
-    """Proposals of one thread share the lattices of a `sibling`. Only their moves outlast those."""
+    """Proposals of one thread share the lattices of a `sibling`. Only their moves outlast those.
 
-    def __cinit__(self, state, Proposal sibling=None):
+    Proposals that are never needed at the same time share the `room` for their edges' moves.
+    """
+
+    def __cinit__(self, state, dict room, Proposal sibling=None):
         if sibling is None:
             self.scorer = Scorer(state.weights.labels, state.weights.members, state.weights.pairs)
             self.scorer.use_corpus(state.corpus)
@@ -57,7 +60,7 @@ cdef class Proposal:
         self.prefetcher.corpus = self.corpus
         self.scorer.kernels.sum_features = self.dual.sum_cached_features
         if state.corpus.edges:
-            self.edges = EdgeMoves(self.scorer, state)
+            self.edges = EdgeMoves(self.scorer, state, room)
         self.starts, self.cuts = int64s_of(state.blocks.starts), int64s_of(state.blocks.cuts)
         self.block_sequences = int64s_of(state.blocks.sequences)
         self.messages, self.new_messages = floats_of(state.messages), floats_of(state.new_messages)

@@ -142,6 +142,7 @@ class DualState(ProximalWeights):
         self.residuals = storage.zeros((corpus.tokens, labels), np.float32)
         # A table of label pairs for each block or, with B macros, a sample of them for each token.
         self.edge_residuals = corpus.edges and EdgeResiduals(blocks.starts, labels, storage)
+        self.most_edge_features = np.diff(corpus.edges.offsets).max() if corpus.edges else 0
         tables = 0 if corpus.edges else len(blocks) * bool(len(corpus.shared_edges))
         self.pair_residuals = storage.zeros((tables, layout.pair_rows * labels), np.float32)
         self.messages = np.zeros((2 * blocks.cuts.max() + 2, labels), np.float32)  # two for a cut

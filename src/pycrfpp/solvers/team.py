@@ -26,7 +26,8 @@ _TABLE_FLOATS = 1 << 22  # with B macros, in the tables of label pairs that a ba
 # Multiply-adds. A shorter pass is over too soon to share among threads, so it has only one batch
 # under way, with which training also takes fewer passes.
 _SHARED_PASS = 1e8
-_MANY_TABLES = 8  # so it has with more edge features a token, when turns are nearly all the work
+# With more edge features a token, the turns are nearly all the work, and threads would only wait.
+_MANY_TABLES = 8
 _SLICE = 2e9  # multiply-adds between returns to Python, so that Ctrl-C is prompt
 # The sparse products have a sequence in each lane, and lanes stand idle unless the sequences end
 # together. So this many blocks at a time are sorted by length.

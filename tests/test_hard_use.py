@@ -153,6 +153,10 @@ def test_trainings_side_by_side_give_the_same_model():
 
 
 @linux
+@pytest.mark.skipif(
+    "libasan" in os.environ.get("LD_PRELOAD", ""),
+    reason="a child can inherit the lock of AddressSanitizer's allocator from a thread that exits",
+)
 def test_fork_after_threaded_use():
     code = """
         model = pycrfpp.train(template, corpus, threads=2)

@@ -286,3 +286,9 @@ def test_sentence_numbers_after_labels_that_mark_no_spans(folder, between):
         pycrfpp.read("data")
     assert pycrfpp.train("words", "data", label=1, sequence_id=2).labels == tags
     assert len(pycrfpp.train("words", "data", label=2).labels) == 10
+
+
+def test_a_stray_carriage_return_does_not_break_the_advice(folder):
+    (folder / "data").write_bytes(b"2\tCD\tO\ncups\r\tO\nof\tIN\tO\nrice\tNN\tO\n")
+    with pytest.raises(DataError, match=r"data:2: .* has 2 columns"):
+        pycrfpp.train("words", "data", delimiter="tab")

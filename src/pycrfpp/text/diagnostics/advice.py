@@ -39,9 +39,8 @@ def advice_for(chunk: FileChunk, dialect: Dialect, needs: Needs) -> str:
     symbol = DELIMITERS.get(delimiter or "")
     rows = [[cell.strip(b'"') or cell for cell in line.split()] for line in lines]
     if symbol:
-        split = (
-            next(csv.reader([line[:999].decode("latin-1")], delimiter=symbol)) for line in lines
-        )
+        texts = (line[:999].replace(b"\r", b" ").decode("latin-1") for line in lines)
+        split = (next(csv.reader([text], delimiter=symbol)) for text in texts)
         rows = [[cell.encode("latin-1") for cell in row] for row in split]
     rows = [row for row in rows if any(row)]
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0

@@ -126,12 +126,21 @@ def test_threads_may_join_late_and_leave_early(tmp_path, monkeypatch, corpus):
     assert sum(turns) > 100
 
 
-def test_threads_that_are_slower_than_one_alone_are_rested(tmp_path, monkeypatch, corpus):
-    """By this clock, to start a thread takes longer than a whole visit does on one."""
-    clock, submit, starts = [0.0], threads.Workers.submit, []
+@pytest.mark.parametrize("pause", [0, 0.5])
+def test_threads_that_are_slower_than_one_alone_are_rested(tmp_path, monkeypatch, corpus, pause):
+    """By this clock, to start a thread takes longer than a whole visit does on one.
+
+    That must be seen even if the one loses its CPU for a `pause` while it is first timed.
+    """
+    clock, submit, starts, readings = [0.0], threads.Workers.submit, [], []
+    time_alone = team.Team._time_alone
+    monkeypatch.setattr(
+        team.Team, "_time_alone", lambda *call: readings.clear() or time_alone(*call)
+    )
 
     def now():
-        clock[0] += 1e-7
+        readings.append(clock[0])
+        clock[0] += pause if len(readings) == 3 and not starts else 1e-7
         return clock[0]
 
     def slow(self, function, *arguments):

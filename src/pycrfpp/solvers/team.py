@@ -37,7 +37,9 @@ _SUMMED_FIRINGS = 10  # in a batch, which repay the time that it takes to set a 
 _FIRST_REST, _LONGEST_REST = 0.03, 3.0  # seconds on one thread after the others did not pay
 # Threads pay only if they beat one alone, which on a busy machine or on distant cores they may not.
 # So once in a period, some turns are made alone and timed, after a few that fill the caches.
-_TIMING_PERIOD, _UNTIMED_TURNS, _TIMED_TURNS = 1000, GREATEST_DEPTH, 12
+_TIMING_PERIOD, _UNTIMED_TURNS = 1000, GREATEST_DEPTH
+# The median of a few runs counts. One that lost its CPU would make the slowest threads seem to pay.
+_TIMED_RUNS, _TIMED_TURNS = 3, 4
 _WAKING_SECONDS = 3e-4  # a shorter visit would be nearly over before another thread joined it
 
 
@@ -113,15 +115,16 @@ class Team:
 
     def _time_alone(self, batches: int) -> int:
         """If it is time to find the pace of one thread, make some turns, and return how many."""
-        timed = min(_TIMED_TURNS, (batches - _UNTIMED_TURNS) // 2)
-        if self._turns_to_timing > 0 or timed < 1:
+        turns = min(_TIMED_TURNS, (batches - _UNTIMED_TURNS) // _TIMED_RUNS)
+        if self._turns_to_timing > 0 or turns < 1:
             return 0
-        self._pipeline.run(0, _UNTIMED_TURNS)
-        began = time.perf_counter()
-        self._pipeline.run(0, _UNTIMED_TURNS + timed)
-        self._pace_alone = (time.perf_counter() - began) / timed
+        stops, times = [_UNTIMED_TURNS + run * turns for run in range(_TIMED_RUNS + 1)], []
+        for stop in stops:
+            self._pipeline.run(0, stop)
+            times.append(time.perf_counter())
+        self._pace_alone = float(np.sort(np.diff(times))[_TIMED_RUNS // 2]) / turns
         self._turns_to_timing = _TIMING_PERIOD
-        return _UNTIMED_TURNS + timed
+        return stops[-1]
 
     def _run_together(self, left: int) -> None:
         """The other threads leave as soon as all together fall behind the pace of one."""
